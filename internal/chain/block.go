@@ -1,0 +1,37 @@
+// Package chain holds the plain data that the other packages pass around:
+// blocks, their account changes, and positions among them. Values are never
+// modified once they have been handed on. It imports no other internal package.
+package chain
+
+import (
+	"fmt"
+
+	"github.com/ethereum/go-ethereum/common"
+)
+
+// Ref names a block.
+type Ref struct {
+	Number uint64
+	Hash   common.Hash
+}
+
+func (r Ref) String() string { return fmt.Sprintf("%d (%s)", r.Number, r.Hash.TerminalString()) }
+
+// Header is a block's place in the tree.
+type Header struct {
+	Ref
+	Parent common.Hash
+	Time   uint64
+}
+
+// ParentRef names the block's parent. Genesis has none.
+func (h Header) ParentRef() Ref { return Ref{Number: h.Number - 1, Hash: h.Parent} }
+
+// Block is what is known of a block before its account changes are worked out.
+type Block struct {
+	Header
+	// HeaderJSON is the object that a newHeads subscription sends.
+	HeaderJSON []byte
+	// Receipts are in the order of the block's transactions.
+	Receipts []Receipt
+}

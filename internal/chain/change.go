@@ -1,0 +1,115 @@
+package chain
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/ethereum/go-ethereum/common"
+)
+
+// Phase is a part of a block's execution. The values are in execution order,
+// and are stored in cursors and in the journal.
+type Phase uint8
+
+// The phases. Each transaction is a step; every other phase is one step.
+const (
+	SystemBefore Phase = iota + 1
+	Transaction
+	Withdrawals
+	SystemAfter
+	Rewards
+)
+
+// Cause is the phase's name on the wire.
+func (p Phase) Cause() string {
+	switch p {
+	case Transaction:
+		return "transaction"
+	case Withdrawals:
+		return "withdrawal"
+	case Rewards:
+		return "reward"
+	default:
+		return "system"
+	}
+}
+
+// Step names a step in a way that doesn't depend on the account source.
+type Step struct {
+	Phase Phase
+	// TxIndex is zero outside a transaction.
+	TxIndex uint32
+}
+
+// Field is the part of an account that changed. The values are stored in
+// cursors and in the journal.
+type Field uint8
+
+// The fields, in the order in which an account's changes are sent.
+const (
+	Nonce Field = iota + 1
+	Balance
+	Code
+	Storage
+)
+
+// Change is the net change of one field or one slot over one step.
+type Change struct {
+	Step
+	// TxHash is zero outside a transaction.
+	TxHash  common.Hash
+	Address common.Address
+	Field   Field
+	// Previous and Value differ. A nonce or balance is big-endian with no
+	// leading zero, code is itself, and a slot's value is 32 bytes.
+	Previous, Value []byte
+	// Destroyed marks the Code change of a contract that was deleted with all
+	// its storage. Those slots are not listed.
+	Destroyed bool
+
+	// The rest is for Storage alone. If there are Preimages, Slot is the hash
+	// of the last one plus Offset.
+	Slot      common.Hash
+	Preimages [][]byte
+	Offset    uint64
+}
+
+// Item names the notification that the change goes in. A step's slots share one.
+func (c *Change) Item() Item {
+	if c.Field == Storage {
+		return Item{Step: c.Step, Address: common.MaxAddress, Field: Storage}
+	}
+	return Item{Step: c.Step, Address: c.Address, Field: c.Field}
+}
+
+// SortChanges puts a block's changes in the order in which they are sent.
+func SortChanges(changes []Change) {
+	slices.SortFunc(changes, func(a, b Change) int {
+		return cmp.Or(a.Item().Compare(b.Item()), a.Address.Cmp(b.Address), bytes.Compare(a.Slot[:], b.Slot[:]))
+	})
+}
+
+// Changes are a block's account changes.
+type Changes struct {
+	// Missing says that the changes could not be had, as when the node has
+	// pruned the state. List is then empty.
+	Missing bool
+	// Preimages says that slots were resolved, so that one without preimages has none.
+	Preimages bool
+	// List is in the order of SortChanges.
+	List []Change
+}
+
+// Source describes where account changes come from.
+type Source struct {
+	// Name is "replay", "trace" or "off"; empty until a source has been chosen.
+	Name string
+	// Reason says why it was chosen and, if something is lacking, what would provide it.
+	Reason      string
+	Preimages   bool
+	SystemCalls bool
+}
+
+// SourceOff is the Source.Name of a server that has no account changes.
+const SourceOff = "off"

@@ -1,0 +1,54 @@
+package chain
+
+import (
+	"cmp"
+
+	"github.com/ethereum/go-ethereum/common"
+)
+
+// Item names one notification within a block. A receipt has only a Step.
+type Item struct {
+	Step
+	Address common.Address
+	Field   Field
+}
+
+// Compare orders items as they are sent.
+func (i Item) Compare(o Item) int {
+	if c := cmp.Or(cmp.Compare(i.Phase, o.Phase), cmp.Compare(i.TxIndex, o.TxIndex)); c != 0 {
+		return c
+	}
+	return cmp.Or(i.Address.Cmp(o.Address), cmp.Compare(i.Field, o.Field))
+}
+
+// Place is a cut through a block's items, just before or just after one of
+// them. What lies before the cut has been taken. Walking back only shortens
+// that prefix, so a place needs no direction.
+type Place struct {
+	Item  Item
+	After bool
+}
+
+// BlockStart has taken nothing of its block, and BlockEnd all of it.
+var (
+	BlockStart = Place{}
+	BlockEnd   = Place{Item: Item{Step: Step{Phase: 0xff}}, After: true}
+)
+
+// Taken reports whether item lies before the cut.
+func (p Place) Taken(item Item) bool {
+	c := item.Compare(p.Item)
+	return c < 0 || c == 0 && p.After
+}
+
+// Position is where a subscriber stands in the block tree.
+type Position struct {
+	Block Ref
+	Place Place
+}
+
+// EndOf returns the position that has taken all of block.
+func EndOf(block Ref) Position { return Position{Block: block, Place: BlockEnd} }
+
+// AtEnd reports whether p has taken all of its block.
+func (p Position) AtEnd() bool { return p.Place == BlockEnd }

@@ -1,0 +1,28 @@
+package chain
+
+// Update is one atomic change to a journal. Every part is optional, and the
+// parts take effect in the order of the fields.
+type Update struct {
+	// Reset forgets every block first: the upstream's chain no longer meets ours.
+	Reset bool
+	// Blocks are added to the tree, parents first. Each one's parent must be
+	// known, except in an empty journal, which starts at the first of them.
+	// Adding a known block changes nothing.
+	Blocks []*Block
+	// Head makes that block and its ancestors the canonical chain. An empty
+	// journal needs it together with its first Blocks.
+	Head *Ref
+	// Safe and Finalized move those pointers. One that is neither canonical nor
+	// older than the journal is ignored.
+	Safe, Finalized *Ref
+	// Changes attaches account changes to blocks. Unknown blocks are ignored.
+	Changes []BlockChanges
+	// Source records where account changes come from.
+	Source *Source
+}
+
+// BlockChanges pairs a block with its account changes.
+type BlockChanges struct {
+	Block   Ref
+	Changes *Changes
+}
