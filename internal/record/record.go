@@ -1,0 +1,149 @@
+// Package record turns blocks and their changes into the bytes that are stored,
+// and back. These layouts are part of the journal's format: changing one needs
+// a new format version. It does no I/O.
+package record
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/rlp"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/ethpush/ethpush/internal/chain"
+)
+
+// maxSize bounds what a damaged record can make us allocate.
+const maxSize = 1 << 30
+
+// The options are constant and valid, so these cannot fail. The small window
+// keeps the encoder's memory low; receipts repeat themselves at short range.
+var (
+	packer, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
+		zstd.WithWindowSize(256<<10), zstd.WithLowerEncoderMem(true))
+	unpacker, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxSize))
+)
+
+const headerSize = 8 + 32 + 32 + 8
+
+// EncodeHeader returns number, hash, parent and time, in fixed widths.
+func EncodeHeader(h chain.Header) []byte {
+	b := binary.BigEndian.AppendUint64(make([]byte, 0, headerSize), h.Number)
+	b = append(append(b, h.Hash[:]...), h.Parent[:]...)
+	return binary.BigEndian.AppendUint64(b, h.Time)
+}
+
+// DecodeHeader is the inverse of EncodeHeader.
+func DecodeHeader(b []byte) (chain.Header, error) {
+	if len(b) != headerSize {
+		return chain.Header{}, fmt.Errorf("header record has %d bytes, want %d", len(b), headerSize)
+	}
+	return chain.Header{
+		Ref:    chain.Ref{Number: binary.BigEndian.Uint64(b), Hash: common.Hash(b[8:40])},
+		Parent: common.Hash(b[40:72]),
+		Time:   binary.BigEndian.Uint64(b[72:]),
+	}, nil
+}
+
+// EncodeBlock returns a zstd frame of length-prefixed parts: the header, the
+// header's JSON, and each receipt's JSON.
+func EncodeBlock(b *chain.Block) []byte {
+	size := headerSize + len(b.HeaderJSON) + (len(b.Receipts)+2)*binary.MaxVarintLen32
+	for i := range b.Receipts {
+		size += len(b.Receipts[i].JSON)
+	}
+	plain := make([]byte, 0, size)
+	add := func(part []byte) { plain = append(binary.AppendUvarint(plain, uint64(len(part))), part...) }
+	add(EncodeHeader(b.Header))
+	add(b.HeaderJSON)
+	for i := range b.Receipts {
+		add(b.Receipts[i].JSON)
+	}
+	return pack(plain)
+}
+
+// DecodeBlock is the inverse of EncodeBlock. The result doesn't point into data.
+func DecodeBlock(data []byte) (*chain.Block, error) {
+	plain, err := unpacker.DecodeAll(data, nil)
+	if err != nil {
+		return nil, fmt.Errorf("block record: %w", err)
+	}
+	var parts [][]byte
+	for len(plain) > 0 {
+		size, n := binary.Uvarint(plain)
+		if n <= 0 || size > uint64(len(plain)-n) {
+			return nil, errors.New("block record is cut short")
+		}
+		end := n + int(size)
+		parts, plain = append(parts, plain[n:end:end]), plain[end:]
+	}
+	if len(parts) < 2 {
+		return nil, errors.New("block record has no header")
+	}
+	b := &chain.Block{HeaderJSON: parts[1], Receipts: make([]chain.Receipt, len(parts)-2)}
+	if b.Header, err = DecodeHeader(parts[0]); err != nil {
+		return nil, err
+	}
+	for i, raw := range parts[2:] {
+		if b.Receipts[i], err = chain.ParseReceipt(raw); err != nil {
+			return nil, fmt.Errorf("block record: %w", err)
+		}
+	}
+	return b, nil
+}
+
+type storedChanges struct {
+	Missing, Preimages bool
+	List               []storedChange
+}
+
+type storedChange struct {
+	Phase           chain.Phase
+	TxIndex         uint32
+	TxHash          common.Hash
+	Address         common.Address
+	Field           chain.Field
+	Previous, Value []byte
+	Destroyed       bool
+	Slot            common.Hash
+	Preimages       [][]byte
+	Offset          uint64
+}
+
+// EncodeChanges returns a zstd frame of RLP.
+func EncodeChanges(c *chain.Changes) []byte {
+	stored := storedChanges{Missing: c.Missing, Preimages: c.Preimages, List: make([]storedChange, len(c.List))}
+	for i, x := range c.List {
+		stored.List[i] = storedChange{x.Phase, x.TxIndex, x.TxHash, x.Address, x.Field,
+			x.Previous, x.Value, x.Destroyed, x.Slot, x.Preimages, x.Offset}
+	}
+	plain, _ := rlp.EncodeToBytes(&stored) // RLP takes every value of these types
+	return pack(plain)
+}
+
+// DecodeChanges is the inverse of EncodeChanges.
+func DecodeChanges(data []byte) (*chain.Changes, error) {
+	var stored storedChanges
+	plain, err := unpacker.DecodeAll(data, nil)
+	if err == nil {
+		err = rlp.DecodeBytes(plain, &stored)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("changes record: %w", err)
+	}
+	c := &chain.Changes{Missing: stored.Missing, Preimages: stored.Preimages, List: make([]chain.Change, len(stored.List))}
+	for i, x := range stored.List {
+		if x.Phase < chain.SystemBefore || x.Phase > chain.Rewards || x.Field < chain.Nonce || x.Field > chain.Storage {
+			return nil, fmt.Errorf("changes record has phase %d and field %d", x.Phase, x.Field)
+		}
+		c.List[i] = chain.Change{
+			Step: chain.Step{Phase: x.Phase, TxIndex: x.TxIndex}, TxHash: x.TxHash, Address: x.Address, Field: x.Field,
+			Previous: x.Previous, Value: x.Value, Destroyed: x.Destroyed, Slot: x.Slot, Preimages: x.Preimages, Offset: x.Offset,
+		}
+	}
+	return c, nil
+}
+
+func pack(plain []byte) []byte { return packer.EncodeAll(plain, make([]byte, 0, len(plain)/4)) }
