@@ -1,0 +1,129 @@
+package client
+
+import (
+	"errors"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+)
+
+// ReceiptFilter selects receipts. A receipt matches if any list does.
+//
+// Empty lists are an error, so that a query that found no rows doesn't become
+// a subscription to the whole chain. Set All for that.
+type ReceiptFilter struct {
+	// Addresses match a transaction's sender or recipient.
+	Addresses []common.Address
+	Matches   []Match
+	TxHashes  []common.Hash
+	// All selects every receipt, and goes with no list.
+	All bool
+}
+
+// Match selects the receipts that have all of its non-nil fields.
+type Match struct {
+	From *common.Address `json:"from,omitempty"`
+	// To also matches the contract that a transaction created.
+	To *common.Address `json:"to,omitempty"`
+	// Topic matches an indexed argument of a log, such as a token's recipient.
+	Topic *common.Address `json:"topic,omitempty"`
+}
+
+// Involving selects the transactions from or to the addresses, and those whose
+// logs name one of them.
+func Involving(addresses ...common.Address) ReceiptFilter {
+	filter := ReceiptFilter{Addresses: addresses}
+	for _, address := range addresses {
+		filter.Matches = append(filter.Matches, Match{Topic: &address})
+	}
+	return filter
+}
+
+// AccountFilter selects account updates. Its selections add up, and it needs
+// at least one. It also needs either Accounts or AllAccounts.
+type AccountFilter struct {
+	// Accounts are those whose own state changed: for storage, the contract.
+	Accounts    []common.Address
+	AllAccounts bool
+
+	Nonce, Balance, Code bool
+	// Storage selects every slot.
+	Storage bool
+	Slots   []common.Hash
+	// Keys selects the slots that were hashed from one of these values, such as
+	// a mapping's key. An address that is also in Accounts matches in every contract.
+	Keys [][]byte
+}
+
+// Activity selects all that happens to the addresses: their nonce, balance and
+// code, and each slot keyed by them in any contract.
+func Activity(addresses ...common.Address) AccountFilter {
+	filter := AccountFilter{Accounts: addresses, Nonce: true, Balance: true, Code: true}
+	for _, address := range addresses {
+		filter.Keys = append(filter.Keys, address[:])
+	}
+	return filter
+}
+
+// subscription is what a filter asks of the server.
+type subscription struct {
+	stream    string // eth_subscribe's first parameter
+	newFilter string // the method that creates the same as a filter to poll
+	params    func(streamKeys) []any
+}
+
+type subscriber interface {
+	subscription() (subscription, error)
+}
+
+func (f ReceiptFilter) subscription() (subscription, error) {
+	entries := make([]any, 0, len(f.Addresses)+len(f.Matches))
+	for _, address := range f.Addresses {
+		entries = append(entries, address)
+	}
+	for _, match := range f.Matches {
+		entries = append(entries, match)
+	}
+	switch listed := len(entries)+len(f.TxHashes) > 0; {
+	case listed && f.All:
+		return subscription{}, errors.New("the receipt filter has both All and a list: use one of them")
+	case !listed && !f.All:
+		return subscription{}, errors.New("the receipt filter lists nothing: add an address or a hash, or set All")
+	}
+	return subscription{"transactionReceipts", "eth_newTransactionReceiptFilter", func(keys streamKeys) []any {
+		return []any{struct {
+			Addresses []any         `json:"addresses,omitempty"`
+			TxHashes  []common.Hash `json:"transactionHashes,omitempty"`
+			streamKeys
+		}{entries, f.TxHashes, keys}}
+	}}, nil
+}
+
+func (f AccountFilter) subscription() (subscription, error) {
+	switch listed := len(f.Accounts) > 0; {
+	case listed && f.AllAccounts:
+		return subscription{}, errors.New("the account filter has both Accounts and AllAccounts: use one of them")
+	case !listed && !f.AllAccounts:
+		return subscription{}, errors.New("the account filter lists no account: add one, or set AllAccounts")
+	case !f.Nonce && !f.Balance && !f.Code && !f.Storage && len(f.Slots)+len(f.Keys) == 0:
+		return subscription{}, errors.New("the account filter selects nothing: set Nonce, Balance, Code, Storage, Slots or Keys")
+	}
+	if f.AllAccounts {
+		f.Accounts = nil // null on the wire, where [] is an error
+	}
+	preimages := make([]hexutil.Bytes, len(f.Keys))
+	for i, key := range f.Keys {
+		preimages[i] = key
+	}
+	return subscription{"accountUpdate", "eth_newStorageUpdateFilter", func(keys streamKeys) []any {
+		return []any{struct {
+			Nonce   bool            `json:"nonce,omitempty"`
+			Balance bool            `json:"balance,omitempty"`
+			Code    bool            `json:"code,omitempty"`
+			Storage bool            `json:"storage,omitempty"`
+			Slots   []common.Hash   `json:"storageSlots,omitempty"`
+			Keys    []hexutil.Bytes `json:"preKeccak256StorageKey,omitempty"`
+			streamKeys
+		}{f.Nonce, f.Balance, f.Code, f.Storage, f.Slots, preimages, keys}, f.Accounts}
+	}}, nil
+}

@@ -1,0 +1,213 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/ethpush/ethpush/api"
+)
+
+// feed is one accepted subscription or filter on one server.
+type feed interface {
+	// next waits for the item after cursor, which is empty before the first.
+	next(ctx context.Context, cursor string) (json.RawMessage, error)
+	close()
+}
+
+// event is an item or a progress marker.
+type event struct {
+	raw      json.RawMessage
+	cursor   string
+	progress *api.Progress
+	server   *server
+}
+
+// follower is one run of a stream, across its connections.
+type follower struct {
+	sub  subscription
+	opts Options
+	// handle takes an event, and says whether it wants another.
+	handle func(event) (bool, error)
+
+	cursor   string  // of the last event that handle finished with
+	accepted bool    // some server has accepted this subscription
+	endedAt  *string // the cursor at which a server last ended the subscription
+	pause    backoff
+}
+
+// stopped carries handle's wish to stop, and its error if it had one.
+type stopped struct{ err error }
+
+func (stopped) Error() string { return "stopped by the caller" }
+
+// errAgain is handle's way to get a new subscription without consuming the event.
+var errAgain = errors.New("the event could not be handled yet")
+
+// follow passes a stream's events to handle until that has had enough.
+func (c *Client) follow(ctx context.Context, filter subscriber, opts Options, handle func(event) (bool, error)) error {
+	servers, err := c.servers()
+	if err != nil {
+		return err
+	}
+	sub, err := filter.subscription()
+	if err != nil {
+		return err
+	}
+	f := &follower{sub: sub, opts: opts, handle: handle, cursor: opts.Cursor}
+
+	// One server's refusal is not the last word: another may retain more, or
+	// have seen the cursor's branch. Each gets one try from the same place.
+	var refusal error
+	var tried int
+	for i := 0; ; i++ {
+		before := f.cursor
+		err := f.run(ctx, servers[i%len(servers)])
+		if stop, ok := errors.AsType[stopped](err); ok {
+			return stop.err
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if f.cursor != before {
+			refusal, tried = nil, 0
+			f.pause = backoff{}
+		}
+		switch _, answered := errors.AsType[*api.Error](err); {
+		case !f.retryable(err):
+			if refusal == nil || answered {
+				refusal = err
+			}
+		case errors.Is(err, errDropped) || answered:
+			// This server works, or soon will, so the others' refusals can wait.
+			refusal, tried = nil, 0
+		}
+		if refusal != nil {
+			if tried++; tried == len(servers) {
+				return refusal
+			}
+			continue
+		}
+		if opts.OnRetry != nil {
+			opts.OnRetry(err)
+		}
+		if err := f.pause.wait(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// run follows the stream on one server until that fails.
+func (f *follower) run(ctx context.Context, server *server) error {
+	feed, request, err := server.open(ctx, f.sub, f.opts.keys(f.cursor))
+	if err != nil {
+		return server.blame(err)
+	}
+	defer feed.close()
+	f.accepted = true
+	if f.opts.OnSubscribe != nil {
+		f.opts.OnSubscribe(request)
+	}
+	for ctx.Err() == nil {
+		raw, err := feed.next(ctx, f.cursor)
+		if err != nil {
+			return server.blame(f.interpret(err))
+		}
+		e, err := parseEvent(raw)
+		if err != nil {
+			return stopped{server.blame(err)}
+		}
+		e.server = server
+		if more, err := f.handle(e); errors.Is(err, errAgain) {
+			return fmt.Errorf("%w: %w", errDropped, err)
+		} else if !more {
+			return stopped{err}
+		}
+		f.cursor = e.cursor
+	}
+	return ctx.Err()
+}
+
+// errDropped marks the loss of a connection on which the subscription had been accepted.
+var errDropped = errors.New("connection lost")
+
+// interpret explains why an accepted feed failed. When the server ends a
+// subscription, subscribing again from that place gets the error with its data;
+// the shorter one in the close frame is used only if that doesn't happen.
+func (f *follower) interpret(err error) error {
+	if ended := closeError(err); ended != nil {
+		if f.endedAt != nil && *f.endedAt == f.cursor {
+			return ended
+		}
+		f.endedAt = new(f.cursor)
+	}
+	_, answered := errors.AsType[*api.Error](err)
+	if _, refused := errors.AsType[*httpError](err); answered || refused {
+		return err
+	}
+	return fmt.Errorf("%w: %w", errDropped, err)
+}
+
+// retryable reports whether the same request to the same server may work later.
+func (f *follower) retryable(err error) bool {
+	if rpc, ok := errors.AsType[*api.Error](err); ok {
+		switch rpc.Code {
+		case api.CodeInternal, api.CodeNotFound:
+			return true
+		case api.CodeUnknownBlock:
+			return rpc.Details().Reason == api.ReasonBehind
+		case api.CodeLimit:
+			// A filter that was once accepted isn't too large, so the server is busy.
+			return f.accepted
+		}
+		return false
+	}
+	if refused, ok := errors.AsType[*httpError](err); ok {
+		switch refused.status {
+		case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+			return true
+		case http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestEntityTooLarge:
+			return false
+		}
+	}
+	return f.accepted && websocket.CloseStatus(err) != websocket.StatusMessageTooBig
+}
+
+func parseEvent(raw json.RawMessage) (event, error) {
+	var head struct {
+		Cursor   string    `json:"cursor"`
+		Progress *struct{} `json:"progress"`
+	}
+	if err := json.Unmarshal(raw, &head); err != nil || head.Cursor == "" {
+		return event{}, errors.New("a notification has no cursor: check that this is an ethpush server")
+	}
+	e := event{raw: raw, cursor: head.Cursor}
+	if head.Progress == nil {
+		return e, nil
+	}
+	return e, json.Unmarshal(raw, &e.progress)
+}
+
+// backoff is a pause that doubles from 100 ms to 5 s.
+type backoff struct{ last time.Duration }
+
+func (b *backoff) wait(ctx context.Context) error {
+	b.last = min(max(2*b.last, 100*time.Millisecond), 5*time.Second)
+	// The jitter spreads out the clients of a server that has just restarted.
+	return sleep(ctx, b.last/2+rand.N(b.last/2))
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}

@@ -1,0 +1,93 @@
+package client
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/ethpush/ethpush/api"
+)
+
+// Options say where a stream starts and how far it goes. The zero value starts
+// at the head, follows it, and reports removals.
+//
+// A stream has started at its first item or progress marker. From then on it
+// rides out any outage. It ends when the loop breaks, or with one last error:
+// the context's, or one that no server in Client.URLs could get past, usually
+// an *api.Error such as api.CodePruned or api.CodeGap. If no server can be
+// reached in the first place, that is an error too.
+//
+// The callbacks run on the loop's goroutine, in order with its items.
+type Options struct {
+	// Cursor starts the stream just after the item or marker that had it. It
+	// overrides FromBlock.
+	Cursor string
+	// FromBlock starts the stream with that block. Nil starts it after the block
+	// that Finality names.
+	FromBlock *uint64
+	Finality  Finality
+	// IgnoreRemoved turns removals off. A transaction that a re-org moves to
+	// another block then comes twice, with no word between.
+	IgnoreRemoved bool
+
+	// OnProgress is called for each progress marker: first for the block that
+	// the stream starts after, then after each block that had a match. It is the
+	// place to commit.
+	OnProgress func(api.Progress)
+	// ProgressInterval is the least time between markers while nothing matches.
+	// Zero means five seconds.
+	ProgressInterval time.Duration
+
+	// OnSubscribe is called each time a server accepts the subscription, with
+	// the JSON-RPC request that it accepted.
+	OnSubscribe func(request []byte)
+	// OnRetry is called with the cause before each attempt to reconnect.
+	OnRetry func(error)
+}
+
+// Finality is how far along the chain a stream goes. The zero value is Latest.
+type Finality struct {
+	tag   string
+	depth uint64
+}
+
+// The finalities that a block tag names.
+var (
+	Latest    = Finality{}
+	Safe      = Finality{tag: "safe"}
+	Finalized = Finality{tag: "finalized"}
+)
+
+// Depth is the finality that stays the given number of blocks below the head.
+func Depth(blocks uint64) Finality { return Finality{depth: blocks} }
+
+// streamKeys are the keys that a receipt filter and a selector share.
+type streamKeys struct {
+	IncludeRemoved bool            `json:"includeRemoved"`
+	IncludeCursor  bool            `json:"includeCursor"`
+	Cursor         string          `json:"cursor,omitempty"`
+	FromBlock      *hexutil.Uint64 `json:"fromBlock,omitempty"`
+	Finality       any             `json:"finality,omitempty"`
+	Progress       float64         `json:"progress"`
+}
+
+// keys always asks for markers: the first gives a cursor before any item does,
+// and the later ones keep an idle stream's cursor within what is retained.
+func (o Options) keys(cursor string) streamKeys {
+	keys := streamKeys{
+		IncludeRemoved: !o.IgnoreRemoved,
+		IncludeCursor:  true,
+		Cursor:         cursor,
+		Progress:       cmp.Or(o.ProgressInterval, 5*time.Second).Seconds(),
+	}
+	if cursor == "" {
+		keys.FromBlock = (*hexutil.Uint64)(o.FromBlock)
+	}
+	if o.Finality.tag != "" {
+		keys.Finality = o.Finality.tag
+	} else if o.Finality.depth > 0 {
+		keys.Finality = o.Finality.depth
+	}
+	return keys
+}

@@ -1,0 +1,129 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/ethpush/ethpush/api"
+)
+
+// callTimeout bounds one request. It leaves room for the five seconds that a
+// server may take to catch up with a cursor, and for a full reply to a poll.
+const callTimeout = time.Minute
+
+// server is one of a Client's URLs.
+type server struct {
+	*Client
+	url    string
+	name   string // the URL without the parts that may hold a key
+	socket bool
+}
+
+func (c *Client) servers() ([]*server, error) {
+	if len(c.URLs) == 0 {
+		return nil, errors.New("the client has no URL")
+	}
+	servers := make([]*server, len(c.URLs))
+	for i, raw := range c.URLs {
+		u, err := url.Parse(raw)
+		socket := err == nil && (u.Scheme == "ws" || u.Scheme == "wss")
+		if err != nil || u.Host == "" || !socket && u.Scheme != "http" && u.Scheme != "https" {
+			return nil, fmt.Errorf("URL %d is not of the form ws://host:port, or the same with wss, http or https", i+1)
+		}
+		servers[i] = &server{Client: c, url: raw, name: u.Scheme + "://" + u.Host, socket: socket}
+	}
+	return servers, nil
+}
+
+// blame names the server in err.
+func (s *server) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", s.name, err)
+}
+
+// open starts a feed, and returns it with the request that did so.
+func (s *server) open(ctx context.Context, sub subscription, keys streamKeys) (feed, []byte, error) {
+	if !s.socket {
+		request := encodeRequest(sub.newFilter, sub.params(keys)...)
+		p := &poller{server: s}
+		return p, request, s.post(ctx, &p.id, request)
+	}
+	conn, err := s.dial(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	request := encodeRequest("eth_subscribe", append([]any{sub.stream}, sub.params(keys)...)...)
+	if err := conn.call(ctx, new(string), request); err != nil {
+		conn.close()
+		return nil, nil, err
+	}
+	return conn, request, nil
+}
+
+// callOnce makes one call outside any stream.
+func (s *server) callOnce(ctx context.Context, result any, method string, params ...any) error {
+	request := encodeRequest(method, params...)
+	if !s.socket {
+		return s.blame(s.post(ctx, result, request))
+	}
+	conn, err := s.dial(ctx)
+	if err != nil {
+		return s.blame(err)
+	}
+	defer conn.close()
+	return s.blame(conn.call(ctx, result, request))
+}
+
+func encodeRequest(method string, params ...any) []byte {
+	request, _ := json.Marshal(struct { // our parameters always marshal
+		Version string `json:"jsonrpc"`
+		ID      int    `json:"id"`
+		Method  string `json:"method"`
+		Params  []any  `json:"params"`
+	}{"2.0", 1, method, append([]any{}, params...)})
+	return request
+}
+
+// message is a reply or a notification.
+type message struct {
+	Result json.RawMessage `json:"result"`
+	Error  *api.Error      `json:"error"`
+	Params struct {
+		Result json.RawMessage `json:"result"`
+	} `json:"params"`
+}
+
+func (m *message) decodeResult(result any) error {
+	if m.Error != nil {
+		return m.Error
+	}
+	if err := json.Unmarshal(m.Result, result); err != nil {
+		return fmt.Errorf("decoding the reply: %w", err)
+	}
+	return nil
+}
+
+// httpError is a refusal that isn't JSON-RPC.
+type httpError struct {
+	status int
+	body   []byte
+}
+
+func (e *httpError) Error() string {
+	return fmt.Sprintf("HTTP %d %s: %.200q", e.status, http.StatusText(e.status), e.body)
+}
+
+// withoutURL unwraps the error of an HTTP request, whose text has the whole URL.
+func withoutURL(err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return wrapped.Err
+	}
+	return err
+}

@@ -1,0 +1,113 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/ethpush/ethpush/api"
+)
+
+// quietLimit is how long a socket may say nothing before we ask it something,
+// and then how long the answer may take. A connection that a network dropped
+// without a word would otherwise look like a quiet chain.
+const quietLimit = 15 * time.Second
+
+var errSilent = errors.New("the server stopped answering")
+
+// socket is a WebSocket with at most one subscription. It is read only on
+// demand, so a slow caller fills the network's buffers and none of ours.
+type socket struct{ conn *websocket.Conn }
+
+func (s *server) dial(ctx context.Context) (*socket, error) {
+	ctx, cancel := context.WithTimeout(ctx, quietLimit)
+	defer cancel()
+	conn, resp, err := websocket.Dial(ctx, s.url, &websocket.DialOptions{HTTPClient: s.HTTPClient, HTTPHeader: s.Header})
+	if err != nil {
+		if resp != nil && resp.StatusCode != http.StatusSwitchingProtocols {
+			return nil, readHTTPError(resp)
+		}
+		return nil, withoutURL(err)
+	}
+	conn.SetReadLimit(-1) // a receipt is as large as its logs
+	return &socket{conn}, nil
+}
+
+// call must precede any notification, as the server's reply to eth_subscribe does.
+func (s *socket) call(ctx context.Context, result any, request []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	// After a failed write, the close frame that says why may still be there to read.
+	writeErr := s.conn.Write(ctx, websocket.MessageText, request)
+	reply, err := s.read(ctx)
+	if err != nil {
+		if writeErr != nil && websocket.CloseStatus(err) == -1 {
+			return writeErr
+		}
+		return err
+	}
+	return reply.decodeResult(result)
+}
+
+func (s *socket) next(ctx context.Context, _ string) (json.RawMessage, error) {
+	for {
+		// Anything but a notification answers read's question, and has done its job.
+		if m, err := s.read(ctx); err != nil || m.Params.Result != nil {
+			return m.Params.Result, err
+		}
+	}
+}
+
+func (s *socket) read(ctx context.Context) (message, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	ask := time.AfterFunc(quietLimit, func() {
+		_ = s.conn.Write(ctx, websocket.MessageText, encodeRequest("ethpush_status")) // a failure shows in the read
+	})
+	giveUp := time.AfterFunc(2*quietLimit, func() { cancel(errSilent) })
+	defer giveUp.Stop()
+
+	var data []byte
+	_, r, err := s.conn.Reader(ctx)
+	ask.Stop()
+	if err == nil {
+		giveUp.Reset(callTimeout)
+		data, err = io.ReadAll(r)
+	}
+	if err != nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		return message{}, err
+	}
+	var m message
+	if err := json.Unmarshal(data, &m); err != nil {
+		return message{}, fmt.Errorf("a message is not JSON-RPC: %w", err)
+	}
+	return m, nil
+}
+
+func (s *socket) close() { _ = s.conn.CloseNow() }
+
+// closeError returns the error with which the server ended a subscription, if it did.
+func closeError(err error) *api.Error {
+	closed, ok := errors.AsType[websocket.CloseError](err)
+	if !ok || closed.Code != api.CloseSubscriptionEnded {
+		return nil
+	}
+	number, _, _ := strings.Cut(closed.Reason, " ")
+	_, cause, _ := strings.Cut(closed.Reason, ": ")
+	code, err := strconv.Atoi(number)
+	if err != nil {
+		return nil
+	}
+	return &api.Error{Code: code, Message: cause}
+}
