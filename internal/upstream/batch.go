@@ -1,0 +1,163 @@
+package upstream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+const (
+	// maxBatch is geth's default limit. Nodes with a lower one teach it to us.
+	maxBatch = 1000
+	// maxTries is how many round trips in a row may bring nothing.
+	maxTries = 6
+	// firstRetry doubles with each try: about 0.3 s in all.
+	firstRetry = 10 * time.Millisecond
+)
+
+// send gets an answer to each request, in batches as small as the node needs.
+func (n *Node) send(ctx context.Context, requests []Request) error {
+	waiting := make([]*Request, len(requests))
+	for i := range requests {
+		requests[i].Result, requests[i].Err = nil, nil
+		waiting[i] = &requests[i]
+	}
+	size, timeout := n.batchLimit.get(), n.timeout(hasTrace(requests))
+	for tries := 0; len(waiting) > 0; {
+		if err := n.awaitTurn(ctx); err != nil {
+			return err
+		}
+		batch := waiting[:min(size, len(waiting))]
+		left, err := n.sendOnce(ctx, batch, timeout)
+		waiting = waiting[len(batch)-len(left):]
+		copy(waiting, left)
+		if len(left) < len(batch) {
+			tries = 0
+		}
+		if err == nil {
+			n.throttle.succeeded()
+			continue
+		}
+		var f *failure
+		if !errors.As(err, &f) {
+			return err
+		}
+		if len(batch) > 1 && (f.kind == oversized || f.kind == refused) {
+			size = (len(batch) + 1) / 2
+			if len(left) == len(batch) && f.kind == refused {
+				n.batchLimit.lower(size)
+			}
+			continue
+		}
+		tries++
+		switch f.kind {
+		case throttled:
+			n.slowDown(f)
+			if tries > 1 { // a batch that costs more than the whole allowance never gets through
+				size = (len(batch) + 1) / 2
+			}
+		case timedOut, refused, oversized:
+			return f
+		}
+		if tries == maxTries {
+			return f
+		}
+		if err := sleep(ctx, firstRetry<<(tries-1)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sendOnce makes one round trip, and returns the requests that it left
+// unanswered, with the reason.
+func (n *Node) sendOnce(ctx context.Context, batch []*Request, timeout time.Duration) (left []*Request, err error) {
+	count := uint64(len(batch))
+	firstID := n.lastID.Add(count) - count + 1
+	message, err := encodeBatch(firstID, batch)
+	if err != nil {
+		return batch, err
+	}
+	replies, err := n.roundTrip(ctx, n.own, message, timeout)
+	if err != nil {
+		return batch, err
+	}
+	var fault *failure
+	for _, r := range replies {
+		if r.id == 0 && count == 1 && r.err != nil {
+			r.id = firstID
+		}
+		index := r.id - firstID // wraps if the ID is lower
+		switch {
+		case r.err != nil && saysThrottled(r.err):
+			fault = &failure{kind: throttled, text: "throttled", answer: r.err, retryAfter: replies[0].retryAfter}
+		case r.err != nil && count > 1 && len(replies) == 1:
+			// One error for many calls is about the batch, whatever ID it has.
+			fault = &failure{kind: refused, text: "batch refused", answer: r.err}
+		case r.err != nil && count > 1 && saysTooLarge(r.err):
+			if fault == nil {
+				fault = &failure{kind: oversized, text: "batch cut short", answer: r.err}
+			}
+		case index >= count:
+		case r.err != nil:
+			batch[index].Result, batch[index].Err = nil, r.err
+		default:
+			batch[index].Result, batch[index].Err = r.result, nil
+		}
+	}
+	for _, request := range batch {
+		if request.Result == nil && request.Err == nil {
+			left = append(left, request)
+		}
+	}
+	if len(left) == 0 {
+		return nil, nil
+	}
+	if fault == nil {
+		fault = failf(garbled, "the reply has no answer to %s", left[0].Method)
+	}
+	return left, n.record(fault)
+}
+
+// encodeBatch sends a lone request bare, which suits nodes that take no batches.
+func encodeBatch(firstID uint64, batch []*Request) ([]byte, error) {
+	message := make([]byte, 0, 160*len(batch))
+	for i, r := range batch {
+		params, err := json.Marshal(r.Params)
+		if err != nil {
+			return nil, fmt.Errorf("encoding the parameters of %s: %w", r.Method, err)
+		}
+		message = appendRequest(append(message, ','), firstID+uint64(i), r.Method, params)
+	}
+	if len(batch) == 1 {
+		return message[1:], nil
+	}
+	message[0] = '['
+	return append(message, ']'), nil
+}
+
+// batchLimit remembers for a while how long a batch the node takes. It forgets
+// because a passing fault looks just like a limit.
+type batchLimit struct {
+	mu    sync.Mutex
+	size  int
+	until time.Time
+}
+
+func (b *batchLimit) get() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if time.Now().After(b.until) {
+		return maxBatch
+	}
+	return b.size
+}
+
+func (b *batchLimit) lower(size int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.size, b.until = size, time.Now().Add(time.Minute)
+}

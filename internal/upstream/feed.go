@@ -1,0 +1,198 @@
+package upstream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/ethpush/ethpush/api"
+)
+
+const (
+	firstReconnect = 50 * time.Millisecond
+	maxReconnect   = 5 * time.Second
+	// pendingPoll is how often a node without subscriptions is asked for pending transactions.
+	pendingPoll = 500 * time.Millisecond
+)
+
+// ErrNoSubscriptions means that the node is reached over HTTP.
+var ErrNoSubscriptions = errors.New("HTTP has no subscriptions")
+
+// listen runs a feed on one node until it fails or ctx ends. It calls started
+// once the node has accepted it.
+type listen func(ctx context.Context, n *Node, started func()) error
+
+// Heads relays the active node's head announcements, through reconnects and
+// failovers. They are hints: any may be lost. state is told, with nil, each time
+// they start, and why each time they stop or can't start. Neither function may
+// block, and neither is called after stop has returned.
+func (c *Client) Heads(announce func(header json.RawMessage), state func(error)) (stop func()) {
+	return c.feed(state, func(ctx context.Context, n *Node, started func()) error {
+		return n.subscribe(ctx, `["newHeads"]`, announce, started)
+	})
+}
+
+// Pending relays the active node's pending transactions, whole or as hashes,
+// through reconnects and failovers. ctx bounds only the start. deliver must not
+// block, and is not called after stop has returned.
+func (c *Client) Pending(ctx context.Context, full bool, deliver func(json.RawMessage)) (stop func(), err error) {
+	first := make(chan error, 1)
+	report := func(err error) {
+		select {
+		case first <- err:
+		default:
+		}
+	}
+	stop = c.feed(report, func(ctx context.Context, n *Node, started func()) error {
+		switch {
+		case n.endpoint.isHTTP():
+			return n.pollPending(ctx, full, deliver, started)
+		case full:
+			return n.subscribe(ctx, `["newPendingTransactions",true]`, deliver, started)
+		}
+		return n.subscribe(ctx, `["newPendingTransactions"]`, deliver, started)
+	})
+	select {
+	case err = <-first:
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-c.ctx.Done():
+		err = net.ErrClosed
+	}
+	if err != nil {
+		stop()
+		return nil, err
+	}
+	return stop, nil
+}
+
+// feed keeps run going on whichever node is active.
+func (c *Client) feed(state func(error), run listen) (stop func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx.Err() != nil {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(c.ctx)
+	done := make(chan struct{})
+	c.running.Go(func() {
+		defer close(done)
+		for ctx.Err() == nil {
+			c.feedFromActive(ctx, state, run)
+		}
+	})
+	return func() { cancel(); <-done }
+}
+
+// feedFromActive returns when another node becomes active.
+func (c *Client) feedFromActive(ctx context.Context, state func(error), run listen) {
+	n, switched := c.watchActive()
+	onNode, cancel := context.WithCancel(ctx)
+	defer cancel()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for wait := firstReconnect; onNode.Err() == nil; wait = min(2*wait, maxReconnect) {
+			began := time.Now()
+			err := run(onNode, n, func() { state(nil) })
+			if ctx.Err() == nil {
+				state(err)
+			}
+			var f *failure
+			switch {
+			case errors.Is(err, ErrNoSubscriptions) || Unsupported(err):
+				_ = sleep(onNode, time.Hour) // the loop's condition sees the end
+			case errors.As(err, &f) && f.retryAfter > wait:
+				_ = sleep(onNode, f.retryAfter)
+			case time.Since(began) > maxReconnect:
+				wait = firstReconnect
+			default:
+				_ = sleep(onNode, wait)
+			}
+		}
+	}()
+	select {
+	case <-switched:
+		cancel()
+	case <-ctx.Done():
+	}
+	<-done
+}
+
+// subscribe listens on a socket of its own, so every notification on it is ours.
+func (n *Node) subscribe(ctx context.Context, params string, deliver func(json.RawMessage), started func()) error {
+	if n.endpoint.isHTTP() {
+		return ErrNoSubscriptions
+	}
+	cfg := n.client.cfg
+	dialing, cancel := context.WithTimeout(ctx, cfg.Timeout)
+	defer cancel()
+	s, err := dialSocket(dialing, n.endpoint, cfg.MaxForwardBytes+maxScratch, deliver)
+	if err != nil {
+		return n.lost(ctx, err)
+	}
+	defer s.close()
+	id := n.lastID.Add(1)
+	replies, err := n.roundTrip(ctx, s, appendRequest(nil, id, "eth_subscribe", json.RawMessage(params)), cfg.Timeout)
+	if err != nil {
+		return err
+	}
+	if r, fault := only(replies, id); fault != nil {
+		return n.record(fault)
+	} else if r.err != nil {
+		return r.err
+	}
+	started()
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.done:
+			return n.lost(ctx, s.err)
+		case <-time.After(3 * cfg.HealthInterval):
+		}
+		pinging, cancel := context.WithTimeout(ctx, cfg.Timeout)
+		err := s.wire.ping(pinging)
+		cancel()
+		if err != nil {
+			return n.lost(ctx, failf(timedOut, "no answer to a ping"))
+		}
+	}
+}
+
+// lost records the end of a feed's socket, unless we ended it.
+func (n *Node) lost(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return n.record(netFailure(broken, err))
+}
+
+// pollPending stands in for the subscription with a filter, which the node drops once it is left idle.
+func (n *Node) pollPending(ctx context.Context, full bool, deliver func(json.RawMessage), started func()) error {
+	var params json.RawMessage
+	if full {
+		params = json.RawMessage("[true]")
+	}
+	id, err := n.forward(ctx, "eth_newPendingTransactionFilter", params)
+	if err != nil {
+		return err
+	}
+	started()
+	for sleep(ctx, pendingPoll) == nil {
+		result, err := n.forward(ctx, "eth_getFilterChanges", json.RawMessage("["+string(id)+"]"))
+		if err != nil {
+			return err
+		}
+		var items []json.RawMessage
+		if json.Unmarshal(result, &items) != nil || items == nil {
+			return api.Errorf(api.CodeNotFound, "filter not found")
+		}
+		for _, item := range items {
+			deliver(item)
+		}
+	}
+	return ctx.Err()
+}

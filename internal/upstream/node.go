@@ -1,0 +1,174 @@
+package upstream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
+)
+
+const (
+	// maxOwnBytes bounds the replies that the server asks for itself. Traces of
+	// large blocks reach hundreds of megabytes.
+	maxOwnBytes = 1 << 30
+	// traceTimeouts is how many times longer than other calls a trace may take.
+	traceTimeouts = 10
+)
+
+// Node is one upstream. Its calls are retried, but never go to another node.
+type Node struct {
+	client   *Client
+	endpoint *endpoint
+	// Clients' calls have connections of their own, so that they can't crowd out ours.
+	own, forwarded transport
+	forwardSlots   chan struct{}
+
+	lastID     atomic.Uint64
+	verified   atomic.Bool // its chain ID was right, and it hasn't been away since
+	throttle   throttle
+	batchLimit batchLimit
+	health     health // guarded by client.mu
+}
+
+func newNode(c *Client, e *endpoint) *Node {
+	n := &Node{
+		client:       c,
+		endpoint:     e,
+		own:          newTransport(e, maxOwnBytes),
+		forwarded:    newTransport(e, c.cfg.MaxForwardBytes),
+		forwardSlots: make(chan struct{}, maxForwarded),
+	}
+	n.health.inUse, n.health.abandon = context.WithCancel(c.ctx)
+	return n
+}
+
+// String names the node without the parts of its URL that may be keys.
+func (n *Node) String() string { return n.endpoint.name }
+
+// Batch is Client.Batch on this node alone. If the node doesn't answer, the
+// client moves on to another for later calls.
+func (n *Node) Batch(ctx context.Context, requests []Request) error {
+	inUse := n.inUse()
+	work, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(inUse, cancel)()
+
+	var err error
+	if !n.verified.Load() {
+		err = n.Verify(work)
+	}
+	if err == nil {
+		err = n.send(work, requests)
+	}
+	var f *failure
+	switch {
+	case err == nil || ctx.Err() != nil:
+	case inUse.Err() != nil:
+		return fmt.Errorf("upstream %s is no longer in use", n)
+	case errors.As(err, &f) && f.kind != oversized && (f.kind != timedOut || !hasTrace(requests)):
+		n.Fail(err)
+	}
+	return err
+}
+
+// Call is Client.Call on this node alone.
+func (n *Node) Call(ctx context.Context, method string, params ...any) (json.RawMessage, error) {
+	return call(ctx, n.Batch, method, params)
+}
+
+// Verify checks that the node is still on the client's chain: another may have
+// been started at its address.
+func (n *Node) Verify(ctx context.Context) error {
+	id, err := n.quantity(ctx, "eth_chainId")
+	if err != nil {
+		return err
+	}
+	n.verified.Store(id == n.client.chainID)
+	if id != n.client.chainID {
+		return n.record(failf(wrongChain, "it is on chain %d, but this server follows chain %d", id, n.client.chainID))
+	}
+	return nil
+}
+
+// quantity asks for a number that every node has, so any error is the node's failure.
+func (n *Node) quantity(ctx context.Context, method string) (uint64, error) {
+	var fault *failure
+	for range maxTries {
+		one := []Request{{Method: method}}
+		if err := n.send(ctx, one); err != nil {
+			return 0, err
+		}
+		var number hexutil.Uint64
+		if one[0].Err != nil {
+			fault = failf(refused, "%s: %v", method, one[0].Err)
+		} else if err := json.Unmarshal(one[0].Result, &number); err != nil {
+			fault = failf(garbled, "the answer to %s is not a hex number", method)
+		} else {
+			return uint64(number), nil
+		}
+	}
+	return 0, n.record(fault)
+}
+
+// roundTrip sends one message. Unless ctx has ended, an error is a *failure.
+// Neither that nor the node's own errors hold a secret.
+func (n *Node) roundTrip(ctx context.Context, over transport, message []byte, timeout time.Duration) ([]reply, error) {
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	n.client.cfg.Metrics.UpstreamRequests.Inc()
+	replies, err := over.roundTrip(limited, message)
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case limited.Err() != nil:
+		return nil, n.record(failf(timedOut, "no answer in %v", timeout))
+	default:
+		return nil, n.record(netFailure(broken, err))
+	}
+	for i, r := range replies {
+		if r.err != nil {
+			replies[i].err = n.client.secrets.hideInError(r.err)
+		}
+	}
+	return replies, nil
+}
+
+// record counts a failure, and makes it fit to show.
+func (n *Node) record(f *failure) *failure {
+	if f.answer != nil {
+		f.answer = n.client.secrets.hideInError(f.answer)
+		f.text += ": " + f.answer.Message
+	}
+	f.node, f.text = n.String(), strings.Join(strings.Fields(n.client.secrets.hide(f.text)), " ")
+	n.client.cfg.Metrics.UpstreamErrors.WithLabelValues(f.node, string(f.kind)).Inc()
+	if f.kind == unreachable {
+		n.verified.Store(false)
+	}
+	return f
+}
+
+func (n *Node) timeout(trace bool) time.Duration {
+	if trace {
+		return traceTimeouts * n.client.cfg.Timeout
+	}
+	return n.client.cfg.Timeout
+}
+
+func isTrace(method string) bool {
+	return strings.HasPrefix(method, "debug_") || strings.HasPrefix(method, "trace_")
+}
+
+func hasTrace(requests []Request) bool {
+	for _, r := range requests {
+		if isTrace(r.Method) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,185 @@
+package upstream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"slices"
+	"sync"
+	"time"
+)
+
+// wire is a connection that carries whole messages: WebSocket or IPC.
+type wire interface {
+	read(limit int64) ([]byte, error)
+	write(ctx context.Context, message []byte) error
+	ping(ctx context.Context) error
+	close()
+}
+
+// socket is a wire with at most one request in flight. That costs a few more
+// connections than multiplexing, and in return an error with no ID has an
+// owner, and an abandoned or oversized reply is dropped by closing the socket.
+type socket struct {
+	wire    wire
+	replies chan []reply
+	done    chan struct{} // closed when reading has stopped
+	err     error         // why; set before done is closed
+	expiry  *time.Timer   // runs while the socket is idle in a pool
+}
+
+// dialSocket connects. Notifications go to notify, if there is one, on the socket's own goroutine.
+func dialSocket(ctx context.Context, e *endpoint, limit int64, notify func(json.RawMessage)) (*socket, error) {
+	dial := dialWebSocket
+	if e.url == nil {
+		dial = dialIPC
+	}
+	w, err := dial(ctx, e)
+	if err != nil {
+		return nil, netFailure(unreachable, err)
+	}
+	s := &socket{wire: w, replies: make(chan []reply, 1), done: make(chan struct{})}
+	go func() {
+		s.err = s.readAll(limit, notify)
+		w.close()
+		close(s.done)
+	}()
+	return s, nil
+}
+
+func (s *socket) readAll(limit int64, notify func(json.RawMessage)) error {
+	for {
+		message, err := s.wire.read(limit)
+		if err != nil {
+			return err
+		}
+		replies, err := parseReplies(message)
+		if err != nil {
+			return err
+		}
+		if len(replies) == 1 && replies[0].event != nil {
+			if notify != nil {
+				notify(replies[0].event)
+			}
+			continue
+		}
+		select {
+		case s.replies <- replies:
+		default:
+			return failf(garbled, "a reply came that nothing asked for")
+		}
+	}
+}
+
+// roundTrip leaves the socket of no further use if it fails.
+func (s *socket) roundTrip(ctx context.Context, message []byte) ([]reply, error) {
+	if err := s.wire.write(ctx, message); err != nil {
+		return nil, netFailure(broken, err)
+	}
+	select {
+	case replies := <-s.replies:
+		return replies, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-s.done:
+		if len(s.replies) > 0 {
+			return <-s.replies, nil
+		}
+		return nil, netFailure(broken, s.err)
+	}
+}
+
+func (s *socket) usable() bool {
+	select {
+	case <-s.done:
+		return false
+	default:
+		return len(s.replies) == 0
+	}
+}
+
+func (s *socket) close() {
+	s.wire.close()
+	<-s.done
+}
+
+// socketPool opens as many sockets as there are requests in flight, and reuses them.
+type socketPool struct {
+	endpoint *endpoint
+	limit    int64
+
+	mu     sync.Mutex
+	idle   []*socket // most recently used last, so that spare ones expire
+	closed bool
+}
+
+func (p *socketPool) roundTrip(ctx context.Context, message []byte) ([]reply, error) {
+	s, err := p.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	replies, err := s.roundTrip(ctx, message)
+	if err != nil || !p.keep(s) {
+		s.close()
+	}
+	return replies, err
+}
+
+func (p *socketPool) take(ctx context.Context) (*socket, error) {
+	for {
+		s, err := p.pop()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return nil, netFailure(unreachable, err)
+		case s == nil:
+			return dialSocket(ctx, p.endpoint, p.limit, nil)
+		case s.usable():
+			return s, nil
+		}
+		s.close()
+	}
+}
+
+func (p *socketPool) pop() (*socket, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil, net.ErrClosed
+	}
+	if len(p.idle) == 0 {
+		return nil, nil
+	}
+	s := p.idle[len(p.idle)-1]
+	p.idle = p.idle[:len(p.idle)-1]
+	s.expiry.Stop()
+	return s, nil
+}
+
+func (p *socketPool) keep(s *socket) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return false
+	}
+	p.idle = append(p.idle, s)
+	s.expiry = time.AfterFunc(idleTime, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if i := slices.Index(p.idle, s); i >= 0 {
+			p.idle = slices.Delete(p.idle, i, i+1)
+			s.close()
+		}
+	})
+	return true
+}
+
+func (p *socketPool) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, s := range p.idle {
+		s.expiry.Stop()
+		s.close()
+	}
+	p.idle, p.closed = nil, true
+}
