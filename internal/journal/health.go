@@ -36,7 +36,8 @@ func (j *Journal) full() error {
 	return fmt.Errorf("the disk that holds %s is full; free some space or lower --retain", j.dir)
 }
 
-func (j *Journal) damaged(cause error) error {
+// Damaged records that the journal contradicts itself, and returns the error to report.
+func (j *Journal) Damaged(cause error) error {
 	return j.fail(fmt.Errorf("the journal in %s is damaged (%w); move that folder away and restart, with --start-block to fetch its blocks again",
 		j.dir, cause))
 }
@@ -44,7 +45,7 @@ func (j *Journal) damaged(cause error) error {
 // required reports the absence of a record that the other records promise.
 func (j *Journal) required(err error, what string) error {
 	if errors.Is(err, ErrNotFound) {
-		return j.damaged(fmt.Errorf("it has lost %s", what))
+		return j.Damaged(fmt.Errorf("it has lost %s", what))
 	}
 	return err
 }

@@ -94,7 +94,7 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 		FormatMajorVersion: pebble.FormatWALSyncChunks,
 		Logger:             pebbleLog{j},
 		EventListener: &pebble.EventListener{
-			DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = j.damaged(info.Details) },
+			DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = j.Damaged(info.Details) },
 			BackgroundError: func(err error) { j.opts.Log.Debug("journal upkeep failed", "err", err) },
 		},
 	}
@@ -113,7 +113,7 @@ func (j *Journal) explainOpen(err error) error {
 	case errors.Is(err, syscall.EACCES), errors.Is(err, syscall.EROFS):
 		return fmt.Errorf("cannot write to the data folder: %w; fix its permissions or choose another --data-dir", err)
 	default:
-		return j.damaged(err)
+		return j.Damaged(err)
 	}
 }
 

@@ -78,7 +78,7 @@ func get[T any](j *Journal, from pebble.Reader, key []byte, decode func([]byte) 
 	defer closer.Close()
 	value, err := decode(raw)
 	if err != nil {
-		return none, j.damaged(err)
+		return none, j.Damaged(err)
 	}
 	return value, nil
 }
@@ -109,7 +109,7 @@ func (j *Journal) scan(from pebble.Reader, lower, upper []byte, visit func(key, 
 // unreadable tells damage from trouble that may pass, such as too many open files.
 func (j *Journal) unreadable(err error) error {
 	if pebble.IsCorruptionError(err) {
-		return j.damaged(err)
+		return j.Damaged(err)
 	}
 	return fmt.Errorf("reading the journal: %w", err)
 }

@@ -42,7 +42,7 @@ func (j *Journal) Block(ref chain.Ref) (*chain.Block, error) {
 			return nil, 0, err
 		}
 		if b.Ref != ref {
-			return nil, 0, j.damaged(fmt.Errorf("the record of block %s holds block %s", ref, b.Ref))
+			return nil, 0, j.Damaged(fmt.Errorf("the record of block %s holds block %s", ref, b.Ref))
 		}
 		return b, blockSize(b), nil
 	})

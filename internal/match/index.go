@@ -92,6 +92,12 @@ func (x *Index[T]) Remove(subscriber T, filter Filter) {
 // Empty reports whether nobody is indexed.
 func (x *Index[T]) Empty() bool { return len(x.buckets) == 0 }
 
+// Has reports whether anybody is indexed under key.
+func (x *Index[T]) Has(key Key) bool {
+	_, ok := x.buckets[key]
+	return ok
+}
+
 // Find visits the subscribers that are indexed under key.
 func (x *Index[T]) Find(key Key, visit func(T)) {
 	b, ok := x.buckets[key]

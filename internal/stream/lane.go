@@ -1,0 +1,209 @@
+package stream
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/journal"
+	"github.com/ethpush/ethpush/internal/match"
+)
+
+type set map[*Subscription]struct{}
+
+// lane moves all the live subscriptions of one course together. It never waits
+// for a socket and never reports an error: whoever cannot follow, for either
+// reason, is handed back to its session and walks on alone.
+type lane struct {
+	course
+	hub   *Hub
+	stop  chan struct{}
+	users int // guarded by Hub.mu
+	// markers fires when the passing of time calls for a progress marker.
+	markers *time.Timer
+
+	mu sync.Mutex
+	// pos is where the live members stand. Only run changes it. It is unborn
+	// while the lane has nowhere to stand.
+	pos chain.Position
+	// Members stay in the index when they fall behind, so that leaving and
+	// rejoining cost the same for a filter of any size.
+	members    set
+	index      match.Index[*Subscription]
+	unfiltered set
+	marked     set // those that take progress markers
+	waiting    set
+	// needPreimages counts the members that do.
+	needPreimages int
+	// settled says that pos was canonical when the lane got there.
+	settled bool
+	// alarm is when markers will fire, in Unix nanoseconds; zero if it won't.
+	alarm int64
+}
+
+func newLane(h *Hub, c course) *lane {
+	l := &lane{
+		course: c, hub: h, stop: make(chan struct{}), markers: time.NewTimer(time.Hour),
+		members: set{}, unfiltered: set{}, marked: set{}, waiting: set{},
+	}
+	l.markers.Stop()
+	return l
+}
+
+func (l *lane) add(s *Subscription) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.hub.states[s.state].Inc()
+	l.members[s] = struct{}{}
+	if s.Filter == nil {
+		l.unfiltered[s] = struct{}{}
+	} else {
+		l.index.Add(s, s.Filter)
+	}
+	if s.WantsProgress {
+		l.marked[s] = struct{}{}
+	}
+	if s.NeedsPreimages() {
+		l.needPreimages++
+	}
+}
+
+func (l *lane) remove(s *Subscription) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.hub.states[s.state].Dec()
+	s.state = closed
+	for _, members := range []set{l.members, l.unfiltered, l.marked, l.waiting} {
+		delete(members, s)
+	}
+	if s.Filter != nil {
+		l.index.Remove(s, s.Filter)
+	}
+	if s.NeedsPreimages() {
+		l.needPreimages--
+	}
+}
+
+func (l *lane) setState(s *Subscription, to state) {
+	l.hub.states[s.state].Dec()
+	l.hub.states[to].Inc()
+	s.state = to
+}
+
+// admit takes over a subscription that has arrived as of view. It reports
+// false if there is a newer view, which the lane may have dealt with already.
+func (l *lane) admit(s *Subscription, view *journal.View) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case s.state == closed, l.join(s):
+	case view != l.hub.journal.View():
+		return false
+	default:
+		l.setState(s, waiting)
+		l.waiting[s] = struct{}{}
+	}
+	return true
+}
+
+// join makes s live if it stands where the lane does.
+func (l *lane) join(s *Subscription) bool {
+	if s.Position != l.pos || isUnborn(l.pos) {
+		return false
+	}
+	delete(l.waiting, s)
+	l.setState(s, live)
+	l.expectMarker(s)
+	return true
+}
+
+// dismiss hands s, whose Position is up to date, back to its session.
+func (l *lane) dismiss(s *Subscription) {
+	l.setState(s, behind)
+	s.session.enqueue(s, time.Time{})
+}
+
+// scatter dismisses the live members that pick chooses.
+func (l *lane) scatter(pick func(*Subscription) bool) {
+	for s := range l.members {
+		if s.state == live && pick(s) {
+			s.Position = l.pos
+			l.dismiss(s)
+		}
+	}
+}
+
+func (l *lane) run() {
+	defer l.markers.Stop()
+	for {
+		view := l.arrive()
+		l.review()
+		for rest := true; rest; {
+			select {
+			case <-l.stop:
+				return
+			case <-view.Changed():
+				rest = false
+			case <-l.markers.C:
+				l.sendDueMarkers()
+			}
+		}
+	}
+}
+
+// arrive makes every move that there is, and returns the view with no more.
+func (l *lane) arrive() *journal.View {
+	if isUnborn(l.pos) {
+		return l.restart()
+	}
+	for {
+		r, err := l.hub.route(l.course, l.pos)
+		if err == nil && r.move == nil {
+			return r.view
+		}
+		var x *crossing
+		if err == nil {
+			x, err = l.hub.newCrossing(r.view, l.stream, *r.move)
+		}
+		switch {
+		case errors.Is(err, errStale):
+		case err != nil:
+			return l.restart()
+		default:
+			l.dispatch(x)
+			l.hub.metrics.DeliveryTime.Observe(time.Since(r.view.At).Seconds())
+		}
+	}
+}
+
+// restart lets every live member find its own way, or its own error, and puts the lane at its target.
+func (l *lane) restart() *journal.View {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.scatter(func(*Subscription) bool { return true })
+	v := l.hub.journal.Hold()
+	defer l.hub.journal.Release()
+	l.pos, l.settled = unborn(0), true
+	if target, err := l.target(v); err == nil && !v.Empty {
+		if pos, err := l.hub.endOfCanonical(v, max(target, v.Base().Number)); err == nil {
+			l.pos = pos
+		}
+	}
+	return v
+}
+
+// review wakes the waiting members that a new view has given something to do.
+func (l *lane) review() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for s := range l.waiting {
+		if l.join(s) {
+			continue
+		}
+		if r, err := l.hub.route(l.course, s.Position); err != nil || r.move != nil {
+			delete(l.waiting, s)
+			l.dismiss(s)
+		}
+	}
+}

@@ -1,0 +1,201 @@
+package stream
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Sink is a socket, as the hub needs it. Its methods may be called concurrently.
+type Sink interface {
+	// Ready reports whether the peer has taken nearly all that was sent.
+	Ready() bool
+	// Wait blocks until the sink is ready. It fails once the sink is closed.
+	Wait(ctx context.Context) error
+	// Send sends one notification for each result, without blocking. It may
+	// keep the results' bytes, but not the slices.
+	Send(ids []ID, results [][]byte)
+	// End closes the socket, after all that was sent, because a subscription can't go on.
+	End(id ID, cause error)
+}
+
+const (
+	// A write is bounded, so that what a stalled socket leaves unwritten is too.
+	writeBytes = 128 << 10
+	// Two pieces for each notification keep a write within one writev.
+	writeItems = 500
+
+	// pause separates a subscription's reply from its first notification,
+	// which web3.js loses if it comes within about 5 ms.
+	pause = 20 * time.Millisecond
+)
+
+// state says who moves a subscription.
+type state uint8
+
+const (
+	behind  state = iota // its session walks it
+	waiting              // nobody: it has arrived, but not where its lane is
+	live                 // its lane moves it, and its Position is not kept up
+	closed
+)
+
+// Subscription is a walker on a socket.
+type Subscription struct {
+	Walker
+	ID      ID
+	session *Session
+	lane    *lane
+	state   state // guarded by lane.mu
+}
+
+// Session is the subscriptions of one socket. It has a goroutine only while
+// some of them are behind, and gives those a turn each.
+type Session struct {
+	hub   *Hub
+	ctx   context.Context
+	sink  Sink
+	turns Turns
+
+	mu      sync.Mutex
+	subs    map[ID]*Subscription // nil until the first
+	queue   []queued
+	walking bool
+}
+
+type queued struct {
+	sub       *Subscription
+	notBefore time.Time
+}
+
+// NewSession returns the session of a socket whose client has those turns.
+// When the socket closes, its owner ends ctx and calls Close.
+func (h *Hub) NewSession(ctx context.Context, sink Sink, turns Turns) *Session {
+	return &Session{hub: h, ctx: ctx, sink: sink, turns: turns}
+}
+
+// Add makes a subscription. It is silent until Begin, so that its ID can be sent first.
+func (s *Session) Add(w *Walker) *Subscription {
+	sub := &Subscription{Walker: *w, ID: NewID(), session: s}
+	s.hub.enter(sub)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.subs == nil {
+		s.subs = make(map[ID]*Subscription)
+	}
+	s.subs[sub.ID] = sub
+	return sub
+}
+
+// Begin starts the notifications.
+func (sub *Subscription) Begin() { sub.session.enqueue(sub, time.Now().Add(pause)) }
+
+// Remove ends a subscription, and returns it if there was one. Nothing of it is sent afterwards.
+func (s *Session) Remove(id ID) *Subscription {
+	s.mu.Lock()
+	sub := s.subs[id]
+	delete(s.subs, id)
+	s.mu.Unlock()
+	if sub != nil {
+		s.hub.leave(sub)
+	}
+	return sub
+}
+
+// Close ends every subscription. Add may not be called during or after it.
+func (s *Session) Close() {
+	s.mu.Lock()
+	subs := s.subs
+	s.subs = nil
+	s.mu.Unlock()
+	for _, sub := range subs {
+		s.hub.leave(sub)
+	}
+}
+
+// enqueue gives a subscription that is behind its next turn.
+func (s *Session) enqueue(sub *Subscription, notBefore time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.subs[sub.ID] == nil {
+		return
+	}
+	s.queue = append(s.queue, queued{sub, notBefore})
+	if !s.walking {
+		s.walking = true
+		s.hub.running.Go(s.walk)
+	}
+}
+
+func (s *Session) dequeue() (next queued, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.queue) > 0 {
+		next, s.queue = s.queue[0], s.queue[1:]
+		if s.subs[next.sub.ID] != nil {
+			return next, true
+		}
+	}
+	s.queue, s.walking = nil, false
+	return queued{}, false
+}
+
+func (s *Session) walk() {
+	out := newOutbox(s)
+	for next, ok := s.dequeue(); ok; next, ok = s.dequeue() {
+		time.Sleep(time.Until(next.notBefore))
+		// No block is held while the socket is stalled.
+		if s.sink.Wait(s.ctx) == nil {
+			s.turn(next.sub, out)
+		}
+	}
+}
+
+func (s *Session) turn(sub *Subscription, out *outbox) {
+	arrived, err := s.hub.Advance(s.ctx, &sub.Walker, s.turns, &out.Batch)
+	out.claim(sub)
+	s.mu.Lock()
+	wanted := s.subs[sub.ID] != nil
+	if wanted {
+		out.send()
+	}
+	s.mu.Unlock()
+	out.reset()
+	switch {
+	case !wanted || s.ctx.Err() != nil:
+	case err != nil:
+		s.sink.End(sub.ID, err)
+	case arrived == nil || !sub.lane.admit(sub, arrived):
+		s.enqueue(sub, time.Time{})
+	}
+}
+
+// outbox is one write to a session's socket, in the making.
+type outbox struct {
+	Batch
+	session *Session
+	ids     []ID
+}
+
+func newOutbox(s *Session) *outbox {
+	return &outbox{session: s, Batch: Batch{MaxItems: writeItems, MaxBytes: writeBytes}}
+}
+
+// claim addresses to sub the results that were added since the last claim.
+func (o *outbox) claim(sub *Subscription) {
+	for len(o.ids) < len(o.Results) {
+		o.ids = append(o.ids, sub.ID)
+	}
+}
+
+func (o *outbox) send() {
+	if len(o.ids) > 0 {
+		o.session.sink.Send(o.ids, o.Results)
+		o.session.hub.metrics.Notifications.Add(float64(len(o.ids)))
+	}
+}
+
+func (o *outbox) reset() {
+	o.Batch.reset()
+	o.ids = o.ids[:0]
+}
