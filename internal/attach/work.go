@@ -1,0 +1,161 @@
+package attach
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/journal"
+	"github.com/ethpush/ethpush/internal/statediff"
+)
+
+const (
+	// convincing is how many tries must fail in one way before it is believed. A
+	// single wrong answer from the node is enough to spoil one.
+	convincing = 3
+	// pruneDepth is how far below the node's head a block must be for "no such
+	// state" to mean pruned. Nearer, it is as likely a node behind a load balancer that lags.
+	pruneDepth = 16
+	// silenceFactor stretches Patience for requests that time out or are
+	// throttled, to about as long as geth keeps mainnet's state.
+	silenceFactor = 10
+)
+
+// effort is the history of one block's tries.
+type effort struct {
+	job statediff.Job
+	// tracing is set once replay has been given up, or if the source is trace.
+	tracing bool
+	// The tries that failed: in all, and by cause.
+	failures, mismatches, refusals, prunings int
+	// healthySince is the start of the present run of failures on a healthy node.
+	healthySince time.Time
+}
+
+// work tries a block until it has changes, is marked missing, or has left the
+// journal. It reports whether the node had pruned the block's state.
+func (a *attacher) work(ctx context.Context, ref chain.Ref) (pruned bool) {
+	e := &effort{tracing: a.source.Name == statediff.ModeTrace}
+	for ; ; e.failures++ {
+		block, err := a.Journal.Block(ref)
+		if errors.Is(err, journal.ErrNotFound) {
+			return false
+		}
+		if err == nil {
+			var changes *chain.Changes
+			e.job.Block, e.job.Ancestor = block, a.ancestors(block.Header)
+			if changes, err = a.try(ctx, e); err == nil {
+				a.write(ctx, chain.Update{Changes: []chain.BlockChanges{{Block: ref, Changes: changes}}})
+				return false
+			}
+			if ctx.Err() == nil && a.hopeless(ctx, e, err) {
+				a.giveUp(ctx, ref, err)
+				return errors.Is(err, statediff.ErrPruned)
+			}
+		}
+		a.warnSometimes(ctx, e.failures, "cannot get a block's account changes; trying again", "block", ref, "err", err)
+		if !sleep(ctx, backoff(e.failures)) {
+			return false
+		}
+	}
+}
+
+func (a *attacher) try(ctx context.Context, e *effort) (*chain.Changes, error) {
+	switch {
+	case e.job.Number == 0:
+		return &chain.Changes{Preimages: true}, nil
+	case e.tracing:
+		return a.differ.Trace(ctx, e.job)
+	}
+	return a.differ.Replay(ctx, e.job)
+}
+
+// hopeless takes note of a failed try, and changes the approach where another is left.
+func (a *attacher) hopeless(ctx context.Context, e *effort, err error) bool {
+	silent := errors.Is(err, statediff.ErrUnreachable)
+	if errors.Is(err, statediff.ErrMismatch) {
+		e.mismatches++
+		return e.mismatches >= convincing && !a.fallBack(e, err)
+	}
+	if !silent {
+		e.refusals++
+	}
+	if errors.Is(err, statediff.ErrPruned) {
+		e.prunings++
+	}
+	if e.failures+1 < convincing {
+		return false
+	}
+	if !silent && e.refusals >= convincing && !a.canonical(e.job.Ref) {
+		return true // it gets a new chance if it returns to the chain
+	}
+	height, unhealthy := a.differ.Height(ctx)
+	if unhealthy != nil || height < e.job.Number {
+		e.healthySince = time.Time{}
+		return false
+	}
+	if errors.Is(err, statediff.ErrPruned) && e.prunings >= convincing && e.job.Number+pruneDepth <= height {
+		return true
+	}
+	if e.healthySince.IsZero() {
+		e.healthySince = time.Now()
+	}
+	patience := a.Patience
+	if silent {
+		patience *= silenceFactor
+		// The prestates may be too much for the node, and replay is as exact without them.
+		if !e.tracing {
+			e.job.Frugal = e.failures%convincing == 0
+		}
+	}
+	if time.Since(e.healthySince) < patience {
+		return false
+	}
+	if !e.tracing {
+		return errors.Is(err, statediff.ErrPruned) || errors.Is(err, statediff.ErrUnknownBlock) || !a.fallBack(e, err)
+	}
+	// The preimage tracer may be what fails, and changes without preimages are better than none.
+	hopeless := e.job.Frugal
+	e.job.Frugal = true
+	return hopeless
+}
+
+// fallBack turns from replay to trace, if the node has it.
+func (a *attacher) fallBack(e *effort, cause error) bool {
+	a.Metrics.ReplayFallbacks.Inc()
+	if !a.canTrace {
+		return false
+	}
+	a.Log.Warn("replay failed: taking this block's account changes from the node's tracer, without system calls and rewards",
+		"block", e.job.Ref, "err", cause)
+	e.tracing, e.job.Frugal, e.healthySince, e.refusals = true, false, time.Time{}, 0
+	return true
+}
+
+func (a *attacher) giveUp(ctx context.Context, block chain.Ref, cause error) {
+	if a.canonical(block) {
+		a.Log.Warn("a block's account changes are missing", "block", block, "err", cause)
+	} else {
+		a.Log.Debug("an abandoned block's account changes are missing", "block", block, "err", cause)
+	}
+	a.markMissing(ctx, block)
+}
+
+// ancestors looks hashes up along a block's own branch, for BLOCKHASH.
+func (a *attacher) ancestors(block chain.Header) func(uint64) (common.Hash, bool) {
+	hashes := []common.Hash{block.Parent} // the parent's first
+	return func(number uint64) (common.Hash, bool) {
+		back := block.Number - 1 - number
+		for uint64(len(hashes)) <= back {
+			header, err := a.Journal.Header(chain.Ref{Number: block.Number - uint64(len(hashes)), Hash: hashes[len(hashes)-1]})
+			if err != nil {
+				return common.Hash{}, false
+			}
+			hashes = append(hashes, header.Parent)
+		}
+		return hashes[back], true
+	}
+}
