@@ -7,7 +7,6 @@ import (
 	"math/big"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/miner"
 )
@@ -51,8 +50,7 @@ func (n *Node) assemble(spec BlockSpec, fromPool bool) (*types.Block, error) {
 	}
 	rand.Read(args.Random[:])
 	if n.chain.Config().IsCancun(new(big.Int).SetUint64(number), spec.Time) {
-		root := common.Hash(args.Random)
-		args.BeaconRoot = &root
+		args.BeaconRoot = &args.Random
 	}
 	block, _, err := n.eth.Miner().BuildTestingPayload(args, spec.Txs, len(spec.Txs) == 0 && !fromPool, nil)
 	if err != nil {
