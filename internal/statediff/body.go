@@ -30,7 +30,7 @@ func (o *outline[T]) check(block *chain.Block) error {
 	if o.Hash != block.Hash {
 		return fmt.Errorf("asked for block %s, got %s", block.Hash, o.Hash)
 	}
-	if len(o.Transactions) != len(block.Receipts) {
+	if count := len(o.Transactions); count < paidFor(block.Receipts) || count > len(block.Receipts) {
 		return fmt.Errorf("the block has %d transactions for %d receipts", len(o.Transactions), len(block.Receipts))
 	}
 	for i, tx := range o.Transactions {

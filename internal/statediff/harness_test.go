@@ -73,12 +73,9 @@ func jobAt(t testing.TB, client *upstream.Client, number uint64) Job {
 	return job
 }
 
-// checkRoot applies changes to geth's own state of the block's parent. Each
-// previous value must be the one that it finds, and the result must have the header's root.
-func checkRoot(t *testing.T, geth *devnet.Node, block *types.Block, changes *chain.Changes) {
+// apply makes changes to a state, in which each must find its previous value.
+func apply(t *testing.T, db *state.StateDB, changes *chain.Changes) {
 	t.Helper()
-	stateAt := func(h *types.Header) *state.StateDB { return must(geth.Chain().StateAt(h.Root, h.Number, h.Time)) }
-	db, after := stateAt(geth.Chain().GetHeaderByHash(block.ParentHash())), stateAt(block.Header())
 	for _, c := range changes.List {
 		var previous []byte
 		switch c.Field {
@@ -95,13 +92,21 @@ func checkRoot(t *testing.T, geth *devnet.Node, block *types.Block, changes *cha
 			previous = db.SetState(c.Address, c.Slot, common.Hash(c.Value)).Bytes()
 		}
 		if !bytes.Equal(previous, c.Previous) || bytes.Equal(c.Previous, c.Value) {
-			t.Errorf("block %d: %s, but the value was %x", block.Number(), describe(c), previous)
+			t.Errorf("%s, but the value was %x", describe(c), previous)
 		}
 		if c.Destroyed {
 			db.SelfDestruct(c.Address)
 			db.Finalise(params.Rules{})
 		}
 	}
+}
+
+// checkRoot applies changes to geth's own state of the block's parent. The result must have the header's root.
+func checkRoot(t *testing.T, geth *devnet.Node, block *types.Block, changes *chain.Changes) {
+	t.Helper()
+	stateAt := func(h *types.Header) *state.StateDB { return must(geth.Chain().StateAt(h.Root, h.Number, h.Time)) }
+	db, after := stateAt(geth.Chain().GetHeaderByHash(block.ParentHash())), stateAt(block.Header())
+	apply(t, db, changes)
 	// Changes don't say whether an empty account exists.
 	empty := []common.Address{block.Coinbase()}
 	for _, tx := range block.Transactions() {

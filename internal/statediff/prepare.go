@@ -90,6 +90,9 @@ func (r *replay) decode() error {
 	if !r.body.withdrawalsMatch() {
 		return mismatch("%v", errWithdrawals)
 	}
+	if len(r.body.Transactions) != len(r.job.Receipts) {
+		return mismatch("it has receipts of transactions that it does not list")
+	}
 	for i := range r.body.Transactions {
 		msg, err := r.body.Transactions[i].message(r.body.BaseFeePerGas)
 		if err != nil {

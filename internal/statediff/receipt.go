@@ -56,6 +56,19 @@ func parseOutcome(receipt *chain.Receipt) (o outcome, err error) {
 	return o, nil
 }
 
+// paidFor counts the receipts before any at the end that used no gas. Those are
+// system calls that a chain dresses up as transactions, like Polygon's state
+// sync, and its nodes leave them out of traces and sometimes out of the block.
+func paidFor(receipts []chain.Receipt) int {
+	count := len(receipts)
+	for ; count > 0; count-- {
+		if last, err := parseOutcome(&receipts[count-1]); err != nil || !last.gasUsed.IsZero() {
+			break
+		}
+	}
+	return count
+}
+
 // compare returns the first way in which our run of a transaction differs from the node's.
 func (o *outcome) compare(msg *core.Message, result *core.ExecutionResult, logs []*types.Log, blobFee *big.Int) error {
 	switch {

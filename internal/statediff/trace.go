@@ -82,15 +82,21 @@ func (t *trace) fetch(ctx context.Context) error {
 	if err := t.node.ask(ctx, queries...); err != nil {
 		return blockError(block, err)
 	}
-	for i, diff := range t.diffs {
-		// A transaction that a user sent costs a nonce. Those that an L2 makes for itself may change nothing.
-		if len(diff.pre)+len(diff.post) == 0 {
-			if paid, err := parseOutcome(&t.job.Receipts[i]); err == nil && !paid.gasUsed.IsZero() && paid.gasPrice != nil && !paid.gasPrice.IsZero() {
-				return fmt.Errorf("the diff of transaction %s is empty, though it paid for gas", t.job.Receipts[i].TxHash)
-			}
+	for i, receipt := range t.job.Receipts {
+		if i == len(t.body.Transactions) {
+			t.body.Transactions = append(t.body.Transactions, txOutline{Hash: receipt.TxHash})
+		}
+		// Only a transaction that an L2 makes for itself can change nothing.
+		if len(t.diffs[i].pre)+len(t.diffs[i].post) == 0 && costSomething(&receipt) {
+			return fmt.Errorf("the diff of transaction %s is empty, though it paid for gas", receipt.TxHash)
 		}
 	}
 	return nil
+}
+
+func costSomething(receipt *chain.Receipt) bool {
+	paid, err := parseOutcome(receipt)
+	return err == nil && !paid.gasUsed.IsZero() && paid.gasPrice != nil && !paid.gasPrice.IsZero()
 }
 
 // transitions takes a diff at its word. pre has each changed account whole, with

@@ -54,7 +54,8 @@ type traceItem[T any] struct {
 }
 
 // parseTraces pairs a block's traces with its transactions: by hash, or by
-// position if the node names none and the counts agree.
+// position if the node names none and the counts agree. A system call
+// without a trace gets the zero T.
 func parseTraces[T any](raw []byte, txs []chain.Receipt, parse func(*jx.Decoder) (T, error)) ([]T, error) {
 	var items []traceItem[T]
 	named := map[common.Hash]int{}
@@ -72,15 +73,20 @@ func parseTraces[T any](raw []byte, txs []chain.Receipt, parse func(*jx.Decoder)
 	if err != nil {
 		return nil, err
 	}
-	if len(named) == 0 && len(items) != len(txs) {
+	required := paidFor(txs)
+	if len(named) == 0 && (len(items) < required || len(items) > len(txs)) {
 		return nil, fmt.Errorf("%d traces without hashes for %d transactions", len(items), len(txs))
 	}
 	results := make([]T, len(txs))
 	for i, tx := range txs {
 		at, found := named[tx.TxHash]
 		if len(named) == 0 {
-			at = i
-		} else if !found {
+			at, found = i, i < len(items)
+		}
+		if !found && i >= required {
+			continue
+		}
+		if !found {
 			return nil, fmt.Errorf("no trace of transaction %s", tx.TxHash)
 		}
 		if items[at].err != nil {
