@@ -1,0 +1,73 @@
+// From the wire's hex to viem's conventions.
+
+import { formatTransactionReceipt } from 'viem';
+import type { Address, Chain, Hash, Hex, RpcTransactionReceipt, TransactionReceipt } from 'viem';
+
+import type { AccountUpdate, Change, MinedReceipt, Progress, Receipt, Step } from './types.js';
+
+/** Anything that a stream sends. */
+export interface Message {
+  cursor: string;
+  removed?: boolean;
+  progress?: { blockNumber: Hex; blockHash: Hash };
+}
+
+type WireUpdate = Message & { blockHash: Hash; blockNumber: number } & WireStep & WireChange;
+
+type WireStep =
+  | { cause: 'transaction'; transactionHash: Hash; transactionIndex: Hex }
+  | { cause: 'system' | 'withdrawal' | 'reward' };
+
+type WireChange =
+  | { address: Address; previous: Hex; nonceUpdate: Hex }
+  | { address: Address; previous: Hex; balanceUpdate: Hex }
+  | { address: Address; previous: Hex; codeUpdate: Hex; destroyed?: boolean }
+  | { storageUpdate: Record<Address, Record<Hash, { previous: Hash; value: Hash; preKeccak256StorageKey?: Hex[]; offset?: Hex }>> };
+
+export function formatProgress({ progress, cursor }: Message): Progress | undefined {
+  return progress && { blockNumber: BigInt(progress.blockNumber), blockHash: progress.blockHash, cursor };
+}
+
+export function formatMined(raw: RpcTransactionReceipt, chain: Chain | undefined): MinedReceipt {
+  const format = (chain?.formatters?.transactionReceipt?.format ?? formatTransactionReceipt) as (raw: unknown) => TransactionReceipt;
+  return { ...format(raw), raw };
+}
+
+export function formatReceipt(message: Message, chain: Chain | undefined): Receipt {
+  const receipt = formatMined(message as Message & RpcTransactionReceipt, chain);
+  return { ...receipt, removed: message.removed ?? false, cursor: message.cursor };
+}
+
+export function formatUpdate(message: Message): AccountUpdate {
+  const wire = message as WireUpdate;
+  const step: Step = wire.cause === 'transaction'
+    ? { cause: wire.cause, transactionHash: wire.transactionHash, transactionIndex: Number(wire.transactionIndex) }
+    : { cause: wire.cause };
+  return {
+    ...formatChange(wire),
+    ...step,
+    blockHash: wire.blockHash,
+    blockNumber: BigInt(wire.blockNumber),
+    removed: wire.removed ?? false,
+    cursor: wire.cursor,
+  };
+}
+
+function formatChange(wire: WireChange): Change {
+  if ('storageUpdate' in wire) {
+    const slots = Object.entries(wire.storageUpdate).flatMap(([address, contract]) =>
+      Object.entries(contract).map(([slot, change]) => ({
+        address: address as Address,
+        slot: slot as Hash,
+        previous: change.previous,
+        value: change.value,
+        preimages: change.preKeccak256StorageKey ?? [],
+        offset: BigInt(change.offset ?? 0),
+      })));
+    return { type: 'storage', slots };
+  }
+  const { address, previous } = wire;
+  if ('codeUpdate' in wire) return { type: 'code', address, previous, value: wire.codeUpdate, destroyed: wire.destroyed ?? false };
+  if ('nonceUpdate' in wire) return { type: 'nonce', address, previous: BigInt(previous), value: BigInt(wire.nonceUpdate) };
+  return { type: 'balance', address, previous: BigInt(previous), value: BigInt(wire.balanceUpdate) };
+}

@@ -1,0 +1,114 @@
+import type { Address, Hash, Hex, RpcTransactionReceipt, TransactionReceipt } from 'viem';
+
+/** How far along the chain a stream goes: to a tag's block, or to that many blocks below the head. */
+export type Finality = 'latest' | 'safe' | 'finalized' | number;
+
+/** Everything up to the end of this block has been delivered. */
+export interface Progress {
+  blockNumber: bigint;
+  blockHash: Hash;
+  /** Resumes the stream after the block. */
+  cursor: string;
+}
+
+/**
+ * Where a stream starts and how far it goes.
+ *
+ * Items and progress markers are delivered one at a time, in order. If a callback
+ * returns a promise, the next waits for it. If it throws, the stream ends.
+ */
+export interface StreamParameters {
+  /** Starts just after the item or marker that had this cursor. Overrides `fromBlock`. */
+  cursor?: string | undefined;
+  /** Starts with this block. By default a stream starts after the block that `finality` names. */
+  fromBlock?: bigint | undefined;
+  /** @default 'latest' */
+  finality?: Finality | undefined;
+  /**
+   * Delivers items again, marked `removed`, when their block is abandoned.
+   * @default true
+   */
+  includeRemoved?: boolean | undefined;
+  /** Milliseconds between empty polls over HTTP. The default is the client's. */
+  pollingInterval?: number | undefined;
+  /** Called first for the block that the stream starts after, then after each block that had a match. */
+  onProgress?: ((progress: Progress) => unknown) | undefined;
+  /** Called with the cause before each attempt to reconnect. */
+  onRetry?: ((error: Error) => void) | undefined;
+  /** Called once if the stream ends for good. Without it, the error is an unhandled rejection. */
+  onError?: ((error: Error) => void) | undefined;
+}
+
+/** An object needs all that it has. A bare address matches `from` or `to`. */
+export type AddressMatch = Address | { from?: Address; to?: Address; topic?: Address };
+
+/** A receipt matches if either list does. With neither, every receipt matches. */
+export interface WatchTransactionReceiptsParameters extends StreamParameters {
+  addresses?: readonly AddressMatch[];
+  transactionHashes?: readonly Hash[];
+  onReceipt: (receipt: Receipt) => unknown;
+}
+
+/** The selections add up. With none of them, everything is selected. */
+export interface WatchAccountUpdatesParameters extends StreamParameters {
+  /** Whose own state changed: for storage, the contract. Left out, all accounts. */
+  accounts?: readonly Address[];
+  nonce?: boolean;
+  balance?: boolean;
+  code?: boolean;
+  /** Every slot. */
+  storage?: boolean;
+  storageSlots?: readonly Hex[];
+  /** Slots hashed from one of these values. An address that is also in `accounts` matches in every contract. */
+  preKeccak256StorageKey?: readonly Hex[];
+  onUpdate: (update: AccountUpdate) => unknown;
+}
+
+export interface WaitForReceiptParameters extends Pick<StreamParameters, 'finality' | 'pollingInterval'> {
+  hash: Hash;
+  /** Ends the wait, which has no limit of its own: pass `AbortSignal.timeout(ms)` for one. */
+  signal?: AbortSignal | undefined;
+}
+
+/** A receipt as viem formats it for the client's chain. */
+export type MinedReceipt = TransactionReceipt & {
+  /** The receipt as it was sent. */
+  raw: RpcTransactionReceipt;
+};
+
+export type Receipt = MinedReceipt & {
+  /** The receipt's block was abandoned. */
+  removed: boolean;
+  /** Resumes the stream just after this receipt. */
+  cursor: string;
+};
+
+/** The step of a block that made a change. */
+export type Step =
+  | { cause: 'transaction'; transactionHash: Hash; transactionIndex: number }
+  | { cause: 'system' | 'withdrawal' | 'reward'; transactionHash?: undefined; transactionIndex?: undefined };
+
+export interface SlotChange {
+  address: Address;
+  slot: Hash;
+  previous: Hash;
+  value: Hash;
+  /** The inputs that `slot` was hashed from, if known: it is the hash of the last one plus `offset`. */
+  preimages: readonly Hex[];
+  offset: bigint;
+}
+
+export type Change =
+  | { type: 'nonce'; address: Address; previous: bigint; value: bigint }
+  | { type: 'balance'; address: Address; previous: bigint; value: bigint }
+  | { type: 'code'; address: Address; previous: Hex; value: Hex; destroyed: boolean }
+  | { type: 'storage'; slots: readonly SlotChange[] };
+
+export type AccountUpdate = Step & Change & {
+  blockHash: Hash;
+  blockNumber: bigint;
+  /** The block was abandoned. `previous` and `value` are then swapped, so `value` is always what the account holds. */
+  removed: boolean;
+  /** Resumes the stream just after this update. */
+  cursor: string;
+};
