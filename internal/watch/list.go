@@ -18,10 +18,10 @@ import (
 
 var (
 	// addressLike is an address, or what a mistake or a spreadsheet made of one.
-	addressLike = regexp.MustCompile(`(?i)^(0x[0-9a-z….]*|[0-9a-z]{38,44}|[0-9][.,][0-9]+e\+4[0-9]|.+\.eth)$`)
+	addressLike = regexp.MustCompile(`(?i)^(0x[0-9a-z….]*|[0-9a-z]{38,44}|[0-9a-f]{20,}|[0-9][.,][0-9]+e\+4[0-9]|.+\.eth)$`)
 	hashLike    = regexp.MustCompile(`(?i)^0x[0-9a-f]{64}$`)
 	comment     = regexp.MustCompile(`(^|\s)(#|//).*`)
-	quoted      = regexp.MustCompile(`"[^"]*"`)
+	numberedRow = regexp.MustCompile(`^#[0-9]+[,;\t]`)
 )
 
 // ParseAddress reads an address in any letter case, with or without its 0x.
@@ -56,7 +56,7 @@ func ReadList(r io.Reader) (addresses []common.Address, notes []string, err erro
 	}
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "", "\u200b", "", "\x1a", "").Replace(string(data)), "\n")
 	for i, line := range lines {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "#") || strings.HasPrefix(line, "//") {
+		if line = strings.TrimSpace(line); strings.HasPrefix(line, "//") || strings.HasPrefix(line, "#") && !numberedRow.MatchString(line) {
 			lines[i] = ""
 		}
 	}
@@ -84,26 +84,19 @@ func ReadList(r io.Reader) (addresses []common.Address, notes []string, err erro
 	return list.addresses, list.notes, nil
 }
 
-// delimiter returns the one that the first line with an address uses.
+// delimiter returns the one that sets the first address apart from other cells.
 func delimiter(lines []string) rune {
-	for _, line := range lines {
-		if slices.ContainsFunc(words(line), common.IsHexAddress) {
-			bare := quoted.ReplaceAllString(line, "")
-			for _, candidate := range "\t;|" {
-				if strings.ContainsRune(bare, candidate) && (candidate == '\t' || !hasAddressCell(bare, ',') || hasAddressCell(bare, candidate)) {
-					return candidate
-				}
-			}
-			break
+	first := slices.IndexFunc(lines, func(line string) bool { return slices.ContainsFunc(words(line), common.IsHexAddress) })
+	if first < 0 {
+		return ','
+	}
+	isAddress := func(cell string) bool { return common.IsHexAddress(strings.Trim(cell, ` "'`)) }
+	for _, candidate := range "\t;|" {
+		if cells := strings.Split(lines[first], string(candidate)); len(cells) > 1 && slices.ContainsFunc(cells, isAddress) {
+			return candidate
 		}
 	}
 	return ','
-}
-
-func hasAddressCell(line string, comma rune) bool {
-	return slices.ContainsFunc(strings.Split(line, string(comma)), func(cell string) bool {
-		return common.IsHexAddress(strings.TrimSpace(cell))
-	})
 }
 
 func words(text string) []string {
@@ -116,7 +109,8 @@ type list struct {
 	addresses []common.Address
 	seen      map[common.Address]bool
 	notes     []string
-	column    int // the one that a header gave to addresses, or -1
+	table     bool // a header has several columns
+	column    int  // the one that a header gave to addresses, or -1
 }
 
 func (l *list) add(line int, row []string) error {
@@ -150,7 +144,7 @@ func (l *list) add(line int, row []string) error {
 	case len(suspects) > 0:
 		_, err := ParseAddress(suspects[0])
 		return err
-	case len(found) > 1 && len(found) < len(words(text)):
+	case len(found) > 1 && (len(found) < len(words(text)) || l.table):
 		return fmt.Errorf("%d addresses stand among other values: add a header row that calls one column \"address\"", len(found))
 	case len(found) > 0:
 		for _, word := range found {
@@ -161,7 +155,7 @@ func (l *list) add(line int, row []string) error {
 		}
 	case len(words(strings.Join(row, " "))) == 0:
 	case len(l.addresses) == 0 && l.column < 0:
-		l.column = addressColumn(row)
+		l.column, l.table = addressColumn(row), len(row) > 1
 		l.notes = append(l.notes, fmt.Sprintf("line %d has no address, and is taken as a heading", line))
 	case l.column >= 0:
 		return fmt.Errorf("column %d has no address: correct the line, or start it with #", l.column+1)

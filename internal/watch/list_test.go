@@ -1,0 +1,73 @@
+package watch
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ethereum/go-ethereum/common"
+	"golang.org/x/text/encoding/unicode"
+)
+
+// In the cases, $A and $B stand for two addresses.
+var expand = strings.NewReplacer("$A", alice.Hex(), "$B", strings.ToLower(bob.Hex()), "$H", common.MaxHash.Hex(), "$T", common.MaxAddress.Hex()).Replace
+
+func TestReadList(t *testing.T) {
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(expand("$A\r\n$B\r\n"))
+	for name, c := range map[string]struct {
+		text     string
+		headings int
+	}{
+		"plain":                   {"$A\n$B", 0},
+		"Windows":                 {"\ufeff$A\r\n\r\n$B\r\n", 0},
+		"old Mac":                 {"$A\r$B\r", 0},
+		"UTF-16":                  {utf16, 0},
+		"upper case, no prefix":   {strings.ToUpper(alice.Hex()) + "\n" + bob.Hex()[2:], 0},
+		"comments":                {"# hot, \"old\n$A # was $T\n  // $T\n$B// cold\n", 0},
+		"comment with a comma":    {"$A # one, then $T\n$B\n", 0},
+		"repeats":                 {"$A\n$B\n$A\n", 0},
+		"labels":                  {"alice: $A\n$B\u00a0bob (0x)\n", 0},
+		"one line":                {"$A, $B\n", 0},
+		"JSON":                    {"[\n  \"$A\",\n  \"$B\"\n]\n", 0},
+		"header":                  {"Address\n$A\n$B\n", 1},
+		"CSV":                     {"name,wallet,last tx\n\"Doe, A\",$A,$H\n\"two\nlines\",\"$B\",\n,,\n", 1},
+		"CSV with two addresses":  {"token,Deposit Address\n$T,$A\n$T,$B\n", 1},
+		"a hash sign in a cell":   {"name,address\nwallet #1,$A\nwallet #2,$B\n", 1},
+		"a hash sign starts rows": {"id,address\n#1,$A\n#2,$B\n", 1},
+		"semicolons and a title":  {"Wallets\n\nsum;address;token\n1,5;$A;$T\n2,5;$B;$T\n", 2},
+		"tabs":                    {"token\tname\taddress\n$T\t\t$A\n$T\tb, c\t$B\n", 1},
+		"a tab in a cell":         {"name,address,token\na\tb,$A,$T\nc,$B,$T\n", 1},
+		"Latin-1 in another cell": {"Zo\xeb,$A\nRen\xe9,$B\n", 0},
+	} {
+		got, notes, err := ReadList(strings.NewReader(expand(c.text)))
+		if err != nil || !slices.Equal(got, []common.Address{alice, bob}) || len(notes) != c.headings {
+			t.Errorf("%s: got %v, notes %q, error %v", name, got, notes, err)
+		}
+	}
+}
+
+func TestReadListNamesTheBadLine(t *testing.T) {
+	short := bob.Hex()[:41]
+	for text, want := range map[string]string{
+		"$A\r\n\r\n# c\r\n" + short:        "line 4: \"" + short + "\" is not an address: want 40 hex digits, got 39",
+		short + "\n$A":                     "line 1: ",
+		short[2:30] + "\n$A":               "line 1: ",
+		"$A," + short:                      "line 1: ",
+		"$A\n" + short + "O":               "'o' is not a hex digit",
+		"someone.eth\n$A":                  "line 1: \"someone.eth\" is not an address: ENS",
+		"address\n1.19E+47\n":              "line 2: \"1.19E+47\" is not an address: a spreadsheet",
+		"$A\n$H":                           "line 2: ",
+		"$A\nbob\n":                        "line 2: \"bob\" has no address",
+		"name,address\na,$A\nb,\n":         "line 3: column 2 has no address",
+		"name,address\na,\nb,$B\n":         "line 2: column 2 has no address",
+		"a,$A,$T\n":                        "line 1: 2 addresses stand among other values",
+		"from,to\n$A,$B\n":                 "line 2: 2 addresses stand among other values",
+		"$A,\"open\n$B,b\n":                "line 1: a quotation mark",
+		"address\n# none\n":                "the file has no address",
+		"PK\x03\x04\x14\x00\x06\x00 sheet": "not a text file",
+	} {
+		if got, _, err := ReadList(strings.NewReader(expand(text))); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v and error %v, want %q", text, got, err, want)
+		}
+	}
+}
