@@ -95,9 +95,7 @@ func (s *source) batch(ctx context.Context, batch []upstream.Request) error {
 
 // header fetches a block without its receipts.
 func (s *source) header(ctx context.Context, ref chain.Ref) (*block, error) {
-	// Hardhat finds some of its blocks only by number.
-	b, err := s.find(ctx, ref, upstream.Request{Method: "eth_getBlockByHash", Params: []any{ref.Hash, false}},
-		byNumber(hexutil.Uint64(ref.Number)))
+	b, err := s.find(ctx, ref, upstream.Request{Method: "eth_getBlockByHash", Params: []any{ref.Hash, false}})
 	if err != nil {
 		return nil, err
 	}
@@ -116,14 +114,14 @@ func (s *source) link(ctx context.Context, b *block) error {
 	return err
 }
 
-// find asks in each of the ways in turn until it gets the block. With no hash, any of that number will do.
-func (s *source) find(ctx context.Context, want chain.Ref, ways ...upstream.Request) (*block, error) {
+// find asks until it gets the block. With no hash, any of that number will do.
+func (s *source) find(ctx context.Context, want chain.Ref, request upstream.Request) (*block, error) {
 	var fault error
 	for try := range maxTries {
 		if err := pause(ctx, try); err != nil {
 			return nil, err
 		}
-		one := []upstream.Request{ways[try%len(ways)]}
+		one := []upstream.Request{request}
 		if err := s.node.Batch(ctx, one); err != nil {
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -14,7 +15,8 @@ const checksToReturn = 2
 // health is what the client knows of one of several nodes.
 type health struct {
 	failed  bool
-	passed  int // checks in a row
+	astray  bool // found on another chain since it failed, which the operator must hear of
+	passed  int  // checks in a row
 	lagging bool
 	heads   [3]uint64 // at the last checks, newest first
 	peak    uint64    // the highest head that it has had
@@ -40,10 +42,12 @@ func (n *Node) Fail(cause error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !n.health.failed {
+	var f *failure
+	astray := errors.As(cause, &f) && f.kind == wrongChain
+	if !n.health.failed || astray && !n.health.astray {
 		c.cfg.Log.Warn("an upstream has failed", "upstream", n.String(), "cause", cause)
 	}
-	n.health.failed, n.health.passed = true, 0
+	n.health.failed, n.health.astray, n.health.passed = true, n.health.astray || astray, 0
 	if c.active != n {
 		return
 	}
@@ -131,7 +135,7 @@ func (n *Node) pass(head uint64) {
 	defer c.mu.Unlock()
 	h.heads, h.peak = [3]uint64{head, h.heads[0], h.heads[1]}, max(h.peak, head)
 	if h.passed++; h.failed && h.passed >= checksToReturn {
-		h.failed = false
+		h.failed, h.astray = false, false
 		c.cfg.Log.Info("an upstream is back", "upstream", n.String(), "head", head)
 	}
 	// A node lags if it has never reached the head that another had two checks

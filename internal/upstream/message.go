@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -62,7 +63,7 @@ func parseReplies(message []byte) (replies []reply, err error) {
 		err = errors.New("other text follows it")
 	}
 	if err != nil {
-		return nil, failf(garbled, "the reply is not JSON-RPC: %v", err)
+		return nil, failf(garbled, "the reply is not JSON-RPC: %s", strings.ReplaceAll(err.Error(), "callback: ", ""))
 	}
 	return replies, nil
 }

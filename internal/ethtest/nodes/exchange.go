@@ -37,6 +37,13 @@ func (c *Call) Param(index int) string {
 	return text
 }
 
+// Replace replaces text in the result, if there is one.
+func (c *Call) Replace(old, with string) {
+	if c.Result != nil {
+		c.Result = bytes.ReplaceAll(c.Result, []byte(old), []byte(with))
+	}
+}
+
 // EditList rewrites a result that is a list of objects, such as a block's receipts, and leaves any other.
 func (c *Call) EditList(edit func([]map[string]any) []map[string]any) {
 	var list []map[string]any
