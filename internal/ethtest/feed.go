@@ -168,3 +168,6 @@ func (f *Feed) Until(t testing.TB, end Block) (items []Item) {
 		}
 	}
 }
+
+// Feed returns the feed of a subscription that was made with Send.
+func (s *Socket) Feed(id string) *Feed { return &Feed{ID: id, Conn: s, socket: s} }
