@@ -85,7 +85,7 @@ func blockName(d *jx.Decoder, at *path, tags ...Tag) (BlockName, error) {
 	if tag, ok := tagNamed(name, tags...); ok {
 		return BlockName{Tag: tag}, nil
 	}
-	if digits, err := cutHex(name, at); err == nil {
+	if digits, err := cutHex(name, at); err == nil && len(digits) <= maxDigits {
 		if n, err := strconv.ParseUint(digits, 16, 53); err == nil {
 			return BlockName{Number: n, Tag: Numbered}, nil
 		}

@@ -202,6 +202,9 @@ func hash(d *jx.Decoder, at *path) (h common.Hash, err error) {
 	return h, err
 }
 
+// maxDigits keeps padding out of the filters that are stored.
+const maxDigits = 64
+
 // number reads a JSON number that isn't negative.
 func number(d *jx.Decoder, at *path, want string) (float64, error) {
 	if d.Next() != jx.Number {
@@ -213,7 +216,7 @@ func number(d *jx.Decoder, at *path, want string) (float64, error) {
 	}
 	text := strings.TrimSpace(string(raw))
 	n, err := strconv.ParseFloat(text, 64)
-	if err != nil || n < 0 {
+	if err != nil || n < 0 || len(text) > maxDigits {
 		return 0, invalid(at, "want %s, got %s", want, Quote(text))
 	}
 	return n, nil

@@ -49,7 +49,7 @@ var errNotCursor = errors.New("not a cursor that ethpush sent; it may have been 
 // ParseCursor is the inverse of AppendCursor.
 func ParseCursor(text string) (match.Stream, chain.Position, error) {
 	b, err := cursorText.DecodeString(text)
-	if err != nil || len(b) <= crc32.Size {
+	if err != nil || len(b) <= crc32.Size || len(text) != cursorText.EncodedLen(len(b)) { // the decoder skips newlines
 		return 0, chain.Position{}, errNotCursor
 	}
 	b, sum := b[:len(b)-crc32.Size], binary.BigEndian.Uint32(b[len(b)-crc32.Size:])

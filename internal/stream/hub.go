@@ -84,7 +84,8 @@ type Turns chan struct{}
 // NewTurns returns n turns.
 func NewTurns(n int) Turns { return make(Turns, n) }
 
-func (t Turns) take(ctx context.Context) error {
+// Take waits for a turn.
+func (t Turns) Take(ctx context.Context) error {
 	if t == nil {
 		return nil
 	}
@@ -96,7 +97,8 @@ func (t Turns) take(ctx context.Context) error {
 	}
 }
 
-func (t Turns) give() {
+// Give ends a turn.
+func (t Turns) Give() {
 	if t != nil {
 		<-t
 	}

@@ -162,6 +162,11 @@ func (l *lane) arrive() *journal.View {
 		if err == nil && r.move == nil {
 			return r.view
 		}
+		select {
+		case <-l.stop:
+			return r.view
+		default:
+		}
 		var x *crossing
 		if err == nil {
 			x, err = l.hub.newCrossing(r.view, l.stream, *r.move)

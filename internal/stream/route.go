@@ -75,7 +75,9 @@ type move struct {
 	bare bool
 }
 
-func forward(block chain.Ref) *move { return &move{block: block, to: chain.EndOf(block), settles: true} }
+func forward(block chain.Ref) *move {
+	return &move{block: block, to: chain.EndOf(block), settles: true}
+}
 
 // route decides the next move of the walk. The view is set even with an error.
 func (h *Hub) route(c course, pos chain.Position) (r route, err error) {

@@ -22,8 +22,7 @@ type Sink interface {
 const (
 	// A write is bounded, so that what a stalled socket leaves unwritten is too.
 	writeBytes = 128 << 10
-	// Two pieces for each notification keep a write within one writev.
-	writeItems = 500
+	writeItems = 1000
 
 	// pause separates a subscription's reply from its first notification,
 	// which web3.js loses if it comes within about 5 ms.

@@ -90,19 +90,19 @@ func (h *Hub) Advance(ctx context.Context, w *Walker, turns Turns, out *Batch) (
 // takeTurn takes one of the client's turns and then one of the hub's, so that
 // a client with many walks has only a few in the common queue.
 func (h *Hub) takeTurn(ctx context.Context, client Turns) error {
-	if err := client.take(ctx); err != nil {
+	if err := client.Take(ctx); err != nil {
 		return err
 	}
-	err := h.turns.take(ctx)
+	err := h.turns.Take(ctx)
 	if err != nil {
-		client.give()
+		client.Give()
 	}
 	return err
 }
 
 func (h *Hub) giveTurn(client Turns) {
-	h.turns.give()
-	client.give()
+	h.turns.Give()
+	client.Give()
 }
 
 // approach prepares r's move for one walker.
