@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"sync"
 
 	"github.com/ethpush/ethpush/api"
@@ -53,7 +54,7 @@ func (x *exchange) subscribePending(ctx context.Context, args [][]byte) ([]byte,
 		stop, err := relay.upstream.Pending(context.WithoutCancel(ctx), whole, feed.deliver)
 		if err != nil {
 			x.peer.give(1, 0)
-			return nil, err
+			return nil, explainPending(err)
 		}
 		feed.stop = stop
 	}
@@ -62,6 +63,17 @@ func (x *exchange) subscribePending(ctx context.Context, args [][]byte) ([]byte,
 		feed.edit(x.peer, func(ids map[stream.ID]bool) { ids[id] = true })
 	})
 	return idResult(id), nil
+}
+
+func explainPending(err error) error {
+	switch {
+	case errors.Is(err, upstream.ErrNoSubscriptions):
+		return api.Errorf(api.CodeUnsupported, "newPendingTransactions needs a WebSocket or IPC upstream; use eth_newPendingTransactionFilter")
+	case upstream.Unsupported(err):
+		return api.Errorf(api.CodeUnsupported, "the upstream has no newPendingTransactions; it takes a node with a transaction pool")
+	default:
+		return err
+	}
 }
 
 // edit changes a peer's subscriptions, and reports whether that left the feed with none.

@@ -1,0 +1,76 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/pprof"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/journal"
+)
+
+// AdminAddr returns the host and port of the admin listener. Config.Admin must have been set.
+func (a *App) AdminAddr() string { return a.admin.Addr().String() }
+
+func (a *App) serveAdmin(context.Context) error {
+	if a.admin == nil {
+		return nil
+	}
+	a.watchJournal()
+	a.metrics.Registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(a.metrics.Registry, promhttp.HandlerOpts{}))
+	// The command line is left out: it may hold an upstream's key.
+	mux.HandleFunc("/debug/pprof/", pprof.Index)
+	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	admin := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	a.spawn(func(context.Context) error {
+		if err := admin.Serve(a.admin); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	a.closers = append(a.closers, admin.Close)
+	return nil
+}
+
+func (a *App) watchJournal() {
+	watch := func(name, help string, read func(*journal.View) float64) {
+		a.metrics.Watch(name, help, func() float64 {
+			if v := a.journal.View(); !v.Empty {
+				return read(v)
+			}
+			return 0
+		})
+	}
+	watch("head_block", "The journal's head.", func(v *journal.View) float64 { return float64(v.Head.Number) })
+	watch("oldest_block", "The oldest retained block.", func(v *journal.View) float64 { return float64(v.Oldest.Number) })
+	watch("head_age_seconds", "Time since the head block's timestamp.", func(v *journal.View) float64 {
+		return time.Since(time.Unix(int64(v.Head.Time), 0)).Seconds()
+	})
+	watch("head_lag_blocks", "Blocks by which the journal trails the upstream.", func(v *journal.View) float64 {
+		var upstream dto.Metric
+		_ = a.metrics.UpstreamHead.Write(&upstream) // a gauge can always be read
+		return max(upstream.GetGauge().GetValue()-float64(v.Head.Number), 0)
+	})
+	watch("account_lag_blocks", "Blocks by which account changes trail the head.", func(v *journal.View) float64 {
+		if v.Source.Name == chain.SourceOff {
+			return 0
+		}
+		return float64(v.Head.Number - v.Ready)
+	})
+	a.metrics.Watch("ready", "1 while /readyz says 200.", func() float64 {
+		if a.Ready() != nil {
+			return 0
+		}
+		return 1
+	})
+}

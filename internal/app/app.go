@@ -1,0 +1,205 @@
+// Package app puts a whole server together, runs it and takes it apart. It is
+// the one place that knows all the parts, and has no logic of theirs.
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/ethereum/go-ethereum/params"
+
+	"github.com/ethpush/ethpush/internal/journal"
+	"github.com/ethpush/ethpush/internal/limit"
+	"github.com/ethpush/ethpush/internal/metrics"
+	"github.com/ethpush/ethpush/internal/poll"
+	"github.com/ethpush/ethpush/internal/server"
+	"github.com/ethpush/ethpush/internal/stream"
+	"github.com/ethpush/ethpush/internal/upstream"
+)
+
+// Config describes a server. Listen and Upstream.URLs are required.
+type Config struct {
+	Listen string
+	// Admin, if set, is where metrics and profiles are served.
+	Admin string
+	// DataDir holds the journal. Without it the journal is in memory.
+	DataDir string
+	// FS replaces the file system under DataDir, to inject faults.
+	FS     vfs.FS
+	Retain time.Duration
+
+	Upstream      upstream.Config
+	StartBlock    *uint64
+	AccountSource string
+	Genesis       *params.ChainConfig
+
+	Server  server.Options
+	Version string
+	Log     *slog.Logger
+}
+
+// App is a running server.
+type App struct {
+	cfg      Config
+	metrics  *metrics.Metrics
+	listener *net.TCPListener
+	admin    *net.TCPListener
+	journal  *journal.Journal
+	upstream *upstream.Client
+	source   source
+	server   *server.Server
+
+	// ctx ends with Close, or with the failure of a part.
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	// closers undo the steps of Start, and run last to first.
+	closers []func() error
+	closed  func() error
+}
+
+// Start starts a server. ctx bounds only the start. An error is one line that says what to do.
+func Start(ctx context.Context, cfg Config) (*App, error) {
+	if cfg.Log == nil {
+		cfg.Log = slog.New(slog.DiscardHandler)
+	}
+	a := &App{cfg: cfg, metrics: metrics.New()}
+	a.ctx, a.stop = context.WithCancelCause(context.Background())
+	a.closed = sync.OnceValue(a.close)
+	// What is quickest to check comes first.
+	for _, step := range []func(context.Context) error{a.listen, a.openJournal, a.dial, a.startSource, a.serve, a.serveAdmin} {
+		if err := step(ctx); err != nil {
+			_ = a.Close() // the first error is the one to act on
+			return nil, err
+		}
+	}
+	return a, nil
+}
+
+func (a *App) listen(context.Context) (err error) {
+	if a.listener, err = a.bind("--listen", a.cfg.Listen); err != nil {
+		return err
+	}
+	if !a.listener.Addr().(*net.TCPAddr).IP.IsLoopback() && a.cfg.Server.Keys == nil {
+		a.cfg.Log.Warn("listening beyond loopback with no API keys: anyone who can reach this address can use it; see --api-keys",
+			"listen", a.Addr())
+	}
+	if a.cfg.Admin != "" {
+		a.admin, err = a.bind("--admin", a.cfg.Admin)
+	}
+	return err
+}
+
+func (a *App) bind(flag, addr string) (*net.TCPListener, error) {
+	l, err := net.Listen("tcp", addr)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("%s is already in use; stop what is listening there, or choose another address with %s", addr, flag)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %q (%w); give %s a host and port of this machine, such as 127.0.0.1:8645", addr, err, flag)
+	}
+	a.onClose(func() { _ = l.Close() }) // serving may have closed it already
+	return l.(*net.TCPListener), nil
+}
+
+func (a *App) openJournal(context.Context) (err error) {
+	opts := journal.Options{Retain: a.cfg.Retain, Log: a.cfg.Log, Metrics: a.metrics, FS: a.cfg.FS}
+	dir := a.cfg.DataDir
+	if dir == "" {
+		dir, opts.FS = "memory", vfs.NewMem()
+	}
+	if a.journal, err = journal.Open(dir, opts); err == nil {
+		a.closers = append(a.closers, a.journal.Close)
+	}
+	return err
+}
+
+func (a *App) dial(ctx context.Context) (err error) {
+	cfg := a.cfg.Upstream
+	cfg.Log, cfg.Metrics = a.cfg.Log, a.metrics
+	if a.upstream, err = upstream.Dial(ctx, cfg); err != nil {
+		return err
+	}
+	a.onClose(a.upstream.Close)
+	return a.journal.Bind(a.upstream.ChainID())
+}
+
+func (a *App) serve(ctx context.Context) error {
+	guard := limit.NewGuard(a.cfg.Server.Limits, a.metrics)
+	hub := stream.NewHub(a.journal, a.source.caughtUp, a.metrics)
+	a.onClose(hub.Wait)
+
+	filters := poll.New(poll.Config{Store: a.source.filters, Shared: a.source.shared, Hub: hub, Guard: guard, Metrics: a.metrics})
+	filters.Sweep(ctx) // the stored filters count against the limits from the first request
+	a.spawn(func(ctx context.Context) error {
+		filters.Run(ctx)
+		return nil
+	})
+
+	a.server = server.New(a.cfg.Server, server.Parts{
+		Journal: a.journal, Hub: hub, Filters: filters, Upstream: a.upstream, Guard: guard,
+		Ready: a.Ready, Version: a.cfg.Version, Log: a.cfg.Log, Metrics: a.metrics,
+	})
+	a.spawn(func(context.Context) error { return a.server.Serve(a.listener) })
+	a.onClose(a.server.Close)
+	return nil
+}
+
+func (a *App) onClose(undo func()) {
+	a.closers = append(a.closers, func() error {
+		undo()
+		return nil
+	})
+}
+
+// spawn runs a part until Close reaches it. If the part fails, Done is closed.
+func (a *App) spawn(run func(context.Context) error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := run(ctx); err != nil {
+			a.stop(err)
+		}
+	}()
+	a.onClose(func() {
+		cancel()
+		<-done
+	})
+}
+
+// Addr returns the host and port that the server listens on.
+func (a *App) Addr() string { return a.listener.Addr().String() }
+
+// Ready returns nil if the server is fit to take clients, or else why not.
+func (a *App) Ready() error {
+	if err := a.journal.Health(); err != nil {
+		return err
+	}
+	return a.source.ready()
+}
+
+// ReloadKeys reads the API keys again. If that fails, the old ones stay.
+func (a *App) ReloadKeys() error { return a.server.ReloadKeys() }
+
+// Done is closed when the server can't go on. Close then returns why.
+func (a *App) Done() <-chan struct{} { return a.ctx.Done() }
+
+// Close stops the server and waits for it. It may be called again.
+func (a *App) Close() error { return a.closed() }
+
+func (a *App) close() error {
+	errs := []error{context.Cause(a.ctx)}
+	a.stop(nil)
+	for _, undo := range slices.Backward(a.closers) {
+		errs = append(errs, undo())
+	}
+	return errors.Join(errs...)
+}

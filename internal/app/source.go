@@ -1,0 +1,77 @@
+package app
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ethpush/ethpush/internal/attach"
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/follow"
+	"github.com/ethpush/ethpush/internal/poll"
+)
+
+// source is how the journal is filled, and where HTTP filters are kept.
+type source struct {
+	// ready returns nil if the journal has caught up, or else why it hasn't.
+	ready func() error
+	// caughtUp waits until the journal holds all that its source does.
+	caughtUp func(context.Context) error
+	filters  poll.Store
+	// shared says that other servers use the same filters.
+	shared bool
+}
+
+func (a *App) startSource(ctx context.Context) error {
+	// The last run's account source may not be this one's. Subscribers wait for
+	// the new choice. If the disk is full, the follower will say so.
+	_ = a.journal.Apply(ctx, chain.Update{Source: &chain.Source{}})
+
+	follower, run := a.ingest(a.journal.Apply)
+	a.spawn(run)
+	a.source = source{
+		ready:    follower.Ready,
+		caughtUp: func(ctx context.Context) error { return await(ctx, follower.Ready) },
+		filters:  a.journal.Filters(),
+	}
+	return nil
+}
+
+// ingest returns the work of following the upstream and attaching account changes, both through write.
+func (a *App) ingest(write func(context.Context, chain.Update) error) (*follow.Follower, func(context.Context) error) {
+	follower := follow.New(follow.Config{
+		Upstream: a.upstream, Journal: a.journal, Write: write,
+		StartBlock: a.cfg.StartBlock, Log: a.cfg.Log, Metrics: a.metrics,
+	})
+	return follower, func(ctx context.Context) error {
+		parts, ctx := errgroup.WithContext(ctx)
+		parts.Go(func() error { return follower.Run(ctx) })
+		parts.Go(func() error {
+			return attach.Run(ctx, attach.Config{
+				Upstream: a.upstream, Journal: a.journal, Write: write,
+				Mode: a.cfg.AccountSource, Genesis: a.cfg.Genesis, Log: a.cfg.Log, Metrics: a.metrics,
+			})
+		})
+		return parts.Wait()
+	}
+}
+
+// AwaitReady waits until Ready returns nil, or returns its last answer when ctx ends.
+func (a *App) AwaitReady(ctx context.Context) error { return await(ctx, a.Ready) }
+
+func await(ctx context.Context, check func() error) error {
+	tick := time.NewTicker(20 * time.Millisecond)
+	defer tick.Stop()
+	for {
+		err := check()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
