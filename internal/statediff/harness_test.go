@@ -108,7 +108,7 @@ func checkRoot(t *testing.T, geth *devnet.Node, block *types.Block, changes *cha
 	db, after := stateAt(geth.Chain().GetHeaderByHash(block.ParentHash())), stateAt(block.Header())
 	apply(t, db, changes)
 	// Changes don't say whether an empty account exists.
-	empty := []common.Address{block.Coinbase()}
+	empty := append(params.DAODrainList(), block.Coinbase(), stranger)
 	for _, tx := range block.Transactions() {
 		if tx.To() != nil {
 			empty = append(empty, *tx.To())

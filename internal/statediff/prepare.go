@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/big"
+	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -30,14 +31,17 @@ func (d *Differ) prepare(ctx context.Context, job Job) (*replay, error) {
 	if err := r.decode(); err != nil {
 		return nil, err
 	}
-	queries := append(r.uncleQueries(), r.codeQueries()...)
-	queries = append(queries, r.blobFeeQueries()...)
 	if candidates := d.candidates(r.header); len(candidates) > 0 {
 		r.foreseeTransactions(candidates[0].config)
 		r.foreseeOtherSteps(candidates[0].config)
 	}
-	queries = append(append(queries, r.parent.flush()...), r.post.flush()...)
-	return r, r.fetch(queries...)
+	audit, auditQueries := r.newAudit()
+	queries := slices.Concat(r.parent.flush(), r.post.flush(), r.codeQueries(), r.uncleQueries(), r.blobFeeQueries(), auditQueries)
+	if err := r.fetch(queries...); err != nil {
+		return nil, err
+	}
+	audit.finish()
+	return r, r.fetch(r.parent.flush()...)
 }
 
 // fetchBlock gets the block and its prestates. A tracer that fails only makes the replay slower.

@@ -54,21 +54,33 @@ func Probe(ctx context.Context, client *upstream.Client, genesis *params.ChainCo
 		version     string
 		first, head sampleBlock
 	)
-	err := n.ask(ctx,
-		into(&head, "eth_getBlockByNumber", "latest", false),
-		optional(into(&first, "eth_getBlockByNumber", "0x0", false)),
-		optional(into(&version, "web3_clientVersion")))
-	if err != nil {
+	if err := n.ask(ctx, into(&head, "eth_getBlockByNumber", "latest", false)); err != nil {
+		return nil, err
+	}
+	state := into(new(word), "eth_getBalance", common.Address{}, atBlock{head.Hash})
+	if err := n.try(ctx, state, into(&first, "eth_getBlockByNumber", "0x0", false), into(&version, "web3_clientVersion")); err != nil {
 		return nil, err
 	}
 	r.chooseRules(genesis, version, first.Hash)
-
-	state := optional(into(new(word), "eth_getBalance", common.Address{}, atBlock{head.Hash}))
-	if err := n.ask(ctx, state); err != nil {
-		return nil, err
-	}
 	r.StateReads, r.whyNoState = state.err == nil, state.err
 	return r, r.probeTracers(ctx, n, head)
+}
+
+// try leaves in each query's err why the node can't answer it. Gateways refuse
+// a method with a bare HTTP status or let it time out, which is told from an
+// outage by another call getting through each time.
+func (n node) try(ctx context.Context, queries ...*query) error {
+	for _, q := range queries {
+		for range askTries {
+			if q.err = n.ask(ctx, q); !errors.Is(q.err, ErrUnreachable) {
+				break
+			}
+			if err := n.ask(ctx, into(new(word), "eth_blockNumber")); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // developmentNode matches the nodes that keep their own rules under any chain ID, as when they fork a network.
@@ -155,7 +167,7 @@ func (r *Report) probeTracers(ctx context.Context, n node, head sampleBlock) err
 			failures[i] = errors.ErrUnsupported // not worth a trace
 			continue
 		}
-		if err := n.ask(ctx, t.onBlock, t.onCall); err != nil {
+		if err := n.try(ctx, t.onBlock, t.onCall); err != nil {
 			return err
 		}
 		failures[i] = t.failure(block)
@@ -177,8 +189,8 @@ var errIncomplete = errors.New("the tracer's answer is incomplete")
 func newTrial[T any](block *chain.Block, how traceOptions, parse func(*jx.Decoder) (T, error), complete func(T) bool) *trial {
 	call := map[string]any{"data": hexutil.Bytes(probeCode), "gas": hexutil.Uint64(1_000_000)}
 	return &trial{
-		onBlock: optional(traceQuery(new([]T), block, how, parse)),
-		onCall: &query{method: "debug_traceCall", params: []any{call, "latest", how}, optional: true, take: func(raw json.RawMessage) error {
+		onBlock: traceQuery(new([]T), block, how, parse),
+		onCall: &query{method: "debug_traceCall", params: []any{call, "latest", how}, take: func(raw json.RawMessage) error {
 			result, err := parse(jx.DecodeBytes(raw))
 			if err == nil && !complete(result) {
 				return errIncomplete
@@ -195,7 +207,7 @@ func (t *trial) failure(block *chain.Block) error {
 	case len(block.Receipts) > 0:
 		return t.onBlock.err
 	// geth refuses to trace genesis, which shows that it has the method.
-	case t.onBlock.err != nil && (block.Number > 0 || upstream.Unsupported(t.onBlock.err)):
+	case t.onBlock.err != nil && (block.Number > 0 || upstream.Unsupported(t.onBlock.err) || errors.Is(t.onBlock.err, ErrUnreachable)):
 		return t.onBlock.err
 	}
 	return t.onCall.err

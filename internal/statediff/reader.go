@@ -12,8 +12,8 @@ import (
 	"github.com/ethereum/go-ethereum/crypto"
 )
 
-// reader gives one run of a block its parent's state. It looks in what the run
-// has already read, then in the current transaction's prestate, then in the node.
+// reader gives one run of a block its parent's state. It looks in what has
+// already been read, then in the current transaction's prestate, then in the node.
 //
 // A key that the run reads for the first time has not been written by an earlier
 // step, so the current prestate has the parent's value. No later prestate need:
@@ -74,7 +74,8 @@ func (r *reader) Account(address common.Address) (*types.StateAccount, error) {
 }
 
 func (r *reader) load(address common.Address) *types.StateAccount {
-	if traced := r.prestate[address]; traced != nil {
+	remote, known := r.parent.accounts[address]
+	if traced := r.prestate[address]; traced != nil && !known {
 		fields, codeHash := traced.over(account{}), types.EmptyCodeHash
 		if traced.hasCodeHash() {
 			codeHash = *traced.codeHash
@@ -89,7 +90,6 @@ func (r *reader) load(address common.Address) *types.StateAccount {
 			return nil
 		}
 	}
-	remote, known := r.parent.accounts[address]
 	if !known {
 		remote = r.parent.wantAccount(address)
 		if r.guessing {

@@ -33,6 +33,11 @@ func (r *remoteAccount) account() *account {
 	return &account{nonce: r.nonce.Uint64(), balance: r.balance.Int, code: r.code}
 }
 
+// queries asks for the balance and the nonce.
+func (r *remoteAccount) queries(address common.Address, at atBlock) []*query {
+	return []*query{into(&r.balance, "eth_getBalance", address, at), into(&r.nonce, "eth_getTransactionCount", address, at)}
+}
+
 func (r *remoteAccount) exists() bool { return r.inTrie || !r.account().empty() }
 
 func newRemoteState(block common.Hash) *remoteState {
@@ -45,10 +50,7 @@ func (s *remoteState) wantAccount(address common.Address) *remoteAccount {
 	}
 	a := new(remoteAccount)
 	s.accounts[address] = a
-	s.wanted = append(s.wanted,
-		into(&a.balance, "eth_getBalance", address, s.at),
-		into(&a.nonce, "eth_getTransactionCount", address, s.at),
-		into(&a.code, "eth_getCode", address, s.at))
+	s.wanted = append(append(s.wanted, a.queries(address, s.at)...), into(&a.code, "eth_getCode", address, s.at))
 	if s.proveExistence {
 		// Without a proof an empty account is taken not to exist, and the receipts judge that.
 		s.wanted = append(s.wanted, &query{

@@ -57,17 +57,21 @@ func (d *Differ) Trace(ctx context.Context, job Job) (*chain.Changes, error) {
 			known = t.known[i]
 		}
 		changes.beginTransaction(i, t.body.Transactions[i].Hash)
-		for address, did := range step {
-			if destroyed := changes.addAccount(address, &did.before, &did.after); destroyed {
-				continue
-			}
-			for slot, values := range did.slots {
-				changes.addSlot(slotKey{address, slot}, values.before, values.after, known)
-			}
-		}
+		changes.addTransitions(step, known)
 	}
 	t.addWithdrawals(&changes, steps)
 	return changes.finish(t.known != nil || len(steps) == 0), nil
+}
+
+func (c *changeList) addTransitions(step map[common.Address]*transition, known *knownHashes) {
+	for address, did := range step {
+		if destroyed := c.addAccount(address, &did.before, &did.after); destroyed {
+			continue
+		}
+		for slot, values := range did.slots {
+			c.addSlot(slotKey{address, slot}, values.before, values.after, known)
+		}
+	}
 }
 
 func (t *trace) fetch(ctx context.Context) error {
@@ -81,6 +85,9 @@ func (t *trace) fetch(ctx context.Context) error {
 	}
 	if err := t.node.ask(ctx, queries...); err != nil {
 		return blockError(block, err)
+	}
+	if t.report.Rules != "" && !t.body.withdrawalsMatch() {
+		return errWithdrawals
 	}
 	for i, receipt := range t.job.Receipts {
 		if i == len(t.body.Transactions) {
