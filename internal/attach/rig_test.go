@@ -179,4 +179,3 @@ func awaitAtLeast(t *testing.T, count *atomic.Int64, want int64) {
 		return nil
 	})
 }
-

@@ -64,10 +64,7 @@ func (a *attacher) work(ctx context.Context, ref chain.Ref) (pruned bool) {
 }
 
 func (a *attacher) try(ctx context.Context, e *effort) (*chain.Changes, error) {
-	switch {
-	case e.job.Number == 0:
-		return &chain.Changes{Preimages: true}, nil
-	case e.tracing:
+	if e.tracing {
 		return a.differ.Trace(ctx, e.job)
 	}
 	return a.differ.Replay(ctx, e.job)
