@@ -57,7 +57,7 @@ func (p *pace) untilPoll(now time.Time) time.Duration {
 
 const (
 	// longCatchUp is the distance at which a catch-up is worth a line in the log.
-	longCatchUp = 2 * startDepth
+	longCatchUp = 2 * StartDepth
 	reportEvery = 10 * time.Second
 )
 

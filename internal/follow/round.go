@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// startDepth is how far below the head an empty journal starts: as far as
+	// StartDepth is how far below the head an empty journal starts: as far as
 	// mainnet's finalized block, and within the 128 states that geth keeps.
-	startDepth = 96
+	StartDepth = 96
 	// readyWithin is how many blocks may be on their way while Ready still says yes.
 	readyWithin = 8
 )
@@ -36,7 +36,7 @@ func (f *Follower) round(ctx context.Context, s *source, hint *chain.Ref) error 
 	case err != nil:
 		return err
 	case view.Empty:
-		first := tip.Number - min(tip.Number, startDepth)
+		first := tip.Number - min(tip.Number, StartDepth)
 		if f.cfg.StartBlock != nil {
 			first = *f.cfg.StartBlock
 		}
@@ -99,7 +99,7 @@ func (f *Follower) begin(ctx context.Context, s *source, tip *tip, first uint64)
 	}
 	if reset {
 		f.cfg.Log.Warn("the upstream's chain no longer meets the journal's: starting afresh, which ends all subscriptions",
-			"from", first, "head", tip.Ref.String())
+			"from", first, "head", tip.String())
 	}
 	return nil
 }
@@ -118,7 +118,7 @@ func (f *Follower) advance(ctx context.Context, s *source, tip *tip) error {
 	head := branch[len(branch)-1].Ref
 	branch, fork, err := f.walkBack(ctx, s, view, branch)
 	if errors.Is(err, errOtherChain) {
-		return f.begin(ctx, s, tip, min(view.Oldest.Number, tip.Number-min(tip.Number, startDepth)))
+		return f.begin(ctx, s, tip, min(view.Oldest.Number, tip.Number-min(tip.Number, StartDepth)))
 	}
 	if err != nil {
 		return err
@@ -148,7 +148,7 @@ func (f *Follower) advance(ctx context.Context, s *source, tip *tip) error {
 	}
 	if fork != view.Head.Ref {
 		f.cfg.Log.Info("re-org", "abandoned", view.Head.Number-fork.Number, "fork", fork.String(),
-			"from", view.Head.Ref.String(), "to", head.String())
+			"from", view.Head.String(), "to", head.String())
 	}
 	return nil
 }

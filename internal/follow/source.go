@@ -46,6 +46,17 @@ func (f *Follower) source(node *upstream.Node) *source {
 	return f.sources[node]
 }
 
+// Fetch reads one block from the active node, and checks it as following does.
+// singly says that its receipts had to be asked for one by one.
+func Fetch(ctx context.Context, client *upstream.Client, number uint64) (_ *chain.Block, singly bool, err error) {
+	s := &source{node: client.Active(), strict: hasStrictHeaders(client.ChainID())}
+	one := []*block{{Header: chain.Header{Ref: chain.Ref{Number: number}}}}
+	if err := s.fillGroup(ctx, one); err != nil {
+		return nil, false, err
+	}
+	return sealed(one)[0], !s.hasBlockReceipts(), nil
+}
+
 func (s *source) hasBlockReceipts() bool { return time.Now().Unix() >= s.singlesUntil.Load() }
 
 func (s *source) useSingles() { s.singlesUntil.Store(time.Now().Add(recheck).Unix()) }

@@ -139,6 +139,9 @@ func encodeBatch(firstID uint64, batch []*Request) ([]byte, error) {
 	return append(message, ']'), nil
 }
 
+// BatchLimit returns the longest batch that the node is taken to accept.
+func (n *Node) BatchLimit() int { return n.batchLimit.get() }
+
 // batchLimit remembers for a while how long a batch the node takes. It forgets
 // because a passing fault looks just like a limit.
 type batchLimit struct {

@@ -64,7 +64,7 @@ func startGeth(t testing.TB, chainID int64) *devnet.Node {
 // service is served by go-ethereum's own RPC server, in the eth namespace.
 type service struct{}
 
-func (service) ChainId() hexutil.Uint64        { return 7 } //nolint:staticcheck // the name makes eth_chainId
+func (service) ChainId() hexutil.Uint64        { return 7 }
 func (service) BlockNumber() hexutil.Uint64    { return 1 }
 func (service) GetEcho(value any) any          { return value }
 func (service) GetLong(bytes int) string       { return strings.Repeat("x", bytes) }
@@ -174,7 +174,7 @@ func TestCloseEndsCallsAndLeavesNothing(t *testing.T) {
 		arrived := 0
 		eventually(t, "both calls hang", func() bool { arrived += p.TakeTraffic().Calls["eth_getNothing"]; return arrived == 2 })
 		c.Close()
-		if <-ended == nil || <-ended == nil {
+		if one, other := <-ended, <-ended; one == nil || other == nil {
 			t.Error("a call succeeded")
 		}
 	})
