@@ -70,7 +70,9 @@ func (s *socket) read(ctx context.Context) (message, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	ask := time.AfterFunc(quietLimit, func() {
-		_ = s.conn.Write(ctx, websocket.MessageText, encodeRequest("ethpush_status")) // a failure shows in the read
+		// The write may outlast this read, and cancelling it would close the
+		// socket. It ends with the socket, and a failure shows in a read.
+		_ = s.conn.Write(context.WithoutCancel(ctx), websocket.MessageText, encodeRequest("ethpush_status"))
 	})
 	giveUp := time.AfterFunc(2*quietLimit, func() { cancel(errSilent) })
 	defer giveUp.Stop()

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"sync"
 	"time"
 
@@ -21,7 +20,6 @@ import (
 // Config says what to watch and how to print it.
 type Config struct {
 	URL       string
-	Header    http.Header
 	Addresses []common.Address
 	// FromBlock and Finality are as in client.Options.
 	FromBlock *uint64
@@ -53,7 +51,7 @@ func run(ctx context.Context, cfg Config) error {
 	if len(cfg.Addresses) == 0 {
 		return errors.New("no address to watch")
 	}
-	c := &client.Client{URLs: []string{cfg.URL}, Header: cfg.Header}
+	c := client.New(cfg.URL)
 	source, err := accountSource(ctx, c)
 	if err != nil {
 		return err

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/math"
+	"github.com/urfave/cli/v3"
+
+	"github.com/ethpush/ethpush/client"
+	"github.com/ethpush/ethpush/internal/watch"
+)
+
+func watchCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "watch",
+		Usage:     "print what happens to some addresses",
+		ArgsUsage: "[ADDRESS...]",
+		Flags: []cli.Flag{
+			stringFlag("", "url", "ws://127.0.0.1:8545", "the ethpush server's ws, wss, http or https `URL`, with any API key as its path"),
+			stringFlag("", "file", "", "also watch the addresses in this `LIST`, plain or CSV; - is standard input"),
+			boolFlag("", "json", "print each notification as one line of JSON"),
+			stringFlag("", "from-block", "", "start with the block of this `NUMBER`, instead of the next"),
+			stringFlag("", "finality", "latest", "go as far as this `BLOCK`: latest, safe, finalized, or a number of blocks below the head"),
+		},
+		Action: runWatch,
+	}
+}
+
+func runWatch(ctx context.Context, cmd *cli.Command) (err error) {
+	out, notes := cmd.Root().Writer, cmd.Root().ErrWriter
+	cfg := watch.Config{URL: cmd.String("url"), Out: out, Notes: notes, JSON: cmd.Bool("json"), Color: wantsColor(out)}
+	if cfg.Finality, err = parseFinality(cmd.String("finality")); err != nil {
+		return err
+	}
+	if text := cmd.String("from-block"); text != "" {
+		number, ok := math.ParseUint64(text)
+		if !ok {
+			return fmt.Errorf("--from-block is %q; want a block number", text)
+		}
+		cfg.FromBlock = &number
+	}
+	if cfg.Addresses, err = watchedAddresses(cmd, notes); err != nil {
+		return err
+	}
+	cfg.Started = func() {
+		what := cfg.Addresses[0].Hex()
+		if len(cfg.Addresses) > 1 {
+			what = fmt.Sprintf("%d addresses", len(cfg.Addresses))
+		}
+		fmt.Fprintf(notes, "Watching %s. Ctrl-C stops.\n", what)
+	}
+	return watch.Run(ctx, cfg)
+}
+
+func parseFinality(text string) (client.Finality, error) {
+	if finality, ok := map[string]client.Finality{"latest": client.Latest, "safe": client.Safe, "finalized": client.Finalized}[text]; ok {
+		return finality, nil
+	}
+	depth, err := strconv.ParseUint(text, 10, 32)
+	if err != nil {
+		return client.Latest, fmt.Errorf("--finality is %q; want latest, safe, finalized or a number of blocks", text)
+	}
+	return client.Depth(depth), nil
+}
+
+func watchedAddresses(cmd *cli.Command, notes io.Writer) (addresses []common.Address, err error) {
+	if path := cmd.String("file"); path != "" {
+		if addresses, err = readAddressFile(path, notes); err != nil {
+			return nil, err
+		}
+	}
+	for _, text := range strings.Fields(strings.ReplaceAll(strings.Join(cmd.Args().Slice(), " "), ",", " ")) {
+		if strings.Contains(text, "://") { // not quoted: it may have a key
+			return nil, errors.New("a URL goes after --url")
+		}
+		address, err := watch.ParseAddress(text)
+		if err != nil {
+			return nil, err
+		}
+		addresses = append(addresses, address)
+	}
+	if len(addresses) == 0 {
+		return nil, errors.New("give an address to watch, or a list of them with --file")
+	}
+	slices.SortFunc(addresses, common.Address.Cmp)
+	return slices.Compact(addresses), nil
+}
+
+func readAddressFile(path string, notes io.Writer) ([]common.Address, error) {
+	file := os.Stdin
+	if path != "-" {
+		var err error
+		if file, err = os.Open(path); err != nil {
+			return nil, fmt.Errorf("cannot read --file: %w", err)
+		}
+		defer file.Close()
+	}
+	addresses, remarks, err := watch.ReadList(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Name(), err)
+	}
+	for _, remark := range remarks {
+		fmt.Fprintf(notes, "%s: %s\n", file.Name(), remark)
+	}
+	return addresses, nil
+}
