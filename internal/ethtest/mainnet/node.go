@@ -23,6 +23,7 @@ type Node struct {
 	blocks    []*Block
 	ancestors map[uint64]common.Hash
 	head      atomic.Uint64
+	twin      atomic.Pointer[Block] // stands in for the block of its number
 	heads     event.FeedOf[json.RawMessage]
 	server    *rpc.Server
 	sockets   http.Handler
@@ -71,6 +72,9 @@ func (n *Node) find(at rpc.BlockNumberOrHash) (number uint64, block *Block, ok b
 		want, _ := at.Number()
 		head := n.head.Load()
 		return want == rpc.LatestBlockNumber && number == head || want >= 0 && number == uint64(want) && number <= head
+	}
+	if b := n.twin.Load(); b != nil && matches(b.NumberU64(), b.Hash()) {
+		return b.NumberU64(), b, true
 	}
 	for _, b := range n.blocks {
 		if matches(b.NumberU64(), b.Hash()) {

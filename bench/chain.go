@@ -1,0 +1,111 @@
+package main
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"math/big"
+	"path/filepath"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/core/vm"
+	"github.com/ethereum/go-ethereum/core/vm/program"
+	"github.com/ethereum/go-ethereum/crypto"
+	"github.com/ethereum/go-ethereum/params"
+	"github.com/ethereum/go-ethereum/rlp"
+
+	"github.com/ethpush/ethpush/internal/devnet"
+)
+
+const (
+	receiptsPerBlock = 200
+	// warmUp blocks come before the measured ones in each series.
+	warmUp = 5
+)
+
+var tokenAddress = common.HexToAddress("0x70ce000000000000000000000000000000000001")
+
+// tokenCode does what a token transfer does to the chain: it writes the mapping
+// slots of the caller and of the recipient in its input, and emits two logs.
+func tokenCode() []byte {
+	p := program.New()
+	recipient := func() *program.Program { return p.Push(0).Op(vm.CALLDATALOAD) }
+	caller := func() *program.Program { return p.Op(vm.CALLER) }
+	for _, holder := range []func() *program.Program{caller, recipient} {
+		holder().Push(0).Op(vm.MSTORE)
+		p.Push(64).Push(0).Op(vm.KECCAK256, vm.DUP1, vm.SLOAD, vm.NUMBER, vm.ADD, vm.SWAP1, vm.SSTORE)
+	}
+	for _, event := range []string{"Transfer(address,address,uint256)", "Approval(address,address,uint256)"} {
+		recipient()
+		caller().Push(crypto.Keccak256([]byte(event))).Push(32).Push(0).Op(vm.LOG3)
+	}
+	return p.Bytes()
+}
+
+func startNode(pruned bool) *devnet.Node {
+	genesis := devnet.Genesis(devnet.MainnetRules())
+	genesis.Alloc[tokenAddress] = types.Account{Code: tokenCode(), Nonce: 1, Balance: new(big.Int)}
+	return must(devnet.Start(devnet.Config{Genesis: genesis, Manual: true, Pruned: pruned}))
+}
+
+// someone returns an address that looks random, a different one for each n.
+func someone(n int) common.Address {
+	return common.BytesToAddress(crypto.Keccak256(binary.BigEndian.AppendUint64(nil, uint64(n))))
+}
+
+// recipients is how many addresses the blocks pay, in rotation.
+const recipients = 5000
+
+// recipient returns who is paid by a block's transaction.
+func recipient(block, tx int) int { return (block*receiptsPerBlock + tx) % recipients }
+
+// buildBlock makes the next block of token transfers, without moving the head.
+func buildBlock(node *devnet.Node, parent *types.Block) *types.Block {
+	number, senders := int(parent.NumberU64())+1, len(devnet.Accounts)
+	signer := types.LatestSignerForChainID(big.NewInt(devnet.ChainID))
+	txs := make([]*types.Transaction, receiptsPerBlock)
+	for i := range txs {
+		txs[i] = types.MustSignNewTx(devnet.Accounts[i%senders].Key, signer, &types.DynamicFeeTx{
+			Nonce: uint64(((number-1)*receiptsPerBlock + i) / senders), To: &tokenAddress, Gas: 100_000,
+			GasFeeCap: big.NewInt(100 * params.GWei), GasTipCap: big.NewInt(params.GWei),
+			Data: common.LeftPadBytes(someone(recipient(number, i)).Bytes(), 32),
+		})
+	}
+	return must(node.Build(devnet.BlockSpec{Parent: parent, Txs: txs}))
+}
+
+// sampleChain is the blocks that every server is given, from number 1 on.
+type sampleChain struct {
+	file   string
+	Blocks []sampleBlock
+}
+
+type sampleBlock struct {
+	Hash     common.Hash
+	Txs      []common.Hash
+	RLP      []byte
+	Receipts []json.RawMessage
+}
+
+func (b *bench) sample() *sampleChain {
+	if b.chain != nil {
+		return b.chain
+	}
+	b.chain = &sampleChain{file: filepath.Join(b.dir, "chain.json")}
+	node := startNode(false)
+	defer node.Close()
+	client := node.Attach()
+	defer client.Close()
+	for range warmUp + b.blocks {
+		block := buildBlock(node, node.Head())
+		check(node.SetHead(block))
+		sample := sampleBlock{Hash: block.Hash(), RLP: must(rlp.EncodeToBytes(block))}
+		for _, tx := range block.Transactions() {
+			sample.Txs = append(sample.Txs, tx.Hash())
+		}
+		check(client.Call(&sample.Receipts, "eth_getBlockReceipts", block.Hash()))
+		b.chain.Blocks = append(b.chain.Blocks, sample)
+	}
+	saveJSON(b.chain.file, b.chain)
+	return b.chain
+}

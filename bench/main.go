@@ -1,0 +1,114 @@
+// Command bench measures ethpush beside geth and beside bare socket writes,
+// each in a process of its own on loopback, and prints Markdown tables. It
+// reads processes' memory from /proc, so it needs Linux.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+)
+
+// bench is one run: its settings, and what its workloads share.
+type bench struct {
+	blocks  int
+	sustain time.Duration
+	chart   string
+	profile string
+	skip    string
+
+	dir     string
+	ethpush string
+	chain   *sampleChain
+}
+
+var workloads = []struct {
+	name string
+	run  func(*bench)
+}{
+	{"fanout", (*bench).fanOut},
+	{"nats", (*bench).nats},
+	{"accounts", (*bench).accounts},
+	{"million", (*bench).million},
+	{"filters", (*bench).filters},
+	{"journal", (*bench).journal},
+	{"sustained", (*bench).sustained},
+}
+
+// roles are the other processes, which are this program again.
+var roles = map[string]func(args []string){"geth": gethRole, "bare": bareRole, "nats": natsRole}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	if len(os.Args) > 1 && roles[os.Args[1]] != nil {
+		roles[os.Args[1]](os.Args[2:])
+		return
+	}
+	var (
+		b     bench
+		names []string
+	)
+	for _, w := range workloads {
+		names = append(names, w.name)
+	}
+	only := flag.String("only", strings.Join(names, ","), "the workloads to run")
+	flag.IntVar(&b.blocks, "blocks", 30, "measured blocks in each series")
+	flag.DurationVar(&b.sustain, "sustain", 5*time.Minute, "how long the sustained workload lasts")
+	flag.StringVar(&b.chart, "chart", "", "draw the fan-out figures in this SVG `file`")
+	flag.StringVar(&b.profile, "profile", "", "save ethpush's CPU and heap profiles in this `folder`")
+	flag.StringVar(&b.skip, "skip", "", "leave out the fan-out rows whose names contain this `text`")
+	flag.Parse()
+	chosen := strings.Split(*only, ",")
+	for _, name := range chosen {
+		if !slices.Contains(names, name) {
+			log.Fatalf("no workload %q; there are %s", name, strings.Join(names, ", "))
+		}
+	}
+
+	b.dir = must(os.MkdirTemp("", "ethpush-bench"))
+	defer os.RemoveAll(b.dir)
+	defer stopAll()
+	b.ethpush = filepath.Join(b.dir, "ethpush")
+	build := exec.Command("go", "build", "-o", b.ethpush, "github.com/ethpush/ethpush/cmd/ethpush")
+	build.Stderr = os.Stderr
+	check(build.Run())
+	fmt.Printf("%s, %d cores, %s\n", procField("/proc/cpuinfo", "model name"), runtime.NumCPU(), runtime.Version())
+	for _, w := range workloads {
+		if slices.Contains(chosen, w.name) {
+			log.Print(w.name)
+			w.run(&b)
+			stopAll()
+		}
+	}
+}
+
+// A measurement that went wrong is worth nothing, so every error ends the run.
+// A panic, unlike an exit, lets main stop the other processes.
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+// patience bounds every wait.
+const patience = 5 * time.Minute
+
+func await(what string, done func() bool) {
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			panic("gave up waiting for " + what)
+		}
+	}
+}

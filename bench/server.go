@@ -1,0 +1,107 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/ethpush/ethpush/api"
+)
+
+// server is a running ethpush.
+type server struct {
+	*process
+	addr, admin string
+}
+
+func freeAddr() string {
+	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer l.Close()
+	return l.Addr().String()
+}
+
+func (b *bench) newDir() string { return must(os.MkdirTemp(b.dir, "")) }
+
+// serve starts ethpush on a journal, and waits until it is ready.
+func (b *bench) serve(upstream, dataDir string, flags ...string) *server {
+	s := &server{addr: freeAddr(), admin: freeAddr()}
+	flags = append(flags, "--upstream", upstream, "--data-dir", dataDir, "--listen", s.addr, "--log-level", "error")
+	if b.profile != "" {
+		flags = append(flags, "--admin", s.admin)
+	}
+	s.process = start(b.ethpush, append([]string{"serve"}, flags...)...)
+	await("ethpush to be ready", func() bool {
+		response, err := web.Get("http://" + s.addr + "/readyz")
+		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	})
+	return s
+}
+
+func (s *server) url() string { return "ws://" + s.addr }
+
+var web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}, Timeout: patience}
+
+func readAll(response *http.Response, err error) []byte {
+	check(err)
+	defer response.Body.Close()
+	return must(io.ReadAll(response.Body))
+}
+
+func (s *server) post(body []byte) []byte {
+	return readAll(web.Post("http://"+s.addr, "application/json", bytes.NewReader(body)))
+}
+
+func (s *server) status() api.Status {
+	var reply struct{ Result api.Status }
+	check(json.Unmarshal(s.post(request("ethpush_status")), &reply))
+	return reply.Result
+}
+
+// profileDuring saves profiles of the server as series runs, if that was asked for.
+func (b *bench) profileDuring(s *server, name string, series func()) {
+	if b.profile == "" {
+		series()
+		return
+	}
+	save := func(kind, query string) {
+		file := strings.NewReplacer(" ", "-", ",", "", ":", "", "'", "").Replace(name) + "." + kind + ".pprof"
+		check(os.WriteFile(filepath.Join(b.profile, file), readAll(web.Get("http://"+s.admin+"/debug/pprof/"+query)), 0o600))
+	}
+	saved := make(chan struct{})
+	go func() {
+		defer close(saved)
+		save("cpu", fmt.Sprintf("profile?seconds=%d", 1+b.blocks/5))
+	}()
+	series()
+	<-saved
+	save("heap", "heap?gc=1")
+}
+
+func request(method string, params ...any) []byte {
+	return must(json.Marshal(map[string]any{"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
+}
+
+func batch(requests [][]byte) []byte {
+	return append(append([]byte{'['}, bytes.Join(requests, []byte{','})...), ']')
+}
+
+// results returns the string results of a batch, all of which must have one.
+func results(reply []byte, want int) (values []string) {
+	var replies []struct{ Result string }
+	_ = json.Unmarshal(reply, &replies) // anything else fails the count
+	for _, r := range replies {
+		if r.Result != "" {
+			values = append(values, r.Result)
+		}
+	}
+	if len(values) != want {
+		panic(fmt.Sprintf("want %d results, got %.300s", want, reply))
+	}
+	return values
+}
