@@ -75,7 +75,8 @@ func (tx Tx) Paying(wei int64) Tx {
 	return tx
 }
 
-func (tx Tx) sign(rules *params.ChainConfig, nonce uint64) (*types.Transaction, error) {
+// Sign returns tx as its sender would send it at a nonce.
+func (tx Tx) Sign(rules *params.ChainConfig, nonce uint64) (*types.Transaction, error) {
 	const tip, feeCap = params.GWei, 1000 * params.GWei
 	key, signer := devnet.Accounts[tx.From].Key, types.LatestSigner(rules)
 	if tx.Gas == 0 {
@@ -144,7 +145,7 @@ func (c *Chain) On(parent Block, txs ...Tx) Block {
 			spec.Withdrawals = append(spec.Withdrawals, tx.withdrawal)
 			continue
 		}
-		signed, err := tx.sign(c.Rules(), db.GetNonce(Addr(tx.From))+used[tx.From])
+		signed, err := tx.Sign(c.Rules(), db.GetNonce(Addr(tx.From))+used[tx.From])
 		ok(c.t, err)
 		used[tx.From] += 1 + uint64(len(signed.SetCodeAuthorizations()))
 		spec.Txs = append(spec.Txs, signed)
