@@ -7,6 +7,8 @@ import (
 	"math/big"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core/rawdb"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/miner"
 )
@@ -86,5 +88,9 @@ func (n *Node) SetHead(block *types.Block) error {
 // SetSafe moves the "safe" tag.
 func (n *Node) SetSafe(block *types.Block) { n.chain.SetSafe(block.Header()) }
 
-// SetFinalized moves the "finalized" tag.
-func (n *Node) SetFinalized(block *types.Block) { n.chain.SetFinalized(block.Header()) }
+// SetFinalized moves the "finalized" tag. It keeps that from geth's freezer,
+// which would delete the abandoned branches that a test may yet ask about.
+func (n *Node) SetFinalized(block *types.Block) {
+	n.chain.SetFinalized(block.Header())
+	rawdb.WriteFinalizedBlockHash(n.eth.ChainDb(), common.Hash{})
+}

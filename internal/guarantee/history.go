@@ -63,6 +63,7 @@ type matches struct {
 	byText    map[string]*place
 	byRemoval map[string]*place // made when first needed
 	last      *place            // the position at the end of the block
+	marker    ethtest.Item
 }
 
 // NewChecker returns a checker for histories that select what q does.
@@ -78,7 +79,7 @@ func (c *Checker) block(hash common.Hash) (*matches, error) {
 	if block == nil {
 		return nil, fmt.Errorf("the node has no block %s", hash)
 	}
-	m := &matches{byText: map[string]*place{}}
+	m := &matches{byText: map[string]*place{}, marker: ethtest.End(block)}
 	if block.NumberU64() > 0 {
 		parent, err := c.block(block.ParentHash())
 		if err != nil {
@@ -108,8 +109,8 @@ func (c *Checker) locate(it ethtest.Item) (*place, error) {
 		return nil, err
 	}
 	if it.Marker {
-		if want := ethtest.End(c.oracle.Block(it.Block)); it.Text() != want.Text() {
-			return nil, fmt.Errorf("that block's marker is %s", want)
+		if it.Text() != m.marker.Text() {
+			return nil, fmt.Errorf("that block's marker is %s", m.marker)
 		}
 		return m.last, nil
 	}

@@ -1,0 +1,135 @@
+package e2e
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/params"
+
+	"github.com/ethpush/ethpush/internal/app"
+	"github.com/ethpush/ethpush/internal/devnet"
+	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/guarantee"
+)
+
+// The tests that call liveHeap measure the whole process, so they don't run in parallel.
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // empties the pools
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestStalledReadersDelayNobodyAndLoseNothing(t *testing.T) {
+	r := serve(t, ethtest.NewChain(t, devnet.Config{}), app.Config{AccountSource: "off"})
+	// Each receipt has a log of 100,000 bytes. Sixty make 12 MB of JSON, more than a socket's buffers hold.
+	const backlog, silent = 12 << 20, 20
+	blocks := r.Branch(r.Head(), 60, ethtest.Tx{From: byAlice, Data: common.FromHex("0x620186a05fa0")})
+	want, head := r.Want(allReceipts, blocks...), last(blocks)
+
+	record := func() *guarantee.Client {
+		return guarantee.Record(t, ethtest.WebSocket, allReceipts, guarantee.At(r.addr))
+	}
+	stalled := record()
+	stalled.Stall()
+	for range silent {
+		ethtest.WebSocket.Open(t, r.addr, allReceipts)
+	}
+	trickling, healthy := ethtest.WebSocket.Open(t, r.addr, allReceipts), record()
+
+	before := liveHeap()
+	var trickled int
+	for i, block := range blocks {
+		healthy.Await(t, r.Move(block))
+		if i%10 == 0 {
+			trickling.Expect(t, want[trickled])
+			trickled++
+		}
+	}
+	// The journal's caches may hold the backlog a few times over. A queue for each reader would hold it 22 times.
+	stall := guarantee.Stall{Healthy: []guarantee.History{healthy.Await(t, head)}, Growth: liveHeap() - before, Allowance: 6 * backlog}
+	t.Logf("the heap grew by %d MB", stall.Growth>>20)
+	stalled.Wake()
+	stall.Stalled = []guarantee.History{stalled.Verify(t, r.Oracle, head)}
+	ok(t, guarantee.Isolated(r.Oracle, stall))
+	trickling.Expect(t, want[trickled:]...)
+
+	// Having caught up, they are live again.
+	next := r.Add(busy...)
+	stalled.Await(t, next)
+	trickling.Expect(t, r.Want(allReceipts, next)...)
+}
+
+func TestDroppedSubscriptionsLeaveNothingBehind(t *testing.T) {
+	r := newRig(t)
+	// A round opens 1,000 on each socket, and drops them in both ways: by request, and with the socket.
+	round := func(sockets int) {
+		ctx := ethtest.Context(t)
+		for s := range sockets {
+			socket := must(ethtest.Dial(ctx, r.addr))
+			var ids []string
+			for i := range 1000 {
+				who := common.Address{byte(s), byte(i), byte(i >> 8), 1}
+				q := ethtest.Query{Stream: ethtest.Receipts, Addresses: []ethtest.Entry{{From: who}, {Topic: who}}}
+				if i%2 == 0 {
+					q = byKey(who[:])
+				}
+				ids = append(ids, must(ethtest.Subscribe(ctx, socket, q.Stream, q.Params()...)).ID)
+			}
+			r.follow(r.On(r.Head()))
+			for _, id := range ids[:300] {
+				ok(t, ethtest.Call(ctx, socket, nil, "eth_unsubscribe", id))
+			}
+			socket.Close()
+		}
+	}
+	round(1) // whatever is made once is made now
+	heap, goroutines := liveHeap(), runtime.NumGoroutine()
+	round(10)
+	ethtest.Await(t, func() error {
+		// A leak of 100 bytes for each subscription would be seen. The goroutines allow for idle HTTP connections.
+		if grown, more := liveHeap()-heap, runtime.NumGoroutine()-goroutines; grown > 1e6 || more > 5 {
+			return fmt.Errorf("the heap has grown by %d bytes, and there are %d more goroutines", grown, more)
+		}
+		return nil
+	})
+}
+
+func TestFiveThousandMatchesInOneBlock(t *testing.T) {
+	t.Parallel()
+	genesis := ethtest.Genesis(devnet.MainnetRules())
+	genesis.GasLimit = 5000 * params.TxGas * 2
+	r := serve(t, ethtest.NewChain(t, devnet.Config{Genesis: genesis}), app.Config{AccountSource: "off"})
+	q := ethtest.Query{Stream: ethtest.Receipts, Addresses: []ethtest.Entry{{To: stranger}}}
+	socket, filter := ethtest.WebSocket.Open(t, r.addr, q), ethtest.Polling.Open(t, r.addr, q)
+	want := r.Want(q, r.Add(slices.Repeat([]ethtest.Tx{ethtest.Pay(byAlice, stranger, 1)}, 5000)...))
+	equal(t, "the matches", []int{len(want)}, 5000)
+	socket.Expect(t, want...)
+	filter.Expect(t, want...)
+}
+
+func TestManyResumeAtOnceWhileTheChainMoves(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	traffic := ethtest.NewTraffic(r.Chain, 5)
+	traffic.Extend(20)
+	r.sync()
+	var clients []*guarantee.Client
+	for i := range 24 {
+		q := traffic.Query().With("fromBlock", 1+traffic.IntN(20))
+		clients = append(clients, guarantee.Record(t, transport(i), q, guarantee.At(r.addr)))
+		traffic.Move(3)
+	}
+	head := traffic.Extend(1)
+	for _, client := range clients {
+		client.Verify(t, r.Oracle, head)
+	}
+}
+
+func transport(i int) ethtest.Transport {
+	return []ethtest.Transport{ethtest.WebSocket, ethtest.Polling}[i%2]
+}

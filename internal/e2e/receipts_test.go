@@ -1,0 +1,208 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/ethereum/go-ethereum"
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/crypto"
+	"github.com/ethereum/go-ethereum/ethclient"
+
+	"github.com/ethpush/ethpush/internal/app"
+	"github.com/ethpush/ethpush/internal/contracts"
+	"github.com/ethpush/ethpush/internal/devnet"
+	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/upstream"
+)
+
+func TestReceiptFilters(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	txs := []ethtest.Tx{
+		0: ethtest.Pay(byAlice, bob, 1),
+		1: ethtest.Pay(byBob, alice, 1),
+		2: ethtest.Invoke(byBob, ethtest.Token, contracts.Token.Call("mint", alice, 5)),
+		3: {From: byCarol, Data: contracts.Mortal.Creation},
+		4: ethtest.Invoke(byCarol, ethtest.Token, contracts.Token.Call("transfer", alice, 99)), // fails
+		5: ethtest.Pay(byAlice, alice, 1),
+		6: ethtest.Invoke(byCarol, ethtest.Forwarder, contracts.Forwarder.Call("pay", alice)).Paying(1),
+	}
+	hashes := r.On(r.Head(), txs...).Transactions()
+	type entries = []ethtest.Entry
+	cases := []struct {
+		name  string
+		query ethtest.Query
+		want  string
+	}{
+		{"neither list", ethtest.Query{}, "0123456"},
+		{"from", ethtest.Query{Addresses: entries{{From: alice}}}, "05"},
+		{"to", ethtest.Query{Addresses: entries{{To: alice}}}, "15"},
+		{"topic", ethtest.Query{Addresses: entries{{Topic: alice}}}, "2"},
+		{"an entry needs all it has", ethtest.Query{Addresses: entries{{From: bob, To: ethtest.Token}, {From: carol, Topic: alice}}}, "2"},
+		{"two entries match once", ethtest.Query{Addresses: entries{{From: alice}, {To: alice}, {From: alice, To: alice}}}, "015"},
+		{"a creation's to", ethtest.Query{Addresses: entries{{To: crypto.CreateAddress(carol, 0)}}}, "3"},
+		{"a failed transaction", ethtest.Query{Addresses: entries{{From: carol, To: ethtest.Token}}}, "4"},
+		{"a bare address", ethtest.Query{Addresses: entries{{From: bob}, {To: bob}}}.With("addresses", []string{bob.Hex()}), "012"},
+		{"hashes", ethtest.Query{Hashes: []common.Hash{hashes[6].Hash(), hashes[1].Hash(), {1}}}, "16"},
+		{"either list", ethtest.Query{Addresses: entries{{From: alice}}, Hashes: []common.Hash{hashes[0].Hash(), hashes[3].Hash()}}, "035"},
+		{"hashes beside no addresses", ethtest.Query{Hashes: []common.Hash{hashes[3].Hash()}}.With("addresses", entries{}), "3"},
+		{"includeRemoved is off by default", ethtest.Query{NoRemoved: true}.With("includeRemoved", nil), "0123456"},
+		{"nobody", ethtest.Query{Addresses: entries{{To: stranger}}}, ""},
+	}
+	var queries []ethtest.Query
+	for _, c := range cases {
+		c.query.Stream = ethtest.Receipts
+		queries = append(queries, c.query)
+	}
+	for i, items := range r.observe(txs, queries...) {
+		got := ""
+		for _, it := range items {
+			got += strings.TrimPrefix(it.Fields()["transactionIndex"].(string), "0x")
+		}
+		if got != cases[i].want {
+			t.Errorf("%s: got transactions %q, want %q", cases[i].name, got, cases[i].want)
+		}
+	}
+}
+
+func TestEmptyListsNeverMeanTheWholeChain(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+		refused(t, tr, r.addr, allReceipts.With("addresses", []string{}), -32602)
+		refused(t, tr, r.addr, allUpdates.With("balance", false).With("storageSlots", []string{}), -32602)
+		_, err := tr.TryOpen(t, r.addr, ethtest.Updates, struct{}{}, []string{})
+		refusal(t, err, -32602)
+	})
+}
+
+func TestNodesFormIsAnArrayForEachBlock(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	start := r.Head()
+	a, empty := r.On(start, busy...), r.On(start)
+	b := r.On(empty, busy...)
+	wanted := a.Transactions()[1].Hash()
+	byHash := ethtest.Query{Stream: ethtest.Receipts, NoRemoved: true, Hashes: []common.Hash{wanted}}
+	plain := ethtest.Query{Stream: ethtest.Receipts, NoRemoved: true}
+
+	ctx, socket := ethtest.Context(t), ethtest.Connect(t, r.addr)
+	open := func(params ...any) *ethtest.Feed {
+		return must(ethtest.Subscribe(ctx, socket, ethtest.Receipts, params...))
+	}
+	arrays := map[*ethtest.Feed]ethtest.Query{
+		open(): plain, open(nil): plain, open(struct{}{}): plain,
+		open(map[string]any{"transactionHashes": byHash.Hashes}): byHash,
+	}
+	singles := map[*ethtest.Feed]ethtest.Query{
+		open(map[string]any{"addresses": nil}):                                                                                         plain,
+		open(map[string]any{"transactionHashes": byHash.Hashes, "fromBlock": nil}):                                                     byHash,
+		must(ethtest.NewFilter(ctx, ethtest.HTTP(r.addr), ethtest.Receipts)):                                                           plain,
+		must(ethtest.NewFilter(ctx, ethtest.Connect(t, r.addr), ethtest.Receipts, map[string]any{"transactionHashes": byHash.Hashes})): byHash,
+	}
+	// The second head abandons the first, and passes an empty block: neither sends anything.
+	for _, head := range []ethtest.Block{a, b} {
+		r.Move(head)
+		for feed, q := range arrays {
+			var receipts []json.RawMessage
+			ok(t, json.Unmarshal(must(socket.Next(ctx, feed.ID)), &receipts))
+			var got []ethtest.Item
+			for _, receipt := range receipts {
+				got = append(got, must(ethtest.ParseItem(receipt)))
+			}
+			ethtest.Same(t, got, r.Want(q, head))
+		}
+		for feed, q := range singles {
+			feed.Expect(t, r.Want(q, head)...)
+		}
+	}
+}
+
+func TestGoEthereumsClientWorksUnchanged(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	ctx := ethtest.Context(t)
+	ours, nodes := must(ethclient.Dial("ws://"+r.addr)), must(ethclient.Dial(r.WSURL()))
+	defer ours.Close()
+	defer nodes.Close()
+	for _, query := range []func(ethtest.Block) *ethereum.TransactionReceiptsQuery{
+		func(ethtest.Block) *ethereum.TransactionReceiptsQuery { return nil },
+		func(ethtest.Block) *ethereum.TransactionReceiptsQuery { return &ethereum.TransactionReceiptsQuery{} },
+		func(b ethtest.Block) *ethereum.TransactionReceiptsQuery {
+			return &ethereum.TransactionReceiptsQuery{TransactionHashes: []common.Hash{b.Transactions()[1].Hash()}}
+		},
+	} {
+		block := r.On(r.sync(), busy...)
+		var streams []chan []*types.Receipt
+		for _, client := range []*ethclient.Client{ours, nodes} {
+			stream := make(chan []*types.Receipt, 4)
+			defer must(client.SubscribeTransactionReceipts(ctx, query(block), stream)).Unsubscribe()
+			streams = append(streams, stream)
+		}
+		r.Move(block)
+		var got []string
+		for _, stream := range streams {
+			select {
+			case receipts := <-stream:
+				got = append(got, string(must(json.Marshal(receipts))))
+			case <-ctx.Done():
+				t.Fatal("no receipts came")
+			}
+		}
+		equal(t, "ethpush's receipts beside geth's", got[:1], got[1])
+	}
+}
+
+func TestUnsubscribeAndUninstall(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	ctx, socket := ethtest.Context(t), ethtest.Connect(t, r.addr)
+	dropped := must(ethtest.Subscribe(ctx, socket, ethtest.Receipts, allReceipts.Params()...))
+	kept := must(ethtest.Subscribe(ctx, socket, ethtest.Receipts, allReceipts.Params()...))
+	filter := ethtest.Polling.Open(t, r.addr, allReceipts)
+	ethtest.Same(t, must(filter.Poll(ctx)), nil)
+
+	end := func(conn ethtest.Conn, method, id string) (ended bool, err error) {
+		err = ethtest.Call(ctx, conn, &ended, method, id)
+		return ended, err
+	}
+	_, err := end(ethtest.Connect(t, r.addr), "eth_unsubscribe", kept.ID) // another connection's
+	refusal(t, err, -32000)
+	equal(t, "the replies", []bool{
+		must(end(socket, "eth_unsubscribe", dropped.ID)),
+		must(end(filter.Conn, "eth_uninstallFilter", filter.ID)),
+		must(end(filter.Conn, "eth_uninstallFilter", filter.ID)),
+	}, true, true, false)
+	_, again := end(socket, "eth_unsubscribe", dropped.ID)
+	_, polled := filter.Poll(ctx)
+	equal(t, "the errors", []string{refusal(t, again, -32000).Message, refusal(t, polled, -32000).Message}, "subscription not found", "filter not found")
+
+	for range 2 {
+		kept.Expect(t, r.Want(allReceipts, r.Add(busy...))...)
+	}
+	if n := socket.Waiting(dropped.ID); n > 0 {
+		t.Errorf("%d notifications came after eth_unsubscribe", n)
+	}
+	for _, id := range []string{dropped.ID, kept.ID, filter.ID} {
+		if n, err := hexutil.DecodeBig(id); err != nil || n.BitLen() > 128 || n.BitLen() < 80 {
+			t.Errorf("the ID %s isn't 16 random bytes as a quantity: %v", id, err)
+		}
+	}
+}
+
+func TestEachKindOfUpstreamURL(t *testing.T) {
+	t.Parallel()
+	ipc := filepath.Join(t.TempDir(), "ipc")
+	chain := ethtest.NewChain(t, devnet.Config{IPCPath: ipc})
+	for i, url := range []string{chain.WSURL(), chain.HTTPURL(), ipc} {
+		t.Run(fmt.Sprint(i), func(t *testing.T) {
+			serve(t, chain.For(t), app.Config{Upstream: upstream.Config{URLs: []string{url}}}).observe(busy, allReceipts, allUpdates)
+		})
+	}
+}

@@ -1,0 +1,145 @@
+package e2e
+
+import (
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/ethpush/ethpush/internal/app"
+	"github.com/ethpush/ethpush/internal/devnet"
+	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/ethtest/nodes"
+	"github.com/ethpush/ethpush/internal/upstream"
+)
+
+func TestKilledServerSleepsThroughAReorg(t *testing.T) {
+	t.Parallel()
+	chain := ethtest.NewChain(t, devnet.Config{})
+	server := ethtest.Serve(t, chain.WSURL())
+	ethtest.AwaitHead(t, server.Addr, chain.Head())
+	type reader struct {
+		query        ethtest.Query
+		polled, idle *ethtest.Feed
+		cursor       string
+	}
+	var readers []*reader
+	for _, q := range []ethtest.Query{allReceipts, allUpdates} {
+		polled := ethtest.Polling.Open(t, server.Addr, q.With("includeCursor", true))
+		readers = append(readers, &reader{query: q, polled: polled, idle: ethtest.Polling.Open(t, server.Addr, q)})
+	}
+	before := chain.Grow(3, busy...)
+	for _, r := range readers {
+		r.cursor = last(r.polled.Expect(t, chain.Want(r.query, before...)...)).Cursor
+	}
+
+	server.Kill()
+	after := chain.Branch(before[0], 4, busy...)
+	chain.Move(last(after))
+	server.Start()
+	server.AwaitListening()
+	ethtest.AwaitHead(t, server.Addr, chain.Head())
+
+	for _, r := range readers {
+		want := slices.Concat(ethtest.Removals(chain.Want(r.query, before[1:]...)), chain.Want(r.query, after...))
+		r.polled.Expect(t, want...)
+		ethtest.WebSocket.Open(t, server.Addr, r.query.With("cursor", r.cursor)).Expect(t, want...)
+		r.idle.Expect(t, chain.Want(r.query, append(before[:1:1], after...)...)...)
+	}
+}
+
+func TestSIGTERMClosesSocketsWith1012(t *testing.T) {
+	t.Parallel()
+	chain := ethtest.NewChain(t, devnet.Config{})
+	server := ethtest.Serve(t, chain.WSURL())
+	ethtest.AwaitHead(t, server.Addr, chain.Head())
+	feed, bare := ethtest.WebSocket.Open(t, server.Addr, allReceipts), ethtest.Connect(t, server.Addr)
+	ok(t, ethtest.Call(t.Context(), bare, nil, "ethpush_status"))
+	server.Signal(syscall.SIGTERM)
+	for _, feed := range []*ethtest.Feed{feed, bare.Feed("none")} {
+		_, err := feed.Next(ethtest.Context(t))
+		if code, _ := ethtest.Closed(err); code != 1012 {
+			t.Errorf("got %v, want close code 1012", err)
+		}
+	}
+	equal(t, "the exit code", []int{server.Wait()}, 0)
+}
+
+func TestDowntimeLongerThanTheNodeKeepsState(t *testing.T) {
+	t.Parallel()
+	// The server's node is pruned. Its twin keeps all state, to be the oracle.
+	archive, pruned := ethtest.NewChain(t, devnet.Config{}), ethtest.NewChain(t, devnet.Config{Pruned: true})
+	grow := func(n int) []ethtest.Block {
+		blocks := archive.Grow(n, busy[0])
+		for _, block := range blocks {
+			ok(t, pruned.Insert(block))
+			pruned.Move(block)
+		}
+		return blocks
+	}
+	proxy := nodes.NewProxy(t, pruned.WSURL())
+	r := serve(t, pruned, app.Config{Upstream: upstream.Config{URLs: []string{proxy.WSURL()}}})
+	r.Chain = archive
+	transports := []ethtest.Transport{ethtest.WebSocket, ethtest.Polling}
+	q := allUpdates.With("progress", 3600)
+	var receipts, updates []*ethtest.Feed
+	for _, tr := range transports {
+		receipts, updates = append(receipts, tr.Open(t, r.addr, allReceipts)), append(updates, tr.Open(t, r.addr, q))
+	}
+	start, before := r.Head(), grow(2)
+	r.sync()
+
+	proxy.SetOutage(true)
+	during := grow(140)
+	proxy.SetOutage(false)
+	r.sync()
+	lost := slices.IndexFunc(during, func(b ethtest.Block) bool { return pruned.Chain().HasState(archive.Block(b.ParentHash()).Root()) })
+	if lost < 2 {
+		t.Fatalf("the node lacks the parent's state for %d blocks", lost)
+	}
+	gap := []string{"from", hexNumber(during[0]), "to", hexNumber(during[lost-1])}
+
+	for i, tr := range transports {
+		receipts[i].Expect(t, r.Want(allReceipts, slices.Concat(before, during)...)...)
+		// Every match before the trouble comes first, and a marker.
+		marker := last(updates[i].Expect(t, append([]ethtest.Item{ethtest.End(start)}, r.marked(q, before...)...)...))
+		equal(t, "the error", []int{ended(t, tr, updates[i])}, -32002)
+
+		past := refused(t, tr, r.addr, q.With("cursor", marker.Cursor), -32002, gap...).Detail("cursor")
+		tr.Open(t, r.addr, allUpdates.With("cursor", past)).Expect(t, r.Want(q, during[lost:]...)...)
+		if tr == ethtest.Polling {
+			_, err := updates[i].Poll(t.Context())
+			refusal(t, err, -32002, gap...)
+			ethtest.Same(t, withoutMarkers(must(updates[i].Poll(t.Context(), past))), r.Want(q, during[lost:]...))
+		}
+	}
+}
+
+func TestRetain(t *testing.T) {
+	t.Parallel()
+	chain := ethtest.NewChain(t, devnet.Config{})
+	server := ethtest.Serve(t, chain.WSURL(), "--retain", "1s")
+	start := chain.Head()
+	ethtest.AwaitHead(t, server.Addr, start)
+	idle := ethtest.Polling.Open(t, server.Addr, allReceipts)
+	var old []string // a cursor in an abandoned block, and one in a canonical block
+	for range 2 {
+		ethtest.AwaitHead(t, server.Addr, chain.Move(chain.On(start, busy...)))
+		old = append(old, ethtest.WebSocket.Open(t, server.Addr, allReceipts.With("fromBlock", 1)).Take(t, 1)[0].Cursor)
+	}
+	blocks := chain.Grow(270, busy[0])
+	ethtest.AwaitHead(t, server.Addr, chain.Head())
+	kept := blocks[len(blocks)-256:]
+	oldest := []string{"oldest", hexNumber(kept[0])}
+
+	_, err := idle.Poll(t.Context())
+	refusal(t, err, 4444, oldest...)
+	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+		for _, cursor := range old {
+			refused(t, tr, server.Addr, allReceipts.With("cursor", cursor), 4444, oldest...)
+		}
+		for _, q := range []ethtest.Query{allReceipts, allUpdates} {
+			refused(t, tr, server.Addr, q.With("fromBlock", kept[0].NumberU64()-1), 4444, oldest...)
+			tr.Open(t, server.Addr, q.With("fromBlock", "earliest")).Expect(t, chain.Want(q, kept...)...)
+		}
+	})
+}

@@ -1,0 +1,175 @@
+package e2e
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/ethpush/ethpush/internal/app"
+	"github.com/ethpush/ethpush/internal/devnet"
+	"github.com/ethpush/ethpush/internal/ethtest"
+)
+
+func TestWhenItemsHaveCursors(t *testing.T) {
+	everyWay(t, func(t *testing.T, r *rig, tr ethtest.Transport, q ethtest.Query) {
+		cursor := tr.Open(t, r.addr, q.With("progress", 0)).Take(t, 1)[0].Cursor
+		var feeds []*ethtest.Feed
+		for _, q := range []ethtest.Query{
+			q, q.With("includeCursor", true), q.With("fromBlock", 1), q.With("cursor", cursor),
+			q.With("fromBlock", 1).With("includeCursor", false),
+		} {
+			feeds = append(feeds, tr.Open(t, r.addr, q))
+		}
+		want := r.Want(q, r.Add(busy...))
+		var has []bool
+		for _, feed := range feeds {
+			has = append(has, feed.Expect(t, want...)[0].Cursor != "")
+		}
+		equal(t, "cursors", has, false, true, true, true, false)
+	})
+}
+
+// A client may go away after any item: in a block, between blocks, in a walk back.
+func TestResumingGivesExactlyTheRest(t *testing.T) {
+	everyWay(t, func(t *testing.T, r *rig, tr ethtest.Transport, q ethtest.Query) {
+		five := slices.Repeat([]ethtest.Tx{ethtest.Pay(byAlice, bob, 1)}, 5)
+		feed := tr.Open(t, r.addr, q.With("includeCursor", true))
+		kept := r.Add(five...)
+		abandoned := r.Grow(2, busy...)
+		sent := feed.Expect(t, r.Want(q, r.Path(r.Chain.Chain().Genesis(), r.Head())...)...)
+		branch := r.Branch(kept, 3, busy...)
+		r.follow(last(branch))
+		sent = append(sent, feed.Expect(t, ethtest.Removals(r.Want(q, abandoned...))...)...)
+
+		inKept, inAbandoned, rest := r.Want(q, kept), r.Want(q, abandoned...), r.Want(q, branch...)
+		for i, it := range sent {
+			var want []ethtest.Item
+			switch taken := i + 1 - len(inKept); {
+			case taken <= 0:
+				want = inKept[i+1:]
+			case taken <= len(inAbandoned):
+				want = ethtest.Removals(inAbandoned[:taken])
+			default:
+				want = sent[i+1:]
+			}
+			// The cursor overrides fromBlock.
+			resumed := tr.Open(t, r.addr, q.With("cursor", it.Cursor).With("fromBlock", 1))
+			resumed.Expect(t, slices.Concat(want, rest)...)
+			resumed.Close()
+		}
+	})
+}
+
+func TestResumingWithAnotherFilterBackfillsNothing(t *testing.T) {
+	t.Parallel()
+	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+		r := newRig(t)
+		block := r.follow(r.On(r.Head(), ethtest.Pay(byAlice, bob, 1), ethtest.Pay(byBob, bob, 1), ethtest.Pay(byCarol, bob, 1)))
+		bobs := ethtest.Query{Stream: ethtest.Receipts, Addresses: []ethtest.Entry{{From: bob}}}
+		cursor := tr.Open(t, r.addr, bobs.With("fromBlock", 1)).Take(t, 1)[0].Cursor
+		tr.Open(t, r.addr, allReceipts.With("cursor", cursor)).Expect(t, r.Want(allReceipts, block)[2])
+		refused(t, tr, r.addr, allUpdates.With("cursor", cursor), -32602)
+	})
+}
+
+func TestPollingWithACursorRecoversALostReply(t *testing.T) {
+	t.Parallel()
+	for _, q := range []ethtest.Query{allReceipts, allUpdates} {
+		r := newRig(t)
+		ctx := ethtest.Context(t)
+		filter := ethtest.Polling.Open(t, r.addr, q.With("includeCursor", true))
+		want := r.Want(q, r.follow(r.On(r.Head(), busy...)))
+		lost := must(filter.Poll(ctx))
+		ethtest.Same(t, lost, want)
+		ethtest.Same(t, must(filter.Poll(ctx)), nil)
+		for range 2 {
+			ethtest.Same(t, must(filter.Poll(ctx, lost[0].Cursor)), want[1:])
+		}
+		ethtest.Same(t, must(filter.Poll(ctx)), nil)
+	}
+}
+
+func TestFromBlock(t *testing.T) {
+	t.Parallel()
+	chain := ethtest.NewChain(t, devnet.Config{})
+	blocks := append([]ethtest.Block{chain.Head()}, chain.Grow(8, busy...)...)
+	chain.SetFinalized(blocks[4])
+	chain.SetSafe(blocks[6])
+	r := serve(t, chain, app.Config{StartBlock: new(uint64(2))})
+	blocks = append(blocks, r.Branch(blocks[8], 3, busy...)...)
+
+	var checks []func()
+	for _, tr := range []ethtest.Transport{ethtest.WebSocket, ethtest.Polling} {
+		for _, q := range []ethtest.Query{allReceipts, allUpdates} {
+			for from, first := range map[any]int{nil: 9, 3: 3, "0x5": 5, "earliest": 2, "finalized": 4, "safe": 6, "latest": 8, 9: 9, 11: 11} {
+				feed := tr.Open(t, r.addr, q.With("fromBlock", from))
+				checks = append(checks, func() { feed.Expect(t, r.Want(q, blocks[first:]...)...) })
+			}
+			refused(t, tr, r.addr, q.With("fromBlock", 1), 4444, "oldest", "0x2")
+		}
+	}
+	r.Move(last(blocks))
+	for _, check := range checks {
+		check()
+	}
+}
+
+func TestCursorWorksOnAnotherServerWithAnotherSource(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	block := r.follow(r.On(r.Head(), busy...))
+	sent := ethtest.WebSocket.Open(t, r.addr, allUpdates.With("fromBlock", 1)).Expect(t, r.Want(allUpdates, block)...)
+	next := r.Add(busy...)
+
+	traced := serve(t, r.Chain, app.Config{AccountSource: "trace"})
+	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+		for i, it := range sent {
+			want := slices.DeleteFunc(slices.Concat(sent[i+1:], r.Want(allUpdates, next)), func(it ethtest.Item) bool {
+				return must(it.Update()).Cause == "system"
+			})
+			tr.Open(t, traced.addr, allUpdates.With("cursor", it.Cursor)).Expect(t, want...)
+		}
+	})
+}
+
+func TestCursorFromABlockThatThisServerLacks(t *testing.T) {
+	t.Parallel()
+	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+		t.Parallel()
+		ahead, behind := newRig(t), newRig(t)
+		fork := ahead.Head()
+		cursorIn := func(block ethtest.Block) ethtest.Query {
+			ahead.follow(block)
+			q := allReceipts.With("fromBlock", "latest")
+			return allReceipts.With("cursor", tr.Open(t, ahead.addr, q).Take(t, 1)[0].Cursor)
+		}
+		orphan := cursorIn(ahead.On(fork, busy...))
+		block := ahead.On(fork, busy...)
+		q := cursorIn(block)
+		refused(t, tr, behind.addr, q, -32001, "reason", "behind")
+
+		// The block arrives while the request waits.
+		ok(t, behind.Insert(block))
+		moved := make(chan error)
+		time.AfterFunc(100*time.Millisecond, func() { moved <- behind.SetHead(block) })
+		feed, err := tr.TryOpen(t, behind.addr, q.Stream, q.Params()...)
+		ok(t, <-moved)
+		ok(t, err)
+		feed.Expect(t, ahead.Want(q, block)[1:]...)
+
+		refused(t, tr, behind.addr, orphan, -32001, "reason", "unknown")
+	})
+}
+
+func TestWaitingForATransactionThatIsAlreadyMined(t *testing.T) {
+	t.Parallel()
+	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+		r := newRig(t)
+		mined := r.Grow(3, busy...)[0]
+		r.sync()
+		q := ethtest.Query{Stream: ethtest.Receipts, Hashes: []common.Hash{mined.Transactions()[1].Hash()}}
+		tr.Open(t, r.addr, q.With("fromBlock", hexNumber(mined))).Expect(t, r.Want(allReceipts, mined)[1])
+	})
+}

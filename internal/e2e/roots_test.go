@@ -1,0 +1,189 @@
+package e2e
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"math/big"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/consensus/ethash"
+	"github.com/ethereum/go-ethereum/core"
+	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/params"
+	"github.com/ethereum/go-ethereum/rlp"
+	"github.com/ethereum/go-ethereum/tests"
+
+	"github.com/ethpush/ethpush/internal/app"
+	"github.com/ethpush/ethpush/internal/devnet"
+	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/ethtest/shareddata"
+)
+
+// checkRoots takes a whole chain through a server, and returns its updates.
+// Each receipt must equal the node's eth_getTransactionReceipt, and each block's
+// updates, applied to its parent's state, must give its state root.
+func checkRoots(t *testing.T, chain *ethtest.Chain, rules *params.ChainConfig, tr ethtest.Transport) (all []ethtest.Item) {
+	t.Helper()
+	r := serve(t, chain, app.Config{Genesis: rules, StartBlock: new(uint64)})
+	node := ethtest.HTTP(strings.TrimPrefix(chain.HTTPURL(), "http://"))
+	open := func(stream ethtest.Stream) *ethtest.Feed {
+		return tr.Open(t, r.addr, ethtest.Query{Stream: stream, NoRemoved: true}.With("fromBlock", 1).With("progress", 0))
+	}
+	receipts, updates := open(ethtest.Receipts), open(ethtest.Updates)
+	for _, block := range chain.Path(chain.Chain().Genesis(), chain.Head()) {
+		var want []ethtest.Item
+		for _, tx := range block.Transactions() {
+			var receipt json.RawMessage
+			ok(t, ethtest.Call(t.Context(), node, &receipt, "eth_getTransactionReceipt", tx.Hash()))
+			want = append(want, must(ethtest.ParseItem(receipt)))
+		}
+		ethtest.Same(t, withoutMarkers(receipts.Until(t, block)), want)
+
+		got := withoutMarkers(updates.Until(t, block))
+		mirror := must(chain.Mirror(chain.Block(block.ParentHash())))
+		ok(t, mirror.Apply(got...))
+		ok(t, mirror.Check(block))
+		ethtest.Same(t, got, chain.Want(ethtest.Query{Stream: ethtest.Updates, NoRemoved: true}, block))
+		all = append(all, got...)
+	}
+	return all
+}
+
+func imported(t *testing.T, genesis *core.Genesis, blocks []ethtest.Block) *ethtest.Chain {
+	t.Helper()
+	chain := ethtest.NewChain(t, devnet.Config{Genesis: genesis})
+	ok(t, chain.Insert(blocks...))
+	chain.Move(last(blocks))
+	return chain
+}
+
+func causes(updates []ethtest.Item) []string {
+	seen := map[string]bool{}
+	var list []string
+	for _, it := range updates {
+		if cause := must(it.Update()).Cause; !seen[cause] {
+			seen[cause], list = true, append(list, cause)
+		}
+	}
+	return sorted(list...)
+}
+
+func TestStateRootsOfTheConformanceChain(t *testing.T) {
+	t.Parallel()
+	genesis := new(core.Genesis)
+	ok(t, json.Unmarshal(shareddata.Read(t, "conformance-chain", "genesis.json"), genesis))
+	var blocks []ethtest.Block
+	for file := rlp.NewStream(bytes.NewReader(shareddata.Read(t, "conformance-chain", "chain.rlp")), 0); ; {
+		var block ethtest.Block
+		err := file.Decode(&block)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		ok(t, err)
+		blocks = append(blocks, block)
+	}
+	if len(blocks) != 54 {
+		t.Fatalf("the chain has %d blocks", len(blocks))
+	}
+	chain := imported(t, genesis, blocks)
+	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+		equal(t, "causes", causes(checkRoots(t, chain.For(t), genesis.Config, tr)), "reward", "system", "transaction", "withdrawal")
+	})
+}
+
+// blockchainTest is a case of ethereum/tests.
+type blockchainTest struct {
+	Network    string
+	Pre        types.GenesisAlloc
+	GenesisRLP hexutil.Bytes
+	Blocks     []struct {
+		RLP             hexutil.Bytes
+		ExpectException string
+	}
+	LastBlockHash common.Hash
+}
+
+// load returns the case's genesis and its valid blocks.
+func (bt blockchainTest) load(t *testing.T) (genesis *core.Genesis, blocks []ethtest.Block) {
+	decode := func(data []byte) (block ethtest.Block) {
+		ok(t, rlp.DecodeBytes(data, &block))
+		return block
+	}
+	for _, block := range bt.Blocks {
+		if block.ExpectException == "" {
+			blocks = append(blocks, decode(block.RLP))
+		}
+	}
+	rules, h := *tests.Forks[bt.Network], decode(bt.GenesisRLP).Header()
+	if rules.TerminalTotalDifficulty == nil {
+		rules.TerminalTotalDifficulty = new(big.Int).Lsh(common.Big1, 128) // geth runs no chain without one
+	}
+	return &core.Genesis{
+		Config: &rules, Alloc: bt.Pre, Nonce: h.Nonce.Uint64(), Timestamp: h.Time, ExtraData: h.Extra, GasLimit: h.GasLimit,
+		Difficulty: h.Difficulty, Mixhash: h.MixDigest, Coinbase: h.Coinbase, BaseFee: h.BaseFee,
+		ExcessBlobGas: h.ExcessBlobGas, BlobGasUsed: h.BlobGasUsed,
+	}, blocks
+}
+
+func TestStateRootsOfTheBlockchainTests(t *testing.T) {
+	t.Parallel()
+	files := must(filepath.Glob(shareddata.Path(t, "blockchain-tests", "*", "*.json.gz")))
+	if len(files) == 0 {
+		t.Fatal("no test files")
+	}
+	for _, file := range files {
+		var cases map[string]blockchainTest
+		ok(t, json.Unmarshal(must(shareddata.ReadFile(file)), &cases))
+		for name, bt := range cases {
+			_, name, _ = strings.Cut(name, "::")
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				genesis, blocks := bt.load(t)
+				if len(blocks) == 0 {
+					t.Skip("its only block is invalid, so no node serves it")
+				}
+				equal(t, "the head", []common.Hash{last(blocks).Hash()}, bt.LastBlockHash)
+				checkRoots(t, imported(t, genesis, blocks), genesis.Config, ethtest.WebSocket)
+			})
+		}
+	}
+}
+
+// These chains need no data from outside the repository.
+func TestStateRootsOfGeneratedChains(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ rules, given *params.ChainConfig }{
+		"mainnet":       {rules: devnet.MainnetRules()},
+		"geth --dev":    {rules: devnet.GethDevRules()},
+		"amsterdam":     {rules: devnet.AmsterdamRules()},
+		"before Cancun": {rules: beforeCancun(), given: beforeCancun()},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			chain := ethtest.NewChain(t, devnet.Config{Genesis: ethtest.Genesis(c.rules)})
+			traffic := ethtest.NewTraffic(chain, 1)
+			traffic.MaxTxs = 8
+			traffic.Extend(40)
+			checkRoots(t, chain, c.given, ethtest.WebSocket)
+		})
+	}
+	t.Run("proof of work", func(t *testing.T) {
+		t.Parallel()
+		genesis := ethtest.Genesis(params.AllEthashProtocolChanges)
+		genesis.Difficulty = params.GenesisDifficulty
+		_, blocks, _ := core.GenerateChainWithGenesis(genesis, ethash.NewFaker(), 4, func(i int, b *core.BlockGen) {
+			b.SetCoinbase(bob)
+			if i >= 2 {
+				b.AddUncle(&types.Header{ParentHash: b.PrevBlock(i - 2).Hash(), Number: big.NewInt(int64(i)), Coinbase: carol})
+			}
+		})
+		equal(t, "rewards", describe(checkRoots(t, imported(t, genesis, blocks), genesis.Config, ethtest.WebSocket))[1:4],
+			"reward bob balance", "reward carol balance", "reward bob balance")
+	})
+}

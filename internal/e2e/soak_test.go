@@ -1,0 +1,214 @@
+package e2e
+
+import (
+	"flag"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ethpush/ethpush/internal/devnet"
+	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/ethtest/nodes"
+	"github.com/ethpush/ethpush/internal/guarantee"
+)
+
+var (
+	kills  = flag.Int("kills", 5, "the soak goes on until it has killed the server this often")
+	reorgs = flag.Int("reorgs", 25, "and until one client has been walked back this often")
+)
+
+const deepestReorg = 64
+
+// soak is the real binary between a real geth and clients that record all they get.
+type soak struct {
+	t       *testing.T
+	chain   *ethtest.Chain
+	traffic *ethtest.Traffic
+	proxy   *nodes.Proxy
+	server  *ethtest.Process
+	// The witness takes every update, so it is walked back by each re-org that it is there for.
+	witness *guarantee.Client
+	clients []*guarantee.Client
+	final   ethtest.Block
+
+	kills, stops, outages, stalls int
+}
+
+// TestSoak is short by default; `make soak` runs it at length. go test's -timeout bounds it.
+func TestSoak(t *testing.T) {
+	t.Parallel()
+	began := time.Now()
+	s := newSoak(t)
+	var walks walkCounter
+	for round := 0; s.kills < *kills || walks.count < *reorgs; round++ {
+		s.round(round)
+		walks.update(s.witness.History().Items)
+	}
+
+	s.proxy.SetOutage(false)
+	head := s.traffic.Extend(deepestReorg + 1)
+	s.chain.SetSafe(head)
+	s.chain.SetFinalized(head)
+	var items, removals, resumes int
+	for _, client := range append(s.clients, s.witness) {
+		client.Wake()
+		end := head
+		if depth, is := client.History().Query.Options["finality"].(int); is {
+			end = s.chain.Chain().GetBlockByNumber(head.NumberU64() - uint64(depth))
+		}
+		h := client.Verify(t, s.chain.Oracle, end)
+		client.Stop()
+		items, resumes = items+len(h.Items), resumes+len(h.Resumes)
+		for _, it := range h.Items {
+			if !it.Removed {
+				continue
+			}
+			if removals++; h.Query.Options["finality"] == "finalized" {
+				t.Fatalf("a finalized item was removed: %s", it)
+			}
+		}
+	}
+	t.Logf("seed %d, %s, no violation", *seed, time.Since(began).Round(time.Second))
+	t.Logf("faults: %d kill -9, %d SIGTERM, %d upstream outages, %d stalls", s.kills, s.stops, s.outages, s.stalls)
+	t.Logf("chain: %d blocks high, %d re-orgs up to %d deep; the witness was walked back %d times, up to %d blocks",
+		head.NumberU64(), s.traffic.Reorgs, s.traffic.Deepest, walks.count, walks.deepest)
+	t.Logf("checked: %d clients, %d items, %d of them removals, %d resumptions", len(s.clients)+1, items, removals, resumes)
+}
+
+func newSoak(t *testing.T) *soak {
+	s := &soak{t: t, chain: ethtest.NewChain(t, devnet.Config{})}
+	s.traffic, s.proxy, s.final = ethtest.NewTraffic(s.chain, *seed), nodes.NewProxy(t, s.chain.WSURL()), s.chain.Head()
+	s.chain.SetSafe(s.final)
+	s.chain.SetFinalized(s.final)
+	s.server = ethtest.Serve(t, s.proxy.WSURL())
+	ethtest.AwaitHead(t, s.server.Addr, s.final)
+
+	at := guarantee.At(s.server.Addr)
+	s.witness = guarantee.Record(t, ethtest.WebSocket, allUpdates, at)
+	for i, q := range []ethtest.Query{
+		allReceipts, allUpdates, allUpdates, allReceipts,
+		allUpdates.With("finality", "finalized"), allReceipts.With("finality", "finalized"),
+		allReceipts.With("finality", 3), allUpdates.With("finality", 3),
+		s.traffic.Query(), s.traffic.Query(), s.traffic.Query().With("progress", 1),
+	} {
+		s.clients = append(s.clients, guarantee.Record(t, transport(i), q, at))
+	}
+	s.traffic.Extend(deepestReorg)
+	return s
+}
+
+// round makes a few head moves with a fault among them, and waits for the witness.
+func (s *soak) round(n int) {
+	random := s.traffic
+	s.disturb(s.clients[random.IntN(len(s.clients))])
+	if n%50 == 1 {
+		random.Reorg(deepestReorg, deepestReorg+1)
+	} else {
+		s.move()
+	}
+	switch fault := random.IntN(100); {
+	case fault < 18:
+		s.kill()
+		for range random.IntN(3) {
+			s.move()
+		}
+		if s.server.Start(); fault < 4 { // again, as it starts up or catches up
+			time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
+			s.kill()
+			s.server.Start()
+		}
+		s.server.AwaitListening()
+	case fault < 20:
+		s.server.Signal(syscall.SIGTERM)
+		equal(s.t, "the exit code", []int{s.server.Wait()}, 0)
+		s.stops++
+		s.move()
+		s.server.Start()
+		s.server.AwaitListening()
+	case fault < 28:
+		s.jitter()
+		s.proxy.SetOutage(true)
+		s.move()
+		time.Sleep(time.Duration(random.IntN(200)) * time.Millisecond)
+		s.proxy.SetOutage(false)
+		s.outages++
+	case fault < 45:
+		s.jitter()
+		s.move()
+	default:
+		s.witness.Await(s.t, s.chain.Head())
+		s.finalize()
+		return
+	}
+	// The head may be back below the server's on the server's own branch, which looks like a node that lags.
+	s.witness.Await(s.t, random.Extend(1))
+	s.finalize()
+}
+
+// move is mostly shallow, as re-orgs are.
+func (s *soak) move() {
+	switch n := s.traffic.IntN(100); {
+	case n < 3:
+		s.traffic.Move(deepestReorg)
+	case n < 15:
+		s.traffic.Move(16)
+	default:
+		s.traffic.Move(3)
+	}
+}
+
+// jitter lets a fault strike at some point in the server's work on the last move.
+func (s *soak) jitter() { time.Sleep(time.Duration(s.traffic.IntN(20_000)) * time.Microsecond) }
+
+func (s *soak) kill() {
+	s.jitter()
+	if !s.server.Running() {
+		s.t.Fatal("the server has exited by itself")
+	}
+	s.server.Kill()
+	s.kills++
+}
+
+func (s *soak) disturb(client *guarantee.Client) {
+	switch s.traffic.IntN(4) {
+	case 0:
+		client.Stall()
+		s.stalls++
+	case 1:
+		client.DropAfter(s.traffic.IntN(20))
+		fallthrough
+	default:
+		client.Wake()
+	}
+}
+
+// finalize keeps the finalized block just out of the deepest re-org's reach.
+func (s *soak) finalize() {
+	if head := s.chain.Head().NumberU64(); head > s.final.NumberU64()+deepestReorg {
+		s.final = s.chain.Chain().GetBlockByNumber(head - deepestReorg)
+		s.chain.SetSafe(s.final)
+		s.chain.SetFinalized(s.final)
+	}
+}
+
+// walkCounter counts the runs of removals in a growing history.
+type walkCounter struct {
+	count, deepest int
+	seen           int
+	top            uint64 // the block at which the present run began, or 0
+}
+
+func (w *walkCounter) update(items []ethtest.Item) {
+	for _, it := range withoutMarkers(append([]ethtest.Item(nil), items[w.seen:]...)) {
+		if !it.Removed {
+			w.top = 0
+			continue
+		}
+		if w.top == 0 {
+			w.top = it.Number
+			w.count++
+		}
+		w.deepest = max(w.deepest, int(w.top-it.Number)+1)
+	}
+	w.seen = len(items)
+}
