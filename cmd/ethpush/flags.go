@@ -58,6 +58,10 @@ func upstreamFlags() []cli.Flag {
 		listFlag("", "upstream", "the node's ws, wss, http or https `URL`, or IPC path; repeat it for failover, best first"),
 		listFlag("", "upstream-header", "a `HEADER` for every upstream, as \"Name: value\""),
 		stringFlag("", "upstream-jwt-secret", "", "a `FILE` with the upstreams' JWT secret, 32 bytes in hex"),
+		&cli.DurationFlag{
+			Name: "upstream-timeout", Value: upstream.DefaultTimeout, Sources: env("upstream-timeout"),
+			Usage: "wait this `DURATION` for an upstream's answer, and ten times as long for a trace",
+		},
 	}
 }
 
@@ -71,6 +75,10 @@ func upstreamConfig(cmd *cli.Command) (upstream.Config, error) {
 	cfg := upstream.Config{
 		URLs:    lines(nextUpstream.ReplaceAllString(strings.Join(cmd.StringSlice("upstream"), "\n"), "\n$1")),
 		Headers: http.Header{},
+		Timeout: cmd.Duration("upstream-timeout"),
+	}
+	if cfg.Timeout <= 0 {
+		return cfg, fmt.Errorf("--upstream-timeout is %v; want more than zero", cfg.Timeout)
 	}
 	if len(cfg.URLs) == 0 {
 		return cfg, errors.New("name a node with --upstream, such as ws://127.0.0.1:8546; or run `ethpush dev`, which has its own")

@@ -38,6 +38,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		Commands: []*cli.Command{
 			devCommand(),
 			serveCommand(),
+			doctorCommand(),
 			watchCommand(),
 		},
 		Action: func(_ context.Context, cmd *cli.Command) error {

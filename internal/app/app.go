@@ -123,7 +123,7 @@ func (a *App) openJournal(context.Context) (err error) {
 
 func (a *App) dial(ctx context.Context) (err error) {
 	cfg := a.cfg.Upstream
-	cfg.Log, cfg.Metrics = a.cfg.Log, a.metrics
+	cfg.Log, cfg.Metrics, cfg.MaxForwardBytes = a.cfg.Log, a.metrics, int64(a.cfg.Server.Limits.ForwardBytes)
 	if a.upstream, err = upstream.Dial(ctx, cfg); err != nil {
 		return err
 	}

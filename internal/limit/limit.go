@@ -15,6 +15,7 @@ import (
 // Limits holds a value for each bound. Zero stands for the default.
 type Limits struct {
 	RequestBytes, BatchLength, JSONDepth, BatchReplyBytes int
+	ForwardBytes                                          int
 	FilterEntries, TotalEntries                           int
 	Subscriptions, Filters, PollItems, PollBytes          int
 	Connections, InFlight, Fragments                      int
@@ -39,6 +40,7 @@ func (l *Limits) Sizes() []Bound[int] {
 		{&l.BatchLength, "max-batch-length", 1000, "requests in one batch"},
 		{&l.JSONDepth, "max-json-depth", 64, "levels of JSON nesting"},
 		{&l.BatchReplyBytes, "max-batch-reply-bytes", 32 << 20, "bytes of replies to one batch"},
+		{&l.ForwardBytes, "max-forward-bytes", 32 << 20, "bytes in the upstream's reply to a client's call"},
 		{&l.FilterEntries, "max-filter-entries", 100_000, "list entries in one filter"},
 		{&l.TotalEntries, "max-total-entries", 10_000_000, "list entries in all filters together"},
 		{&l.Subscriptions, "max-subscriptions", 1000, "subscriptions on one connection"},

@@ -21,6 +21,9 @@ import (
 	"github.com/ethpush/ethpush/internal/metrics"
 )
 
+// DefaultTimeout stands for a Config.Timeout of zero.
+const DefaultTimeout = 20 * time.Second
+
 // Config says which nodes to ask. Only URLs is required.
 type Config struct {
 	// URLs are ws, wss, http or https URLs, or paths of IPC sockets, best first.
@@ -29,7 +32,7 @@ type Config struct {
 	Headers http.Header
 	// JWTSecret signs a fresh bearer token for each of those.
 	JWTSecret []byte
-	// Timeout bounds one round trip; traces get ten times as long. Default 20 s.
+	// Timeout bounds one round trip; traces get ten times as long.
 	Timeout time.Duration
 	// HealthInterval is how often several nodes are compared, and a third of the
 	// time between pings of a subscription's socket. Default 5 s.
@@ -71,7 +74,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	if len(cfg.URLs) == 0 {
 		return nil, errors.New("no upstream: give a node's URL with --upstream")
 	}
-	cfg.Timeout = cmp.Or(cfg.Timeout, 20*time.Second)
+	cfg.Timeout = cmp.Or(cfg.Timeout, DefaultTimeout)
 	cfg.HealthInterval = cmp.Or(cfg.HealthInterval, 5*time.Second)
 	cfg.MaxForwardBytes = cmp.Or(cfg.MaxForwardBytes, 32<<20)
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))

@@ -30,7 +30,7 @@ type failure struct {
 	kind       kind
 	text       string
 	node       string
-	status     int           // the HTTP status, if that was the trouble
+	status     int           // the HTTP status, or its like, if that was the trouble
 	retryAfter time.Duration // what the node asked for
 	answer     *api.Error    // the node's own words for it, if any
 }

@@ -52,8 +52,11 @@ func (c *Client) Forward(ctx context.Context, method string, params json.RawMess
 		return nil, f.answer
 	case f.kind == throttled:
 		return nil, api.Errorf(api.CodeLimit, "the upstream is limiting requests; try again later")
+	case f.status == http.StatusRequestEntityTooLarge:
+		return nil, api.Errorf(api.CodeLimit, "the request is too large for the upstream")
 	case f.kind == oversized:
-		return nil, api.Errorf(api.CodeLimit, "too large to pass on: %s (--max-forward-bytes)", f.text)
+		c.cfg.Metrics.Refusals.WithLabelValues("max-forward-bytes").Inc()
+		return nil, api.Errorf(api.CodeLimit, "over the limit of %d bytes in the upstream's reply (--max-forward-bytes)", c.cfg.MaxForwardBytes)
 	}
 	return nil, f
 }

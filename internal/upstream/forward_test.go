@@ -220,3 +220,12 @@ func TestTokensAreHidden(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestChainDataInAURLStaysInResults(t *testing.T) {
+	t.Parallel()
+	const params = `["0x00000000000000000000000000000000000a11ce"]`
+	c := dial(t, Config{}, startServer(t, nil).urls["http"]+"/?refund="+strings.Trim(params, `["]`))
+	if got := must(c.Forward(t.Context(), "eth_getEcho", json.RawMessage(params))); string(got) != strings.Trim(params, "[]") {
+		t.Errorf("got %s", got)
+	}
+}

@@ -152,7 +152,7 @@ func netFailure(k kind, err error) *failure {
 		err = withURL.Err
 	}
 	if errors.As(err, &op) && op.Op == "dial" {
-		return failf(unreachable, "cannot connect: %v", op.Err)
+		return failf(unreachable, "cannot connect: %s", strings.TrimPrefix(op.Err.Error(), "connect: "))
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return failf(k, "the connection was closed")

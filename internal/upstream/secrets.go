@@ -83,7 +83,8 @@ func (s *secrets) hideInError(e *api.Error) *api.Error {
 // hideInResult returns a node's result, changed only if it echoes a secret.
 func (s *secrets) hideInResult(result json.RawMessage) json.RawMessage {
 	for _, piece := range s.pieces {
-		if len(piece) >= minResultSecret && bytes.Contains(result, []byte(piece)) {
+		// An address in a URL, such as where refunds go, is chain data too.
+		if len(piece) >= minResultSecret && !strings.HasPrefix(piece, "0x") && bytes.Contains(result, []byte(piece)) {
 			result = bytes.ReplaceAll(result, []byte(piece), []byte(redacted))
 			if !json.Valid(result) {
 				return json.RawMessage(`"` + redacted + `"`)

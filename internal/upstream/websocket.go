@@ -32,7 +32,7 @@ func dialWebSocket(ctx context.Context, e *endpoint) (wire, error) {
 func (w webSocket) read(limit int64) ([]byte, error) {
 	_, r, err := w.conn.Reader(context.Background()) // close ends it
 	if websocket.CloseStatus(err) == websocket.StatusMessageTooBig {
-		return nil, failf(oversized, "the node closed the socket: message too big")
+		return nil, &failure{kind: oversized, text: "the node closed the socket: message too big", status: http.StatusRequestEntityTooLarge}
 	}
 	if err != nil {
 		return nil, err
