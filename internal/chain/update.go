@@ -9,6 +9,8 @@ type Update struct {
 	// known, except in an empty journal, which starts at the first of them.
 	// Adding a known block changes nothing.
 	Blocks []*Block
+	// Encoded is nil, or has the record of each of Blocks, which spares encoding it again.
+	Encoded [][]byte
 	// Head makes that block and its ancestors the canonical chain. An empty
 	// journal needs it together with its first Blocks.
 	Head *Ref
@@ -19,10 +21,17 @@ type Update struct {
 	Changes []BlockChanges
 	// Source records where account changes come from.
 	Source *Source
+	// Mark says where in a cluster's stream the update came from. The journal
+	// keeps that of its last update, so any other writer clears it.
+	Mark []byte
 }
 
 // BlockChanges pairs a block with its account changes.
 type BlockChanges struct {
 	Block   Ref
 	Changes *Changes
+	// Encoded is nil, or the record of Changes.
+	Encoded []byte
+	// Replace overrules what the block has, so that a cluster's servers agree.
+	Replace bool
 }

@@ -33,7 +33,7 @@ func (j *Journal) Apply(ctx context.Context, u chain.Update) error {
 		return err
 	}
 	// The live subscribers are about to ask for these.
-	if u.Reset {
+	if u.Reset || e.replaced {
 		j.cache.clear()
 	}
 	for _, b := range u.Blocks {
@@ -60,6 +60,7 @@ type edit struct {
 	j         *Journal
 	batch     *pebble.Batch
 	attached  []chain.BlockChanges
+	replaced  bool
 	abandoned uint64
 }
 
@@ -70,6 +71,7 @@ func (e *edit) apply(u chain.Update) error {
 		}
 		e.View = View{ChainID: e.ChainID, Empty: true, Source: e.Source}
 	}
+	e.Mark = u.Mark
 	if u.Source != nil {
 		e.Source = *u.Source
 	}
@@ -82,8 +84,12 @@ func (e *edit) apply(u chain.Update) error {
 		}
 		e.begin(u.Blocks[0].Header)
 	}
-	for _, b := range u.Blocks {
-		if err := e.add(b); err != nil {
+	for i, b := range u.Blocks {
+		var encoded []byte
+		if u.Encoded != nil {
+			encoded = u.Encoded[i]
+		}
+		if err := e.add(b, encoded); err != nil {
 			return err
 		}
 	}
@@ -118,7 +124,7 @@ func (e *edit) canonical(number uint64) (chain.Header, error) {
 	return h, e.j.required(err, fmt.Sprintf("block %d", number))
 }
 
-func (e *edit) add(b *chain.Block) error {
+func (e *edit) add(b *chain.Block, encoded []byte) error {
 	if _, err := e.header(b.Ref); !errors.Is(err, ErrNotFound) {
 		return err
 	}
@@ -127,8 +133,11 @@ func (e *edit) add(b *chain.Block) error {
 			return fmt.Errorf("the parent of block %s: %w", b.Ref, err)
 		}
 	}
+	if encoded == nil {
+		encoded = record.EncodeBlock(b)
+	}
 	set(e.batch, blockKey(headerKind, b.Ref), record.EncodeHeader(b.Header))
-	set(e.batch, blockKey(receiptsKind, b.Ref), record.EncodeBlock(b))
+	set(e.batch, blockKey(receiptsKind, b.Ref), encoded)
 	for i := range b.Receipts {
 		set(e.batch, txKey(b.Number>>eraBits, b.Receipts[i].TxHash, b.Number), nil)
 	}
@@ -195,16 +204,24 @@ func (e *edit) retryMissing(ref chain.Ref) error {
 	return err
 }
 
-// attach stores a pending block's changes. Once stored they are never
-// replaced, since a removal must undo exactly what was sent.
+// attach stores a pending block's changes. Once stored they are not
+// replaced unasked, since a removal must undo exactly what was sent.
 func (e *edit) attach(c chain.BlockChanges) error {
 	pending, err := e.j.has(e.batch, pendingKey(c.Block))
-	if pending {
-		set(e.batch, blockKey(changesKind, c.Block), record.EncodeChanges(c.Changes))
-		remove(e.batch, pendingKey(c.Block))
-		e.attached = append(e.attached, c)
+	replace := false
+	if err == nil && !pending && c.Replace {
+		replace, err = e.j.has(e.batch, blockKey(changesKind, c.Block))
 	}
-	return err
+	if !pending && !replace {
+		return err
+	}
+	if c.Encoded == nil {
+		c.Encoded = record.EncodeChanges(c.Changes)
+	}
+	set(e.batch, blockKey(changesKind, c.Block), c.Encoded)
+	remove(e.batch, pendingKey(c.Block))
+	e.attached, e.replaced = append(e.attached, c), e.replaced || replace
+	return nil
 }
 
 func (e *edit) point(pointer **chain.Ref, to *chain.Ref) error {

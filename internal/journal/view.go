@@ -23,6 +23,8 @@ type View struct {
 	// account changes. It is Oldest's parent if the oldest block is.
 	Ready  uint64
 	Source chain.Source
+	// Mark is the last update's.
+	Mark []byte
 	// At is when the view was published.
 	At time.Time
 
@@ -88,12 +90,13 @@ type storedView struct {
 	Ready, Swept             uint64
 	SourceName, SourceReason string
 	Preimages, SystemCalls   bool
+	Mark                     []byte `rlp:"optional"`
 }
 
 func encodeView(v *View) []byte {
 	raw, _ := rlp.EncodeToBytes(&storedView{ // RLP takes every value of these types
 		v.ChainID, v.Empty, record.EncodeHeader(v.Oldest), record.EncodeHeader(v.Head), v.Safe, v.Finalized,
-		v.Ready, v.swept, v.Source.Name, v.Source.Reason, v.Source.Preimages, v.Source.SystemCalls,
+		v.Ready, v.swept, v.Source.Name, v.Source.Reason, v.Source.Preimages, v.Source.SystemCalls, v.Mark,
 	})
 	return raw
 }
@@ -104,7 +107,7 @@ func decodeView(raw []byte) (_ *View, err error) {
 		return nil, err
 	}
 	v := &View{
-		ChainID: s.ChainID, Empty: s.Empty, Safe: s.Safe, Finalized: s.Finalized, Ready: s.Ready, swept: s.Swept,
+		ChainID: s.ChainID, Empty: s.Empty, Safe: s.Safe, Finalized: s.Finalized, Ready: s.Ready, swept: s.Swept, Mark: s.Mark,
 		Source: chain.Source{Name: s.SourceName, Reason: s.SourceReason, Preimages: s.Preimages, SystemCalls: s.SystemCalls},
 	}
 	if v.Oldest, err = record.DecodeHeader(s.Oldest); err != nil {
