@@ -8,6 +8,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ethereum/go-ethereum/params"
@@ -44,66 +46,61 @@ func Run(ctx context.Context, cfg Config) error {
 	if cfg.Metrics == nil {
 		cfg.Metrics = metrics.New()
 	}
-	a := &attacher{Config: cfg}
-	var announced chain.Source
-	for round := 0; ; round++ {
-		err := a.choose(ctx)
-		if ctx.Err() != nil {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if a.source != announced {
-			announced = a.source
-			a.Log.Info("account source chosen", "source", a.source.Name, "preimages", a.source.Preimages, "reason", a.source.Reason)
-			a.write(ctx, chain.Update{Source: new(a.source)})
-		}
-		if a.source.Name != chain.SourceOff {
-			a.schedule(ctx)
-			return nil
-		}
-		if cfg.Mode == chain.SourceOff {
-			<-ctx.Done()
-			return nil
-		}
-		// The node may finish syncing, or be restarted with its debug API.
-		if !sleep(ctx, min(time.Second<<min(round, 6), time.Minute)) {
-			return nil
-		}
+	a := &attacher{Config: cfg, source: statediff.Off}
+	if cfg.Mode == chain.SourceOff {
+		a.announce(ctx)
+		<-ctx.Done()
+		return nil
 	}
+	if err := a.choose(ctx); err != nil && ctx.Err() == nil {
+		return err
+	}
+	for ctx.Err() == nil {
+		a.announce(ctx)
+		working, stop := context.WithCancel(ctx)
+		var group sync.WaitGroup
+		if a.source.Name != chain.SourceOff {
+			a.differ = statediff.New(a.Upstream, a.report)
+			group.Go(func() { a.schedule(working) })
+		}
+		report, source := a.awaitBetter(ctx)
+		stop()
+		group.Wait()
+		a.report, a.source = report, source
+	}
+	return nil
 }
 
 type attacher struct {
 	Config
+	// These change only while no block is being worked on.
+	report *statediff.Report
 	source chain.Source
 	differ *statediff.Differ
-	// canTrace says that a block that replay fails has the trace source to fall back on.
-	canTrace bool
+	// preimagesFail says that the last block to be traced had to go without its preimages.
+	preimagesFail atomic.Bool
+}
+
+func (a *attacher) announce(ctx context.Context) {
+	a.Log.Info("account source chosen", "source", a.source.Name, "preimages", a.source.Preimages, "reason", a.source.Reason)
+	a.write(ctx, chain.Update{Source: new(a.source)})
 }
 
 // probeRounds is how often a node is probed before it is believed that Mode can't work.
 const probeRounds = 3
 
 func (a *attacher) choose(ctx context.Context) error {
-	if a.Mode == chain.SourceOff {
-		a.source = statediff.Off
-		return nil
-	}
 	refusals := 0
 	for try := 0; ; try++ {
-		report, err := statediff.Probe(ctx, a.Upstream, a.Genesis)
-		switch {
+		var err error
+		switch a.report, err = statediff.Probe(ctx, a.Upstream, a.Genesis); {
 		case errors.Is(err, statediff.ErrWrongGenesis):
 			return err
 		case err != nil:
 			a.warnSometimes(ctx, try, "cannot probe the upstream for account changes; trying again", "err", err)
 		default:
-			if a.source, err = report.Choose(a.Mode); err == nil {
-				a.differ, a.canTrace = statediff.New(a.Upstream, report), report.Diffs
-				return nil
-			}
-			if refusals++; refusals == probeRounds {
+			a.source, err = a.report.Choose(a.Mode)
+			if refusals++; err == nil || refusals == probeRounds {
 				return err
 			}
 		}
@@ -111,6 +108,25 @@ func (a *attacher) choose(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
+}
+
+// awaitBetter probes ever more seldom while the source lacks something, until
+// the node can do more or ctx ends. A node may have been syncing or overloaded
+// when it was first asked, or be restarted with its debug API.
+func (a *attacher) awaitBetter(ctx context.Context) (*statediff.Report, chain.Source) {
+	if a.source.Preimages && a.report.Diffs {
+		<-ctx.Done()
+	}
+	for pause := time.Second; sleep(ctx, pause); pause = min(4*pause, 5*time.Minute) {
+		report, err := statediff.Probe(ctx, a.Upstream, a.Genesis)
+		if err != nil || !report.Exceeds(a.report) {
+			continue
+		}
+		if source, err := report.Choose(a.Mode); err == nil {
+			return report, source
+		}
+	}
+	return a.report, a.source
 }
 
 // write returns once the update is made, or false when ctx ends.

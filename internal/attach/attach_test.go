@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -204,10 +205,43 @@ func TestSourceIsFoundOnceTheNodeHasOne(t *testing.T) {
 	r.proxy.SetFault(nodes.Without("debug_"))
 	r.start()
 	r.awaitSource(chain.SourceOff)
+	r.proxy.SetFault(refuse(new(atomic.Int64), "unknown tracer", "keccak256PreimageTracer", "erc7562Tracer"))
+	r.follow(r.Add(write))
+	r.expect("trace without preimages", r.Head())
+
 	r.proxy.SetFault(nil)
-	block := r.Add(write)
-	r.follow(block)
-	r.expect("trace", block)
+	ethtest.Await(t, func() error {
+		if !r.Journal.View().Source.Preimages {
+			return errors.New("the source has no preimages")
+		}
+		return nil
+	})
+	r.follow(r.Add(write))
+	r.expect("trace", r.Head())
+}
+
+// One block shows that the refusal lasts, and the rest don't each wait that long.
+func TestPruningInUnknownWords(t *testing.T) {
+	r := newRig(t, devnet.Config{})
+	r.Patience = time.Millisecond
+	blocks := r.Grow(200)
+	r.follow(blocks...)
+	const kept = 150
+	r.proxy.SetFault(func(x *nodes.Exchange) {
+		for _, call := range x.Calls {
+			if _, hash, found := bytes.Cut(call.Params, []byte(`"blockHash":"`)); found {
+				if number := r.Block(common.HexToHash(string(hash[:66]))).NumberU64(); number < kept {
+					call.Fail(-32000, fmt.Sprintf("block %d needs the archive plan", number))
+				}
+			}
+		}
+	})
+	r.start()
+	r.expect("missing", blocks[:kept]...)
+	r.expect("replay", blocks[kept:]...)
+	if fetched := r.proxy.TakeTraffic().Calls["eth_getBlockByHash"]; fetched > 2*len(blocks) {
+		t.Errorf("blocks were fetched %d times", fetched)
+	}
 }
 
 func TestModesThatCannotWork(t *testing.T) {

@@ -2,12 +2,14 @@ package attach
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/statediff"
 )
 
 const (
@@ -22,8 +24,8 @@ const (
 // finished is a worker's last word.
 type finished struct {
 	block chain.Ref
-	// pruned says that the block's state was gone, as that of its neighbours is then likely to be.
-	pruned bool
+	// lost is why a canonical block was given up. Its neighbours may be lost for the same cause.
+	lost error
 }
 
 // schedule keeps the workers on the lowest pending blocks until ctx ends.
@@ -51,8 +53,8 @@ func (a *attacher) schedule(ctx context.Context) {
 		case <-view.Changed():
 		case f := <-done:
 			delete(running, f.block)
-			if f.pruned {
-				a.sweep(ctx, running)
+			if f.lost != nil && !errors.Is(f.lost, statediff.ErrMismatch) {
+				a.sweep(ctx, running, f.lost)
 			}
 		}
 	}
@@ -99,7 +101,7 @@ func (a *attacher) canonical(block chain.Ref) bool {
 
 // sweep marks a run of pruned blocks missing, at the cost of one small read for
 // each. Whatever it leaves, for whatever reason, the workers deal with.
-func (a *attacher) sweep(ctx context.Context, running map[chain.Ref]bool) {
+func (a *attacher) sweep(ctx context.Context, running map[chain.Ref]bool, cause error) {
 	height, err := a.differ.Height(ctx)
 	for err == nil {
 		var pending []chain.Ref
@@ -117,7 +119,7 @@ func (a *attacher) sweep(ctx context.Context, running map[chain.Ref]bool) {
 			}
 		}
 		var pruned []bool
-		if pruned, err = a.differ.Pruned(ctx, parents); err != nil {
+		if pruned, err = a.differ.Pruned(ctx, parents, cause); err != nil {
 			return
 		}
 		var gone []chain.Ref
@@ -138,12 +140,16 @@ func (a *attacher) sweep(ctx context.Context, running map[chain.Ref]bool) {
 
 func (a *attacher) markMissing(ctx context.Context, blocks ...chain.Ref) bool {
 	var update chain.Update
+	gaps := 0.0 // nodes forget abandoned blocks as a matter of course
 	for _, block := range blocks {
+		if a.canonical(block) {
+			gaps++
+		}
 		update.Changes = append(update.Changes, chain.BlockChanges{Block: block, Changes: &chain.Changes{Missing: true}})
 	}
 	written := a.write(ctx, update)
 	if written {
-		a.Metrics.MissingChanges.Add(float64(len(blocks)))
+		a.Metrics.MissingChanges.Add(gaps)
 	}
 	return written
 }

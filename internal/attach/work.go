@@ -36,29 +36,28 @@ type effort struct {
 }
 
 // work tries a block until it has changes, is marked missing, or has left the
-// journal. It reports whether the node had pruned the block's state.
-func (a *attacher) work(ctx context.Context, ref chain.Ref) (pruned bool) {
+// journal. If a canonical block was marked missing, it returns the cause.
+func (a *attacher) work(ctx context.Context, ref chain.Ref) (lost error) {
 	e := &effort{tracing: a.source.Name == statediff.ModeTrace}
 	for ; ; e.failures++ {
 		block, err := a.Journal.Block(ref)
 		if errors.Is(err, journal.ErrNotFound) {
-			return false
+			return nil
 		}
 		if err == nil {
 			var changes *chain.Changes
 			e.job.Block, e.job.Ancestor = block, a.ancestors(block.Header)
 			if changes, err = a.try(ctx, e); err == nil {
-				a.write(ctx, chain.Update{Changes: []chain.BlockChanges{{Block: ref, Changes: changes}}})
-				return false
+				a.keep(ctx, e, changes)
+				return nil
 			}
 			if ctx.Err() == nil && a.hopeless(ctx, e, err) {
-				a.giveUp(ctx, ref, err)
-				return errors.Is(err, statediff.ErrPruned)
+				return a.giveUp(ctx, ref, err)
 			}
 		}
 		a.warnSometimes(ctx, e.failures, "cannot get a block's account changes; trying again", "block", ref, "err", err)
 		if !sleep(ctx, backoff(e.failures)) {
-			return false
+			return nil
 		}
 	}
 }
@@ -103,16 +102,18 @@ func (a *attacher) hopeless(ctx context.Context, e *effort, err error) bool {
 	patience := a.Patience
 	if silent {
 		patience *= silenceFactor
-		// The prestates may be too much for the node, and replay is as exact without them.
-		if !e.tracing {
-			e.job.Frugal = e.failures%convincing == 0
-		}
 	}
 	if time.Since(e.healthySince) < patience {
+		// The prestates may be too much for the node, and replay is as exact without them. A
+		// preimage tracer that has used up one block's patience must not hold up each of the next.
+		suspect := !e.tracing && silent || e.tracing && a.preimagesFail.Load()
+		e.job.Frugal = suspect && !e.job.Frugal
 		return false
 	}
 	if !e.tracing {
-		return errors.Is(err, statediff.ErrPruned) || errors.Is(err, statediff.ErrUnknownBlock) || !a.fallBack(e, err)
+		// With the state gone, tracing an empty block would pass its system calls over in silence.
+		pruned, unsure := a.differ.Pruned(ctx, []common.Hash{e.job.Parent}, err)
+		return unsure == nil && (pruned[0] || errors.Is(err, statediff.ErrUnknownBlock) || !a.fallBack(e, err))
 	}
 	// The preimage tracer may be what fails, and changes without preimages are better than none.
 	hopeless := e.job.Frugal
@@ -123,7 +124,7 @@ func (a *attacher) hopeless(ctx context.Context, e *effort, err error) bool {
 // fallBack turns from replay to trace, if the node has it.
 func (a *attacher) fallBack(e *effort, cause error) bool {
 	a.Metrics.ReplayFallbacks.Inc()
-	if !a.canTrace {
+	if !a.report.Diffs {
 		return false
 	}
 	a.Log.Warn("replay failed: taking this block's account changes from the node's tracer, without system calls and rewards",
@@ -132,13 +133,25 @@ func (a *attacher) fallBack(e *effort, cause error) bool {
 	return true
 }
 
-func (a *attacher) giveUp(ctx context.Context, block chain.Ref, cause error) {
+func (a *attacher) keep(ctx context.Context, e *effort, changes *chain.Changes) {
+	if e.tracing && len(e.job.Receipts) > 0 {
+		dropped := e.job.Frugal && a.report.PreimageTracer != ""
+		if a.preimagesFail.Store(dropped); dropped {
+			a.Log.Warn("a block's preimages are missing: the node's tracer keeps failing", "block", e.job.Ref, "tracer", a.report.PreimageTracer)
+		}
+	}
+	a.write(ctx, chain.Update{Changes: []chain.BlockChanges{{Block: e.job.Ref, Changes: changes}}})
+}
+
+func (a *attacher) giveUp(ctx context.Context, block chain.Ref, cause error) (lost error) {
 	if a.canonical(block) {
+		lost = cause
 		a.Log.Warn("a block's account changes are missing", "block", block, "err", cause)
 	} else {
 		a.Log.Debug("an abandoned block's account changes are missing", "block", block, "err", cause)
 	}
 	a.markMissing(ctx, block)
+	return lost
 }
 
 // ancestors looks hashes up along a block's own branch, for BLOCKHASH.

@@ -49,6 +49,18 @@ func (r *Report) Choose(mode string) (chain.Source, error) {
 	return chain.Source{}, fmt.Errorf("--account-source %s cannot work: %s", mode, lack)
 }
 
+// Exceeds reports whether r found all that an earlier report did, and more.
+func (r *Report) Exceeds(earlier *Report) bool {
+	abilities := func(r *Report) [4]bool { return [...]bool{r.StateReads, r.Tracer, r.Diffs, r.PreimageTracer != ""} }
+	now, before := abilities(r), abilities(earlier)
+	for i := range now {
+		if before[i] && !now[i] {
+			return false
+		}
+	}
+	return now != before
+}
+
 func (r *Report) auto() chain.Source {
 	off := chain.Source{Name: chain.SourceOff}
 	switch {

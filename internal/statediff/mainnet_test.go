@@ -197,14 +197,14 @@ func compareFlat(t *testing.T, changes *chain.Changes, want map[string]bool) {
 	}
 }
 
-// The follower needs two more round trips: one for the block, and one for its receipts.
+// Of the six round trips that a block may take, two are the follower's.
 func TestMainnetRoundTrips(t *testing.T) {
 	t.Parallel()
 	blocks := mainnetBlocks(t)
 	proxy, differ := playMainnet(t, blocks...)
 	for _, cache := range []string{"empty at first", "full"} {
 		var total nodes.Traffic
-		most := 0
+		most, calls := 0, 0
 		for _, block := range blocks {
 			job := mainnetJob(block)
 			job.Ancestor = block.Ancestor
@@ -212,12 +212,37 @@ func TestMainnetRoundTrips(t *testing.T) {
 			must(differ.Replay(t.Context(), job))
 			traffic := proxy.TakeTraffic()
 			total.RoundTrips, total.Bytes, most = total.RoundTrips+traffic.RoundTrips, total.Bytes+traffic.Bytes, max(most, traffic.RoundTrips)
+			for _, count := range traffic.Calls {
+				calls += count
+			}
 		}
-		t.Logf("code cache %s: %d round trips for %d blocks, at most %d for one; %.1f MB", cache, total.RoundTrips, len(blocks), most, float64(total.Bytes)/1e6)
+		t.Logf("code cache %s: %d round trips for %d blocks, at most %d for one; %d calls; %.1f MB",
+			cache, total.RoundTrips, len(blocks), most, calls, float64(total.Bytes)/1e6)
 		if most > 4 {
 			t.Errorf("code cache %s: a block took %d round trips, want at most 4", cache, most)
 		}
 	}
+}
+
+// BenchmarkReplayWithoutATracer counts what the mainnet blocks cost on plain state reads.
+func BenchmarkReplayWithoutATracer(b *testing.B) {
+	blocks := mainnetBlocks(b)
+	proxy, differ := playMainnet(b, blocks...)
+	proxy.TakeTraffic()
+	for b.Loop() {
+		for _, block := range blocks {
+			job := mainnetJob(block)
+			job.Frugal = true
+			must(differ.Replay(b.Context(), job))
+		}
+	}
+	traffic, replayed, calls := proxy.TakeTraffic(), float64(b.N*len(blocks)), 0
+	for _, count := range traffic.Calls {
+		calls += count
+	}
+	b.ReportMetric(float64(traffic.RoundTrips)/replayed, "round-trips/block")
+	b.ReportMetric(float64(calls)/replayed, "calls/block")
+	b.ReportMetric(float64(traffic.Bytes)/1e6/replayed, "MB/block")
 }
 
 // BenchmarkReplay runs the mainnet blocks with and without recording, on the

@@ -140,8 +140,9 @@ func (d *Differ) Height(ctx context.Context) (uint64, error) {
 	return head.Uint64(), err
 }
 
-// Pruned reports, for each block, whether the node says that its state is gone.
-func (d *Differ) Pruned(ctx context.Context, blocks []common.Hash) ([]bool, error) {
+// Pruned reports, for each block, whether the node says that its state is gone:
+// in words that we know, or in those of like, an error that has proved to last.
+func (d *Differ) Pruned(ctx context.Context, blocks []common.Hash, like error) ([]bool, error) {
 	queries := make([]*query, len(blocks))
 	for i, hash := range blocks {
 		queries[i] = optional(into(new(word), "eth_getBalance", common.Address{}, atBlock{hash}))
@@ -151,9 +152,20 @@ func (d *Differ) Pruned(ctx context.Context, blocks []common.Hash) ([]bool, erro
 	}
 	pruned := make([]bool, len(blocks))
 	for i, q := range queries {
-		pruned[i] = errors.Is(q.err, ErrPruned)
+		pruned[i] = errors.Is(q.err, ErrPruned) || wording(q.err) != "" && wording(q.err) == wording(like)
 	}
 	return pruned, nil
+}
+
+var numbers = regexp.MustCompile(`(0x)?[0-9a-fA-F]*[0-9][0-9a-fA-F]*`)
+
+// wording returns a node's error message without its numbers and hashes, or "" for any other error.
+func wording(err error) string {
+	var refusal *api.Error
+	if !errors.As(err, &refusal) {
+		return ""
+	}
+	return numbers.ReplaceAllString(refusal.Message, "#")
 }
 
 // canonicalHash asks for the hash of the node's block with that number.

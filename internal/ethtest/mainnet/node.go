@@ -185,7 +185,7 @@ func (e ethAPI) NewHeads(ctx context.Context) (*rpc.Subscription, error) {
 				if notifier.Notify(subscription.ID, head) != nil {
 					return
 				}
-			case <-subscription.Err():
+			case <-subscription.Err(): //nolint:errcheck // whatever the cause, the subscriber has left
 				return
 			}
 		}
