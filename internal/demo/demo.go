@@ -70,6 +70,10 @@ func run(ctx context.Context, url string, pause time.Duration) error {
 
 type chain struct{ *ethclient.Client }
 
+func (c chain) call(ctx context.Context, result any, method string, args ...any) error {
+	return c.Client.Client().CallContext(ctx, result, method, args...)
+}
+
 func (c chain) play(ctx context.Context, pause time.Duration) error {
 	if err := c.deploy(ctx); err != nil {
 		return fmt.Errorf("deploying the contracts: %w", err)
@@ -101,10 +105,10 @@ func round() []act {
 		send("alice approves bob", Wallet, token, nil, contracts.Token.Call("approve", bob, allowance)),
 		send("bob spends his allowance", bob, token, nil, contracts.Token.Call("transferFrom", Wallet, bob, allowance)),
 		send("carol awards alice points", carol, scoreboard, nil, contracts.Scoreboard.Call("award", Wallet, 1+rand.IntN(9))),
-		call("a validator withdraws to alice", "dev_addWithdrawal", map[string]any{"address": Wallet, "amount": (10 + rand.IntN(40)) * 1e6}),
+		{"a validator withdraws to alice", withdraw},
 		send("alice sends more tokens than she has", Wallet, token, nil, contracts.Token.Call("transfer", carol, tokens(1e15, 1e15))),
 		send("alice sends tokens", Wallet, token, nil, contracts.Token.Call("transfer", carol, tokens(1, 25))),
-		call("the chain re-orgs", "dev_reorg", 1),
+		{"the chain re-orgs", reorg},
 		send("alice pays bob", Wallet, bob, milliEther(100, 900), nil),
 	}
 }
@@ -117,10 +121,27 @@ func milliEther(least, most int64) *big.Int {
 	return new(big.Int).Div(tokens(least, most), big.NewInt(1000))
 }
 
-func call(name, method string, arg any) act {
-	return act{name, func(ctx context.Context, c chain) error {
-		return c.Client.Client().CallContext(ctx, nil, method, arg)
-	}}
+func withdraw(ctx context.Context, c chain) error {
+	gwei := (10 + rand.IntN(40)) * 1e6
+	return c.call(ctx, nil, "dev_addWithdrawal", map[string]any{"address": Wallet, "amount": gwei})
+}
+
+// reorg abandons the last block that has a transaction. With a block time, empty ones may have followed it.
+func reorg(ctx context.Context, c chain) error {
+	const deepest = 16
+	head, err := c.BlockNumber(ctx)
+	depth := uint64(1)
+	for ; err == nil && depth < min(deepest, head); depth++ {
+		var count hexutil.Uint
+		err = c.call(ctx, &count, "eth_getBlockTransactionCountByNumber", hexutil.Uint64(head+1-depth))
+		if count > 0 {
+			break
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return c.call(ctx, nil, "dev_reorg", depth)
 }
 
 func send(name string, from, to common.Address, value *big.Int, data []byte) act {
@@ -156,7 +177,7 @@ func (c chain) deploy(ctx context.Context) error {
 }
 
 func (c chain) send(ctx context.Context, from, to common.Address, value *big.Int, data []byte, gas uint64) (hash common.Hash, err error) {
-	err = c.Client.Client().CallContext(ctx, &hash, "eth_sendTransaction", map[string]any{
+	err = c.call(ctx, &hash, "eth_sendTransaction", map[string]any{
 		"from": from, "to": to, "value": (*hexutil.Big)(value), "input": hexutil.Bytes(data), "gas": hexutil.Uint64(gas),
 	})
 	return hash, err

@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/ethclient"
 
 	"github.com/ethpush/ethpush/internal/devnet"
+	"github.com/ethpush/ethpush/internal/ethtest"
 )
 
 // tally counts what the node's own blocks show of the demo.
@@ -69,5 +71,19 @@ func TestSaysWhenTheNodeIsGone(t *testing.T) {
 	node.Close()
 	if err := Run(t.Context(), url); err == nil || !strings.Contains(err.Error(), "deploying the contracts") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestReorgReachesBackToATransaction(t *testing.T) {
+	geth := ethtest.NewChain(t, devnet.Config{})
+	kept, abandoned := geth.Add(), geth.Add(ethtest.Pay(0, Wallet, 1))
+	geth.Grow(3)
+	client := ethclient.NewClient(geth.Attach())
+	defer client.Close()
+	if err := reorg(t.Context(), chain{client}); err != nil {
+		t.Fatal(err)
+	}
+	if now := geth.Chain().GetBlockByNumber(2); now.Hash() == abandoned.Hash() || now.ParentHash() != kept.Hash() {
+		t.Error("the new branch doesn't start at the transaction's block")
 	}
 }

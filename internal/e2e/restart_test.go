@@ -104,7 +104,8 @@ func TestDowntimeLongerThanTheNodeKeepsState(t *testing.T) {
 		marker := last(updates[i].Expect(t, append([]ethtest.Item{ethtest.End(start)}, r.marked(q, before...)...)...))
 		equal(t, "the error", []int{ended(t, tr, updates[i])}, -32002)
 
-		past := refused(t, tr, r.addr, q.With("cursor", marker.Cursor), -32002, gap...).Detail("cursor")
+		reply := refused(t, tr, r.addr, q.With("cursor", marker.Cursor), -32002, gap...)
+		past := reply.Detail("cursor")
 		tr.Open(t, r.addr, allUpdates.With("cursor", past)).Expect(t, r.Want(q, during[lost:]...)...)
 		if tr == ethtest.Polling {
 			_, err := updates[i].Poll(t.Context())

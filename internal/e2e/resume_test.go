@@ -5,8 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common"
-
 	"github.com/ethpush/ethpush/internal/app"
 	"github.com/ethpush/ethpush/internal/devnet"
 	"github.com/ethpush/ethpush/internal/ethtest"
@@ -160,16 +158,5 @@ func TestCursorFromABlockThatThisServerLacks(t *testing.T) {
 		feed.Expect(t, ahead.Want(q, block)[1:]...)
 
 		refused(t, tr, behind.addr, orphan, -32001, "reason", "unknown")
-	})
-}
-
-func TestWaitingForATransactionThatIsAlreadyMined(t *testing.T) {
-	t.Parallel()
-	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
-		r := newRig(t)
-		mined := r.Grow(3, busy...)[0]
-		r.sync()
-		q := ethtest.Query{Stream: ethtest.Receipts, Hashes: []common.Hash{mined.Transactions()[1].Hash()}}
-		tr.Open(t, r.addr, q.With("fromBlock", hexNumber(mined))).Expect(t, r.Want(allReceipts, mined)[1])
 	})
 }

@@ -147,7 +147,7 @@ func equal[T comparable](t testing.TB, what string, got []T, want ...T) {
 }
 
 // refusal returns the JSON-RPC error in err, which must have a code and these keys and values in its data.
-func refusal(t testing.TB, err error, code int, data ...string) *ethtest.Error {
+func refusal(t testing.TB, err error, code int, data ...string) ethtest.Error {
 	t.Helper()
 	reply, is := errors.AsType[*ethtest.Error](err)
 	if !is || reply.Code != code {
@@ -158,11 +158,11 @@ func refusal(t testing.TB, err error, code int, data ...string) *ethtest.Error {
 			t.Fatalf("got %v, want %s %s", err, pair[0], pair[1])
 		}
 	}
-	return reply
+	return *reply
 }
 
 // refused is refusal for a query that must not be accepted.
-func refused(t testing.TB, tr ethtest.Transport, addr string, q ethtest.Query, code int, data ...string) *ethtest.Error {
+func refused(t testing.TB, tr ethtest.Transport, addr string, q ethtest.Query, code int, data ...string) ethtest.Error {
 	t.Helper()
 	_, err := tr.TryOpen(t, addr, q.Stream, q.Params()...)
 	return refusal(t, err, code, data...)

@@ -43,6 +43,9 @@ func TestSoak(t *testing.T) {
 	for round := 0; s.kills < *kills || walks.count < *reorgs; round++ {
 		s.round(round)
 		walks.update(s.witness.History().Items)
+		if round%100 == 99 {
+			t.Logf("after %s: %d kills, %d re-orgs", time.Since(began).Round(time.Second), s.kills, walks.count)
+		}
 	}
 
 	s.proxy.SetOutage(false)
