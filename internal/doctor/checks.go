@@ -104,7 +104,7 @@ func (p *patient) receipts(ctx context.Context) *finding {
 			break
 		}
 	}
-	checked := fmt.Sprintf("block %d's %d checked against it", block.Number, len(block.Receipts))
+	checked := fmt.Sprintf("%d in block %d pass the checks", len(block.Receipts), block.Number)
 	if len(block.Receipts) == 0 {
 		checked = "no recent block has any to check"
 	}

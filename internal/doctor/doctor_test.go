@@ -46,7 +46,7 @@ func TestGethThatDoesEverything(t *testing.T) {
 	c.SetSafe(c.Head())
 	c.SetFinalized(c.Chain().GetBlockByNumber(1))
 	table := expect(t, []string{c.WSURL()}, true,
-		"on chain 1337", "Receipts ok by eth_getBlockReceipts; block 1's 2 checked", "Announcements ok", "Batches ok", "Pending txs ok",
+		"on chain 1337", "Receipts ok by eth_getBlockReceipts; 2 in block 1 pass", "Announcements ok", "Batches ok", "Pending txs ok",
 		"Finality ok safe is block 2, finalized is block 1", "Account updates ok", "Tracer ok", "Preimages ok", "Older state ok")
 	if strings.Contains(table, "FAILS") {
 		t.Error("a row fails")

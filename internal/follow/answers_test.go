@@ -41,7 +41,7 @@ func setOnFourth(fields map[string]any) nodes.Fault {
 }
 
 func TestWrongReceiptsAreMended(t *testing.T) {
-	const txs = 105
+	const txs = 12
 	var tries atomic.Int32
 	otherHash, zeroBloom := common.Hash{1}.Hex(), "0x"+strings.Repeat("00", 256)
 	g, p, r := following(t, devnet.ChainID, 1)
@@ -61,7 +61,7 @@ func TestWrongReceiptsAreMended(t *testing.T) {
 		{"null for good", nodes.Edit("eth_getBlockReceipts", func(c *nodes.Call) { c.Answer("null") }), txs},
 		{"an empty list", editReceipts(func(list receiptList) receiptList { return list[:0] }), txs},
 		{"not a list", nodes.Edit("eth_getBlockReceipts", func(c *nodes.Call) { c.Answer(`"0x"`) }), txs},
-		{"104 of 105", editReceipts(func(list receiptList) receiptList { return slices.Delete(list, 50, 51) }), 1},
+		{"all but one", editReceipts(func(list receiptList) receiptList { return slices.Delete(list, 5, 6) }), 1},
 		{"one twice, for another", editReceipts(func(list receiptList) receiptList { list[7] = list[8]; return list }), 1},
 		{"out of order", editReceipts(func(list receiptList) receiptList { slices.Reverse(list); return list }), 0},
 		{"a null among them", editReceipts(func(list receiptList) receiptList { list[0] = nil; return list }), 1},

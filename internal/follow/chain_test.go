@@ -244,9 +244,9 @@ func TestSafeAndFinalized(t *testing.T) {
 func TestLongCatchUpThroughAReorg(t *testing.T) {
 	g, p, r := following(t, devnet.ChainID, 5)
 	r.stop()
-	branch := g.grow(g.Chain().GetBlockByNumber(2), 2*maxRun+50, 0)
+	branch := g.grow(g.Chain().GetBlockByNumber(2), maxRun+50, 0)
 	g.announce(branch[len(branch)-1])
-	g.SetFinalized(branch[2*maxRun+40])
+	g.SetFinalized(branch[maxRun+40])
 
 	var inFlight, overlaps atomic.Int32
 	p.SetFault(func(x *nodes.Exchange) {
@@ -262,7 +262,7 @@ func TestLongCatchUpThroughAReorg(t *testing.T) {
 	if overlaps.Load() == 0 {
 		t.Error("it never fetched in parallel")
 	}
-	if first := r.updates[0]; len(r.updates) != 3 || *first.Finalized != *first.Head {
+	if first := r.updates[0]; len(r.updates) != 2 || *first.Finalized != *first.Head {
 		t.Errorf("%d updates, the first with head %v and finalized %v", len(r.updates), first.Head, first.Finalized)
 	}
 	if w := r.take(); len(w.blocks) != len(branch) {

@@ -51,7 +51,7 @@ type Config struct {
 type Follower struct {
 	cfg     Config
 	sources map[*upstream.Node]*source
-	// witness is the last node whose latest block was our head. See believes.
+	// witness is the last node known to have had our head. See believes.
 	witness  *upstream.Node
 	pace     pace
 	progress progress

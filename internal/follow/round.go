@@ -56,11 +56,11 @@ func (f *Follower) round(ctx context.Context, s *source, hint *chain.Ref) error 
 	for err == nil && f.cfg.Journal.View().Head.Number < tip.Number {
 		err = f.advance(ctx, s, tip)
 	}
+	if head := f.cfg.Journal.View().Head; head.Ref == tip.Ref || head != view.Head {
+		f.witness = s.node
+	}
 	if err != nil {
 		return err
-	}
-	if f.cfg.Journal.View().Head.Ref == tip.Ref {
-		f.witness = s.node
 	}
 	f.progress.done(tip.Number)
 	f.setReady(nil)

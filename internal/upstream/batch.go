@@ -26,6 +26,7 @@ func (n *Node) send(ctx context.Context, requests []Request) error {
 		waiting[i] = &requests[i]
 	}
 	size, timeout := n.batchLimit.get(), n.timeout(hasTrace(requests))
+	atLimit := false // the last batch was refused, perhaps for its length
 	for tries := 0; len(waiting) > 0; {
 		if err := n.awaitTurn(ctx); err != nil {
 			return err
@@ -38,7 +39,10 @@ func (n *Node) send(ctx context.Context, requests []Request) error {
 			tries = 0
 		}
 		if err == nil {
-			n.throttle.succeeded()
+			if n.throttle.succeeded(); atLimit {
+				n.batchLimit.lower(size)
+			}
+			atLimit = false
 			continue
 		}
 		var f *failure
@@ -46,10 +50,11 @@ func (n *Node) send(ctx context.Context, requests []Request) error {
 			return err
 		}
 		if len(batch) > 1 && (f.kind == oversized || f.kind == refused) {
-			size = (len(batch) + 1) / 2
-			if len(left) == len(batch) && f.kind == refused {
-				n.batchLimit.lower(size)
-			}
+			size, atLimit = (len(batch)+1)/2, f.kind == refused && !f.lacksMethod()
+			continue
+		}
+		if f.kind == refused && f.lacksMethod() { // a gateway's way to say so
+			waiting[0].Err, waiting = f.answer, waiting[1:]
 			continue
 		}
 		tries++

@@ -144,3 +144,21 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 		})
 	}
 }
+
+func TestAGatewayThatRefusesAMethodWithAStatus(t *testing.T) {
+	t.Parallel()
+	p := nodes.NewProxy(t, startServer(t, nil).urls["http"])
+	c := dial(t, Config{}, p.HTTPURL())
+	p.SetFault(func(x *nodes.Exchange) {
+		if len(x.Find("debug_secret")) > 0 {
+			x.Status, x.Body = http.StatusForbidden, []byte(`{"id":null,"error":{"code":-32000,"message":"method not allowed"}}`)
+		}
+	})
+	batch := []Request{{Method: "eth_blockNumber"}, {Method: "eth_blockNumber"}, {Method: "debug_secret"}, {Method: "eth_chainId"}}
+	if err := c.Batch(t.Context(), batch); err != nil || !Unsupported(batch[2].Err) || string(batch[3].Result) != `"0x7"` {
+		t.Errorf("got %v and %+v", err, batch)
+	}
+	if limit := c.Active().BatchLimit(); limit != maxBatch {
+		t.Errorf("the refusal was taken for a limit of %d", limit)
+	}
+}

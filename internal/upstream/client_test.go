@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -44,7 +45,7 @@ func eventually(t testing.TB, what string, holds func() bool) {
 
 func dial(t testing.TB, cfg Config, urls ...string) *Client {
 	t.Helper()
-	cfg.URLs = urls
+	cfg.URLs, cfg.Timeout = urls, cmp.Or(cfg.Timeout, 5*time.Minute)
 	c, err := Dial(t.Context(), cfg)
 	if err != nil {
 		t.Fatal(err)

@@ -41,6 +41,8 @@ func failf(k kind, format string, args ...any) *failure {
 
 func (f *failure) Error() string { return "upstream " + f.node + ": " + f.text }
 
+func (f *failure) lacksMethod() bool { return f.answer != nil && Unsupported(f.answer) }
+
 // advice says what to do about a node that can't be used at start-up.
 func advice(err error) string {
 	var f *failure

@@ -13,6 +13,8 @@ import (
 const (
 	firstReconnect = 50 * time.Millisecond
 	maxReconnect   = 5 * time.Second
+	// maxEventBytes is far more than a header or a transaction takes.
+	maxEventBytes = 16 << 20
 	// pendingPoll is how often a node without subscriptions is asked for pending transactions.
 	pendingPoll = 500 * time.Millisecond
 )
@@ -129,7 +131,7 @@ func (n *Node) subscribe(ctx context.Context, params string, deliver func(json.R
 	cfg := n.client.cfg
 	dialing, cancel := context.WithTimeout(ctx, cfg.Timeout)
 	defer cancel()
-	s, err := dialSocket(dialing, n.endpoint, cfg.MaxForwardBytes+maxScratch, deliver)
+	s, err := dialSocket(dialing, n.endpoint, maxEventBytes, deliver)
 	if err != nil {
 		return n.lost(ctx, err)
 	}

@@ -83,11 +83,7 @@ func (n *Node) forward(ctx context.Context, method string, params json.RawMessag
 	case <-time.After(n.client.cfg.Timeout):
 		return nil, api.Errorf(api.CodeLimit, "the upstream is busy with %d other calls; try again later", maxForwarded)
 	}
-	_, wait := n.throttle.waits()
-	if wait > patience {
-		return nil, &failure{kind: throttled, node: n.String(), text: "throttled"}
-	}
-	if err := sleep(ctx, wait); err != nil {
+	if err := n.awaitForwardTurn(ctx); err != nil {
 		return nil, err
 	}
 	if !n.verified.Load() {

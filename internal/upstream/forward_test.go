@@ -10,8 +10,11 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/ethtest/nodes"
@@ -170,7 +173,7 @@ func TestKeysNeverShow(t *testing.T) {
 		}
 		c := dial(t, cfg, url, url)
 		var token string
-		var once sync.Once
+		var once sync.Once // also orders the proxy's write of token before the read below
 		echoed := func(x *nodes.Exchange) string {
 			user, password, _ := x.Request.BasicAuth()
 			once.Do(func() { token = strings.TrimPrefix(x.Request.Header.Get("Authorization"), "Basic ") })
@@ -227,5 +230,37 @@ func TestChainDataInAURLStaysInResults(t *testing.T) {
 	c := dial(t, Config{}, startServer(t, nil).urls["http"]+"/?refund="+strings.Trim(params, `["]`))
 	if got := must(c.Forward(t.Context(), "eth_getEcho", json.RawMessage(params))); string(got) != strings.Trim(params, "[]") {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestClientsThatUseUpTheAllowanceYieldToTheServer(t *testing.T) {
+	t.Parallel()
+	url := startServer(t, nil).urls["http"]
+	p := nodes.NewProxy(t, url)
+	c := dial(t, Config{HealthInterval: time.Hour}, p.HTTPURL(), url)
+	allowance, refusals := rate.NewLimiter(20, 2), atomic.Int32{}
+	p.SetFault(func(x *nodes.Exchange) {
+		if !allowance.Allow() {
+			refusals.Add(1)
+			x.Calls[0].Fail(-32005, "limit exceeded")
+		}
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	var clients sync.WaitGroup
+	for range 8 {
+		clients.Go(func() {
+			for sleep(ctx, time.Millisecond) == nil {
+				_, _ = c.Forward(ctx, "eth_blockNumber", nil)
+			}
+		})
+	}
+	eventually(t, "the clients are being refused", func() bool { return refusals.Load() > 20 })
+	for range 10 {
+		echo(t, c, 1)
+	}
+	cancel()
+	clients.Wait()
+	if c.Active() != c.nodes[0] {
+		t.Error("it failed over")
 	}
 }

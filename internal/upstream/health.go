@@ -9,17 +9,24 @@ import (
 	"time"
 )
 
-// checksToReturn is how many checks in a row a failed node must pass.
-const checksToReturn = 2
+const (
+	// A failed node returns after passing some checks in a row. It may pass them
+	// and still fail at real work, so each relapse doubles the number.
+	minProbation = 2
+	maxProbation = 32
+	// forgiveAfter is how many checks in a row make the next failure no relapse.
+	forgiveAfter = 2 * maxProbation
+)
 
 // health is what the client knows of one of several nodes.
 type health struct {
-	failed  bool
-	astray  bool // found on another chain since it failed, which the operator must hear of
-	passed  int  // checks in a row
-	lagging bool
-	heads   [3]uint64 // at the last checks, newest first
-	peak    uint64    // the highest head that it has had
+	failed    bool
+	astray    bool // found on another chain since it failed, which the operator must hear of
+	passed    int  // checks in a row
+	probation int  // checks that it must pass
+	lagging   bool
+	heads     [3]uint64 // at the last checks, newest first
+	peak      uint64    // the highest head that it has had
 
 	// inUse ends when the client turns from the node for a failure, so that
 	// calls that hang on it needn't wait for their time-outs.
@@ -46,6 +53,9 @@ func (n *Node) Fail(cause error) {
 	astray := errors.As(cause, &f) && f.kind == wrongChain
 	if !n.health.failed || astray && !n.health.astray {
 		c.cfg.Log.Warn("an upstream has failed", "upstream", n.String(), "cause", cause)
+	}
+	if !n.health.failed {
+		n.health.probation = min(max(2*n.health.probation, minProbation), maxProbation)
 	}
 	n.health.failed, n.health.astray, n.health.passed = true, n.health.astray || astray, 0
 	if c.active != n {
@@ -134,7 +144,10 @@ func (n *Node) pass(head uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	h.heads, h.peak = [3]uint64{head, h.heads[0], h.heads[1]}, max(h.peak, head)
-	if h.passed++; h.failed && h.passed >= checksToReturn {
+	if h.passed++; h.passed == forgiveAfter {
+		h.probation = 0
+	}
+	if h.failed && h.passed >= h.probation {
 		h.failed, h.astray = false, false
 		c.cfg.Log.Info("an upstream is back", "upstream", n.String(), "head", head)
 	}

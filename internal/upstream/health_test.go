@@ -3,6 +3,7 @@ package upstream
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"math/big"
 	"net/http"
@@ -227,4 +228,19 @@ func startDeafNode(t *testing.T) string {
 	}))
 	t.Cleanup(s.Close)
 	return "ws" + s.URL[len("http"):]
+}
+
+func TestEachRelapseKeepsANodeOutLonger(t *testing.T) {
+	t.Parallel()
+	url := startServer(t, nil).urls["http"]
+	p := dialPair(t, url, url)
+	for _, want := range []int{2, 4, 8} {
+		p.first.TakeTraffic()
+		p.nodes[0].Fail(errors.New("it serves no receipts"))
+		p.awaitActive(t, 0)
+		// One check may have been under way.
+		if checks := p.first.TakeTraffic().Calls["eth_blockNumber"]; checks < want-1 {
+			t.Errorf("back after %d checks, want %d", checks, want)
+		}
+	}
 }

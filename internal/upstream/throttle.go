@@ -9,7 +9,7 @@ import (
 const (
 	firstBackOff = 50 * time.Millisecond
 	maxBackOff   = 15 * time.Second
-	// patience is the longest back-off that is sat out while another node stands by.
+	// patience is the longest back-off that is sat out by a client, or while another node stands by.
 	patience = 3 * time.Second
 )
 
@@ -70,6 +70,22 @@ func (n *Node) awaitTurn(ctx context.Context) error {
 			return &failure{kind: throttled, node: n.String(), text: "throttled for another " + wait.Round(time.Second).String()}
 		}
 		if err := sleep(ctx, min(wait, patience)); err != nil {
+			return err
+		}
+	}
+}
+
+// awaitForwardTurn sits out a short back-off. A client is better told of a long one.
+func (n *Node) awaitForwardTurn(ctx context.Context) error {
+	for began := time.Now(); ; {
+		_, wait := n.throttle.waits()
+		if wait <= 0 {
+			return nil
+		}
+		if time.Since(began)+wait > patience {
+			return &failure{kind: throttled, node: n.String(), text: "throttled"}
+		}
+		if err := sleep(ctx, wait); err != nil {
 			return err
 		}
 	}
