@@ -26,7 +26,7 @@ func serveCommand() *cli.Command {
 			},
 			stringFlag("", "account-source", statediff.ModeAuto, "the `SOURCE` of account changes: auto, replay, trace or off"),
 			stringFlag("", "genesis", "", "a geth genesis `FILE` with the chain's rules, for replay"),
-		}, serverFlags("127.0.0.1:8645", "info")),
+		}, natsFlags(), serverFlags("127.0.0.1:8645", "info")),
 		Action: serve,
 	}
 }
@@ -37,6 +37,9 @@ func serve(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	if l.Upstream, err = upstreamConfig(cmd); err != nil {
+		return err
+	}
+	if l.NATS, err = natsConfig(cmd); err != nil {
 		return err
 	}
 	if l.DataDir = cmd.String("data-dir"); l.DataDir == "" {

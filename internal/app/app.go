@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/ethereum/go-ethereum/params"
 
+	"github.com/ethpush/ethpush/internal/cluster"
 	"github.com/ethpush/ethpush/internal/journal"
 	"github.com/ethpush/ethpush/internal/limit"
 	"github.com/ethpush/ethpush/internal/metrics"
@@ -40,6 +41,8 @@ type Config struct {
 	StartBlock    *uint64
 	AccountSource string
 	Genesis       *params.ChainConfig
+	// NATS, if it has URLs, makes the server one of a cluster.
+	NATS cluster.NATS
 
 	Server  server.Options
 	Version string

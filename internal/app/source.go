@@ -24,6 +24,9 @@ type source struct {
 }
 
 func (a *App) startSource(ctx context.Context) error {
+	if len(a.cfg.NATS.URLs) > 0 {
+		return a.joinCluster(ctx)
+	}
 	// The last run's account source may not be this one's. Subscribers wait for
 	// the new choice. If the disk is full, the follower will say so.
 	_ = a.journal.Apply(ctx, chain.Update{Source: &chain.Source{}})

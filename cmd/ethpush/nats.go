@@ -1,0 +1,45 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/ethpush/ethpush/internal/cluster"
+)
+
+const clustering = "Cluster"
+
+// maxReplicas is JetStream's own limit.
+const maxReplicas = 5
+
+func natsFlags() []cli.Flag {
+	return []cli.Flag{
+		listFlag(clustering, "nats", "share blocks and HTTP filters with other servers through NATS at this `URL`; repeat it for each NATS server"),
+		&cli.IntFlag{
+			Category: clustering, Name: "nats-replicas", Value: 1, Sources: env("nats-replicas"),
+			Usage: "create the streams with `N` copies; 3 outlives the loss of a NATS server",
+		},
+		stringFlag(clustering, "nats-creds", "", "a NATS credentials `FILE`, with a user's JWT and seed"),
+		stringFlag(clustering, "nats-tls-ca", "", "trust the authorities in this PEM `FILE` for NATS, instead of the system's"),
+		stringFlag(clustering, "nats-tls-cert", "", "show NATS the client certificate in this PEM `FILE`"),
+		stringFlag(clustering, "nats-tls-key", "", "the PEM `FILE` with that certificate's key"),
+	}
+}
+
+func natsConfig(cmd *cli.Command) (cluster.NATS, error) {
+	cfg := cluster.NATS{
+		URLs: list(cmd, "nats"), Replicas: cmd.Int("nats-replicas"), Credentials: cmd.String("nats-creds"),
+		CA: cmd.String("nats-tls-ca"), Cert: cmd.String("nats-tls-cert"), Key: cmd.String("nats-tls-key"),
+	}
+	switch {
+	case cfg.Replicas < 1 || cfg.Replicas > maxReplicas:
+		return cfg, fmt.Errorf("--nats-replicas is %d; want 1 to %d", cfg.Replicas, maxReplicas)
+	case (cfg.Cert == "") != (cfg.Key == ""):
+		return cfg, errors.New("--nats-tls-cert and --nats-tls-key go together")
+	case len(cfg.URLs) == 0 && (cfg.Replicas > 1 || cfg.Credentials+cfg.CA+cfg.Cert != ""):
+		return cfg, errors.New("the --nats-* flags need --nats, such as nats://127.0.0.1:4222")
+	}
+	return cfg, nil
+}

@@ -1,0 +1,32 @@
+package app
+
+import (
+	"context"
+
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/cluster"
+)
+
+// joinCluster makes the cluster the journal's source. The upstream is followed only while this server leads.
+func (a *App) joinCluster(ctx context.Context) error {
+	member, err := cluster.Join(ctx, cluster.Config{
+		NATS: a.cfg.NATS, Journal: a.journal, Log: a.cfg.Log,
+		Ingest: func(write func(context.Context, chain.Update) error) (func() error, func(context.Context) error) {
+			follower, run := a.ingest(write)
+			return follower.Ready, run
+		},
+	})
+	if err != nil {
+		return err
+	}
+	a.onClose(member.Close)
+	a.spawn(member.Run)
+	a.metrics.Watch("cluster_leader", "1 while this server leads its cluster.", func() float64 {
+		if member.Leading() {
+			return 1
+		}
+		return 0
+	})
+	a.source = source{ready: member.Ready, caughtUp: member.CaughtUp, filters: member.Filters(), shared: true}
+	return nil
+}
