@@ -145,6 +145,13 @@ func TestAnAnnouncedBlockTakesOneRoundTrip(t *testing.T) {
 	if best != 1 {
 		t.Errorf("a block took %d round trips", best)
 	}
+	values := map[string]float64{}
+	for _, family := range must(r.cfg.Metrics.Registry.Gather()) {
+		values[family.GetName()] = family.Metric[0].GetGauge().GetValue() + family.Metric[0].GetCounter().GetValue()
+	}
+	if values["ethpush_upstream_head_block"] != 6 || values["ethpush_upstream_round_trips_total"] < 5 {
+		t.Errorf("the metrics are %v", values)
+	}
 }
 
 func TestReorgDeeperThanTheJournal(t *testing.T) {

@@ -23,6 +23,7 @@ import (
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/devnet"
 	"github.com/ethpush/ethpush/internal/journal"
+	"github.com/ethpush/ethpush/internal/metrics"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
@@ -125,9 +126,9 @@ func follow(t testing.TB, urls ...string) *rig {
 
 func newRig(t testing.TB, urls ...string) *rig {
 	r := &rig{t: t, journal: must(journal.Open(t.TempDir(), journal.Options{})), stop: func() {}}
-	log := slog.New(slog.NewTextHandler(r, nil))
-	r.client = must(upstream.Dial(t.Context(), upstream.Config{URLs: urls, Log: log, HealthInterval: 50 * time.Millisecond}))
-	r.Follower = New(Config{Upstream: r.client, Journal: r.journal, Write: r.apply, Log: log})
+	log, m := slog.New(slog.NewTextHandler(r, nil)), metrics.New()
+	r.client = must(upstream.Dial(t.Context(), upstream.Config{URLs: urls, Log: log, Metrics: m, HealthInterval: 50 * time.Millisecond}))
+	r.Follower = New(Config{Upstream: r.client, Journal: r.journal, Write: r.apply, Log: log, Metrics: m})
 	t.Cleanup(func() {
 		r.stop()
 		r.client.Close()

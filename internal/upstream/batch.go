@@ -31,7 +31,7 @@ func (n *Node) send(ctx context.Context, requests []Request) error {
 		if err := n.awaitTurn(ctx); err != nil {
 			return err
 		}
-		batch := waiting[:min(size, len(waiting))]
+		batch, sent := waiting[:min(size, len(waiting))], time.Now()
 		left, err := n.sendOnce(ctx, batch, timeout)
 		waiting = waiting[len(batch)-len(left):]
 		copy(waiting, left)
@@ -67,7 +67,7 @@ func (n *Node) send(ctx context.Context, requests []Request) error {
 		case timedOut, refused, oversized:
 			return f
 		}
-		if tries == maxTries {
+		if tries == maxTries || f.kind == unreachable && time.Since(sent) >= dialTime {
 			return f
 		}
 		if err := sleep(ctx, firstRetry<<(tries-1)); err != nil {

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ethereum/go-ethereum/rpc"
+
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/ethtest/nodes"
 )
@@ -28,9 +30,9 @@ func TestBatchesShrinkToGethsLimits(t *testing.T) {
 	t.Parallel()
 	for name, limits := range map[string][2]int{"length": {10, 0}, "bytes": {0, 5}} {
 		t.Run(name, func(t *testing.T) {
-			s := startServer(t, nil)
+			s := rpc.NewServer()
 			s.SetBatchLimits(limits[0], limits[1])
-			for _, url := range s.urls {
+			for _, url := range serveOn(t, s, nil).urls {
 				echo(t, dial(t, Config{}, url), 100)
 			}
 		})

@@ -78,7 +78,11 @@ type server struct {
 }
 
 func startServer(t testing.TB, wrap func(http.Handler) http.Handler) *server {
-	s := &server{Server: rpc.NewServer()}
+	return serveOn(t, rpc.NewServer(), wrap)
+}
+
+func serveOn(t testing.TB, geths *rpc.Server, wrap func(http.Handler) http.Handler) *server {
+	s := &server{Server: geths}
 	if err := s.RegisterName("eth", service{}); err != nil {
 		t.Fatal(err)
 	}
