@@ -52,12 +52,12 @@ func run(ctx context.Context, cfg Config) error {
 		return errors.New("no address to watch")
 	}
 	c := client.New(cfg.URL)
-	source, err := accountSource(ctx, c)
+	w := &watcher{cfg: cfg, out: newPrinter(cfg), starting: 2}
+	source, err := w.accountSource(ctx, c)
 	if err != nil {
 		return err
 	}
 
-	w := &watcher{cfg: cfg, out: newPrinter(cfg), starting: 2}
 	filter := client.Activity(cfg.Addresses...)
 	switch {
 	case source.Source == "off":
@@ -85,8 +85,8 @@ func run(ctx context.Context, cfg Config) error {
 }
 
 // accountSource waits for a server that has just started to choose its source.
-func accountSource(ctx context.Context, c *client.Client) (api.AccountStatus, error) {
-	for {
+func (w *watcher) accountSource(ctx context.Context, c *client.Client) (api.AccountStatus, error) {
+	for asked := 1; ; asked++ {
 		status, err := c.Status(ctx)
 		if rpc, ok := errors.AsType[*api.Error](err); ok && rpc.Code == api.CodeMethodNotFound {
 			return api.AccountStatus{}, errors.New("this URL is a plain node: run `ethpush serve --upstream` on it, and watch that")
@@ -96,6 +96,9 @@ func accountSource(ctx context.Context, c *client.Client) (api.AccountStatus, er
 		}
 		if status.AccountUpdates.Source != "" {
 			return status.AccountUpdates, nil
+		}
+		if asked == 30 {
+			w.out.note("Waiting for the server, which has yet to choose its source of account changes.")
 		}
 		select {
 		case <-ctx.Done():

@@ -62,21 +62,35 @@ export function drawForm(filter, demoWallets, book, change) {
 export function drawRequests(requests) {
   byId('requests').hidden = requests.length === 0;
   byId('request-list').replaceChildren(...requests.map(({ title, params }) => {
-    const text = JSON.stringify(request('eth_subscribe', params));
-    const code = el('pre', '', ...highlight(text));
-    const copy = button('Copy', () => void copyText(text, code, copy));
+    const json = request('eth_subscribe', params);
+    const code = el('pre', '', ...highlight(layOut(json)));
+    const copy = button('Copy', () => void copyText(JSON.stringify(json), code, copy));
     return el('div', 'request', el('div', 'heading', el('h3', '', title), copy), code);
   }));
 }
 
 /**
- * Marks keys and strings, and lets a line break after a comma or a bracket.
- * @param {string} json With no escapes in its strings.
+ * Lays JSON out for a narrow column, with no line for a bracket alone.
+ * @param {unknown} value
+ * @returns {string}
  */
+function layOut(value, indent = '') {
+  if (typeof value !== 'object' || value === null) return JSON.stringify(value);
+  const inner = `${indent}  `;
+  if (Array.isArray(value)) {
+    if (value.length === 1) return `[${layOut(value[0], indent)}]`;
+    return `[\n${value.map((item) => inner + layOut(item, inner)).join(',\n')}]`;
+  }
+  const members = Object.entries(value).map(([key, member]) => `"${key}": ${layOut(member, inner)}`);
+  return `{ ${members.join(`,\n${inner}`)} }`;
+}
+
+/** @param {string} json With no escapes in its strings. */
 function highlight(json) {
-  return json.split(/("[^"]*":?)/).flatMap((part) => {
-    if (!part.startsWith('"')) return [part, ...(/[,[{]$/.test(part) ? [el('wbr', '')] : [])];
-    return el('span', part.endsWith(':') ? 'key' : 'string', part);
+  return json.split(/("[^"]*":?)/).map((part) => {
+    if (!part.startsWith('"')) return part;
+    if (part.endsWith(':')) return el('span', 'key', part);
+    return part.startsWith('"0x') ? el('span', 'string', '"', titled(el('span', 'long', part.slice(1, -1)), part), '"') : el('span', 'string', part);
   });
 }
 

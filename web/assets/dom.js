@@ -40,7 +40,7 @@ export function titled(node, title) {
  */
 export function addressTag(address, book) {
   const node = titled(el('span', book.hasName(address) ? 'name' : 'name hex', book.name(address)), address);
-  node.style.setProperty('--hue', String(parseInt(address.slice(-6), 16) % 360));
+  node.style.setProperty('--hue', String(book.hue(address)));
   return node;
 }
 

@@ -83,6 +83,7 @@ function stepNode({ cause, hash, receipt, changes }, book) {
     summary.append(el('span', 'hint', `${grouped(Number(receipt.gasUsed))} gas${logs}`));
   } else {
     summary.append(el('strong', '', causeTitles[cause]));
+    if (hash) summary.append(el('span', 'hint unmatched', 'with no matching receipt'));
   }
   if (hash) summary.append(hashTag(hash));
   const rows = [...changes.kept.values()].map((change) => changeNode(change, book));

@@ -29,8 +29,14 @@ export function decimal(n, places) {
   return grouped(whole) + (fraction && `.${fraction}`);
 }
 
-/** @param {bigint} wei */
-export const ether = (wei, places = 6) => `${decimal(wei, places)} ETH`;
+/**
+ * Writes an amount too small for six decimals of ETH in gwei or wei, unless more `places` are asked for.
+ * @param {bigint} wei
+ */
+export function ether(wei, places = 6) {
+  if (places > 6 || wei === 0n || wei >= 10n ** 12n) return `${decimal(wei, places)} ETH`;
+  return wei >= 10n ** 9n ? `${decimal(wei * 10n ** 9n, 2)} gwei` : `${grouped(wei)} wei`;
+}
 
 /**
  * A token's decimals are unknown here, but most have eighteen, so a large number is written as 12.5e18.
@@ -46,9 +52,12 @@ export const signed = (delta, format) => (delta < 0n ? `−${format(-delta)}` : 
 
 /** The addresses that the reader knows, with their names if any. */
 export class Book {
+  #hues;
+
   /** @param {Map<string, string>} names By lower-case address. */
   constructor(names) {
     this.names = names;
+    this.#hues = new Map([...names.keys()].map((address, i) => [address, (250 + i * 137.5) % 360]));
   }
 
   /** @param {string} address */
@@ -59,6 +68,14 @@ export class Book {
   /** @param {string} address */
   name(address) {
     return this.names.get(address.toLowerCase()) || shortHex(address);
+  }
+
+  /**
+   * Known addresses are spread around the colour wheel by the golden angle, so that no two look alike.
+   * @param {string} address
+   */
+  hue(address) {
+    return this.#hues.get(address.toLowerCase()) ?? parseInt(address.slice(-6), 16) % 360;
   }
 
   /**

@@ -56,9 +56,9 @@ function readLocation() {
     filter = emptyFilter();
     showFormError(error);
   }
-  const names = new Map(filter.addresses.map((address) => [address, '']));
-  for (const [address, name] of Object.entries(config.names ?? {})) names.set(address, name);
-  for (const { address, name } of wallets) names.set(address, name);
+  const names = new Map([...wallets.map(({ address, name }) => /** @type {const} */ ([address, name])), ...Object.entries(config.names ?? {})]);
+  for (const address of filter.addresses) names.set(address, names.get(address) ?? '');
+  byId('feed').classList.toggle('with-receipts', filter.kinds.includes('receipts'));
   book = new Book(names);
   drawForm(filter, wallets.map(({ address }) => address), book, (changed) => {
     history.pushState(null, '', toFragment({ ...filter, ...changed }));
@@ -98,6 +98,7 @@ function draw() {
   const received = session?.activity.received ?? 0;
   setText('count', received > 0 ? plural(received, 'notification') : '');
   drawNotices();
+  if (blocks[0] && blocks[0].removedBy.size === 0 && blocks[0].number > Number(status?.head)) void refreshStatus();
 
   const series = session?.balances.get(chartAddress.value);
   byId('balance').hidden = !series?.points.length;

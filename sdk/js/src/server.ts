@@ -4,7 +4,6 @@ import type { Client, Transport } from 'viem';
 
 import type { Message } from './format.js';
 import { pollingServer } from './poll.js';
-import type { HttpValue } from './poll.js';
 import { socketServer } from './socket.js';
 
 export interface Subscription {
@@ -33,16 +32,16 @@ export interface Server {
 }
 
 /** What viem's webSocket and fallback transports add to a transport. */
-interface TransportValue extends HttpValue {
+interface TransportValue {
   getRpcClient?: () => Promise<{ url: string }>;
   transports?: ReturnType<Transport>[];
 }
 
 /** Returns one server for each transport, and so several for viem's `fallback`. */
 export function serversOf(client: Client, pollingInterval = client.pollingInterval): Server[] {
-  const expand = (request: Client['request'], { transports, getRpcClient, ...value }: TransportValue = {}): Server[] => {
+  const expand = (request: Client['request'], { transports, getRpcClient }: TransportValue = {}): Server[] => {
     if (transports) return transports.flatMap((transport) => expand(transport.request, transport.value));
-    return [getRpcClient ? socketServer(async () => (await getRpcClient()).url) : pollingServer(request, value, pollingInterval)];
+    return [getRpcClient ? socketServer(async () => (await getRpcClient()).url) : pollingServer(request, pollingInterval)];
   };
   return expand(client.request, client.transport as TransportValue);
 }

@@ -1,0 +1,101 @@
+package client_test
+
+import (
+	"encoding/json"
+	"iter"
+	"testing"
+	"time"
+
+	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/client"
+	"github.com/ethpush/ethpush/internal/app"
+	"github.com/ethpush/ethpush/internal/devnet"
+	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/ethtest/inprocess"
+)
+
+var (
+	me       = ethtest.Addr(1)
+	myFilter = client.Involving(me)
+	myQuery  = ethtest.Query{Stream: ethtest.Receipts, Addresses: []ethtest.Entry{{From: me}, {To: me}, {Topic: me}}}
+)
+
+// rig is a chain, and a server that has caught up with it.
+type rig struct {
+	*ethtest.Chain
+	t    *testing.T
+	addr string
+}
+
+func newRig(t *testing.T) *rig {
+	r := &rig{Chain: ethtest.NewChain(t, devnet.Config{}), t: t}
+	r.Add()
+	r.addr = r.serve(app.Config{})
+	return r
+}
+
+// serve starts a server on the rig's chain, and returns its host:port.
+func (r *rig) serve(cfg app.Config) string {
+	addr := inprocess.Start(r.t, cfg, r.WSURL()).Addr
+	ethtest.AwaitHead(r.t, addr, r.Head())
+	return addr
+}
+
+// add makes a block, and waits for the server to have it.
+func (r *rig) add(txs ...ethtest.Tx) ethtest.Block {
+	block := r.Add(txs...)
+	ethtest.AwaitHead(r.t, r.addr, block)
+	return block
+}
+
+func eachScheme(t *testing.T, test func(t *testing.T, scheme string)) {
+	t.Parallel()
+	for _, scheme := range []string{"ws", "http"} {
+		t.Run(scheme, func(t *testing.T) { test(t, scheme+"://") })
+	}
+}
+
+func newClient(urls ...string) *client.Client {
+	return &client.Client{URLs: urls, PollInterval: 10 * time.Millisecond}
+}
+
+// onStart returns options that call start at the first progress marker.
+func onStart(start func()) client.Options {
+	started := false
+	return client.Options{OnProgress: func(api.Progress) {
+		if !started {
+			started = true
+			start()
+		}
+	}}
+}
+
+// take reads n items, and calls each, if given, with how many it has.
+func take[T any](t *testing.T, stream iter.Seq2[T, error], n int, each func(int)) (items []ethtest.Item) {
+	t.Helper()
+	for value, err := range stream {
+		if err != nil {
+			t.Fatalf("after %d of %d items: %v", len(items), n, err)
+		}
+		raw, _ := json.Marshal(value)
+		item, err := ethtest.ParseItem(raw)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if items = append(items, item); each != nil {
+			each(len(items))
+		}
+		if len(items) == n {
+			break
+		}
+	}
+	return items
+}
+
+// failure returns the error that ends a stream.
+func failure[T any](stream iter.Seq2[T, error]) (last error) {
+	for _, err := range stream {
+		last = err
+	}
+	return last
+}

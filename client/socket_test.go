@@ -1,0 +1,122 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/client"
+)
+
+// pipes is a listener in memory, so that synctest's clock can run past timeouts.
+type pipes struct {
+	net.Listener
+	conns chan net.Conn
+}
+
+func (p pipes) Accept() (net.Conn, error) {
+	if conn, open := <-p.conns; open {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+
+func (p pipes) Close() error   { close(p.conns); return nil }
+func (p pipes) Addr() net.Addr { return &net.TCPAddr{} }
+
+// misbehaving returns a client of a server that accepts each subscription, sends a marker, and then runs fault.
+func misbehaving(t *testing.T, fault func(*websocket.Conn)) *client.Client {
+	listener := pipes{conns: make(chan net.Conn)}
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		conn, err := websocket.Accept(w, r, nil)
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer conn.CloseNow() //nolint:errcheck // the client may have gone first
+		_, _, _ = conn.Read(t.Context())
+		_ = conn.Write(t.Context(), websocket.MessageText, []byte(`{"id":1,"result":"0x1"}`))
+		_ = sendMarker(t, conn, 0)
+		fault(conn)
+	})}
+	go server.Serve(listener) //nolint:errcheck // it ends with ErrServerClosed
+	t.Cleanup(func() { _ = server.Close() })
+	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+		near, far := net.Pipe()
+		listener.conns <- far
+		return near, nil
+	}}
+	return &client.Client{URLs: []string{"ws://localhost"}, HTTPClient: &http.Client{Transport: transport}}
+}
+
+func sendMarker(t *testing.T, conn *websocket.Conn, n int) error {
+	return conn.Write(t.Context(), websocket.MessageText, fmt.Appendf(nil, `{"params":{"result":{"progress":{"blockNumber":"0x%x"},"cursor":"c%d"}}}`, n, n))
+}
+
+// firstRetry returns why the client first reconnected within an hour, if it did.
+func firstRetry(t *testing.T, c *client.Client) (cause error) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+	defer cancel()
+	_ = failure(c.Receipts(ctx, myFilter, client.Options{OnRetry: func(err error) { cause = err; cancel() }}))
+	return cause
+}
+
+func TestADeadLinkIsToldFromAQuietChain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dead := misbehaving(t, func(*websocket.Conn) { <-t.Context().Done() })
+		if cause := firstRetry(t, dead); cause == nil || !strings.Contains(cause.Error(), "stopped answering") {
+			t.Errorf("a dead link gave %v", cause)
+		}
+		quiet := misbehaving(t, func(conn *websocket.Conn) {
+			for {
+				if _, _, err := conn.Read(t.Context()); err != nil {
+					return
+				}
+				_ = conn.Write(t.Context(), websocket.MessageText, []byte(`{"id":1,"result":{}}`))
+			}
+		})
+		if cause := firstRetry(t, quiet); cause != nil {
+			t.Errorf("a quiet chain gave %v", cause)
+		}
+	})
+}
+
+func TestASlowCallerQueuesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var sent atomic.Int64
+		c := misbehaving(t, func(conn *websocket.Conn) {
+			for n := 1; n < 10_000 && sendMarker(t, conn, n) == nil; n++ {
+				sent.Add(1)
+			}
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		_ = failure(c.Receipts(ctx, myFilter, onStart(func() {
+			time.Sleep(time.Hour)
+			cancel()
+		})))
+		if sent.Load() > 1 {
+			t.Errorf("the client read %d messages that its caller had not asked for", sent.Load())
+		}
+	})
+}
+
+func TestASubscriptionThatKeepsEndingIsAnError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := misbehaving(t, func(conn *websocket.Conn) { _ = conn.Close(api.CloseSubscriptionEnded, "4444 0x1: too old: by far") })
+		err := failure(c.Receipts(t.Context(), myFilter, client.Options{}))
+		if rpc, ok := errors.AsType[*api.Error](err); !ok || rpc.Code != api.CodePruned || rpc.Message != "too old: by far" {
+			t.Errorf("got %v", err)
+		}
+	})
+}

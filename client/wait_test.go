@@ -1,0 +1,95 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/ethpush/ethpush/client"
+	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/ethtest/nodes"
+)
+
+// waitThrough calls WaitForReceipt for block's first transaction, through a proxy with a fault.
+func waitThrough(t *testing.T, url string, block ethtest.Block, finality client.Finality, fault nodes.Fault) {
+	t.Helper()
+	proxy := nodes.NewProxy(t, url)
+	proxy.SetFault(fault)
+	got, err := newClient(proxy.HTTPURL()).WaitForReceipt(ethtest.Context(t), block.Transactions()[0].Hash(), finality)
+	if err != nil || got.BlockHash != block.Hash() {
+		t.Fatalf("got %+v and error %v, want block %s", got, err, block.Hash())
+	}
+}
+
+func TestWaitForReceiptHasNoRace(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	for _, method := range []string{"eth_newTransactionReceiptFilter", "eth_getFilterChanges", "eth_getBlockByNumber", "eth_getTransactionReceipt"} {
+		for _, after := range []bool{false, true} {
+			// The block is mined just before, or just after, the server answers that request.
+			block := r.On(r.Head(), ethtest.Pay(0, me, 1))
+			var once sync.Once
+			waitThrough(t, "http://"+r.addr, block, client.Latest, func(x *nodes.Exchange) {
+				if len(x.Find(method)) > 0 {
+					once.Do(func() {
+						if after {
+							x.Forward()
+						}
+						r.Move(block)
+						ethtest.AwaitHead(t, r.addr, block)
+					})
+				}
+			})
+		}
+	}
+}
+
+func TestWaitForReceiptDistrustsALaggingNode(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	block := r.add(ethtest.Pay(0, me, 1))
+	filters := 0
+	waitThrough(t, "http://"+r.addr, block, client.Latest, func(x *nodes.Exchange) {
+		filters += len(x.Find("eth_newTransactionReceiptFilter"))
+		if filters == 1 {
+			for _, call := range append(x.Find("eth_getBlockByNumber"), x.Find("eth_getTransactionReceipt")...) {
+				call.Answer("null")
+			}
+		}
+	})
+}
+
+// The transaction's first block is abandoned before it is deep enough.
+func TestWaitForReceiptHonoursFinality(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.Grow(3)
+	fork, pay := r.Head(), ethtest.Pay(0, me, 1)
+	r.add(pay)
+	again := r.On(r.On(fork), pay)
+	head := r.Branch(again, 2)[1]
+	waitThrough(t, "http://"+r.addr, again, client.Depth(2), func(x *nodes.Exchange) {
+		if len(x.Find("eth_getFilterChanges")) > 0 && x.Calls[0].Param(1) != "" && r.Head().Hash() != head.Hash() {
+			r.Move(head)
+		}
+	})
+}
+
+func TestWaitForReceiptOverWebSocket(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	block := r.add(ethtest.Pay(0, me, 1))
+	c := newClient("ws://" + r.addr)
+	if got, err := c.WaitForReceipt(ethtest.Context(t), block.Transactions()[0].Hash(), client.Latest); err != nil || got.BlockHash != block.Hash() {
+		t.Errorf("got %+v, error %v", got, err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if _, err := c.WaitForReceipt(ctx, common.Hash{1}, client.Latest); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("waiting for a transaction that doesn't exist ended with %v", err)
+	}
+}

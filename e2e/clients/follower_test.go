@@ -1,0 +1,169 @@
+package clients
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/client"
+	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/guarantee"
+)
+
+// install packs the npm package and installs it in a project outside the
+// checkout. Every test of the package uses that copy.
+var install = sync.OnceValues(func() (string, error) {
+	dir := filepath.Join(scratch, "app")
+	if err := os.CopyFS(dir, os.DirFS("testdata/app")); err != nil {
+		return "", err
+	}
+	if _, err := output(root+"/sdk/js", "npm", "pack", "--pack-destination", dir); err != nil {
+		return "", err
+	}
+	packed, _ := filepath.Glob(filepath.Join(dir, "ethpush-*.tgz"))
+	// Its dependencies are linked from the checkout, so that the test needs no registry.
+	args := append([]string{"install", "--offline", "--ignore-scripts", "--no-audit", abs(root + "/node_modules/viem"), abs(root + "/node_modules/isows")}, packed...)
+	_, err := output(dir, "npm", args...)
+	return dir, err
+})
+
+func app(t *testing.T) string {
+	t.Helper()
+	needNode(t)
+	dir, err := install()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+// job asks a client for a whole stream.
+type job struct {
+	URLs      []string       `json:"urls"`
+	Stream    ethtest.Stream `json:"stream"`
+	FromBlock *uint64        `json:"fromBlock,omitempty"`
+}
+
+// follower is a client at work. It writes each item and marker as a line of the
+// wire's JSON, and any last error as {"error": ...}.
+type follower struct {
+	job
+	t   *testing.T
+	out *ethtest.Log
+}
+
+var languages = map[string]func(*testing.T, job) *follower{"Go": followInGo, "TypeScript": followInNode}
+
+func followInNode(t *testing.T, j job) *follower {
+	config, _ := json.Marshal(j)
+	return &follower{j, t, &start(t, app(t), "node", "follow.js", string(config)).stdout}
+}
+
+func followInGo(t *testing.T, j job) *follower {
+	f := &follower{j, t, new(ethtest.Log)}
+	encoder := json.NewEncoder(f.out)
+	c := &client.Client{URLs: j.URLs, PollInterval: 20 * time.Millisecond}
+	opts := client.Options{FromBlock: j.FromBlock, OnProgress: func(p api.Progress) { _ = encoder.Encode(p) }}
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() {
+		if j.Stream == ethtest.Receipts {
+			encodeAll(encoder, c.Receipts(ctx, client.ReceiptFilter{All: true}, opts))
+		} else {
+			all := client.AccountFilter{AllAccounts: true, Nonce: true, Balance: true, Code: true, Storage: true}
+			encodeAll(encoder, c.AccountUpdates(ctx, all, opts))
+		}
+	})
+	t.Cleanup(func() { cancel(); running.Wait() })
+	return f
+}
+
+func encodeAll[T any](encoder *json.Encoder, stream iter.Seq2[T, error]) {
+	for item, err := range stream {
+		if rpc, ok := errors.AsType[*api.Error](err); ok {
+			_ = encoder.Encode(map[string]any{"error": rpc})
+		} else if err != nil {
+			_ = encoder.Encode(map[string]any{"error": api.Error{Message: err.Error()}})
+		} else {
+			_ = encoder.Encode(item)
+		}
+	}
+}
+
+// read returns what the client has delivered so far.
+func (f *follower) read() (items []ethtest.Item, failure *api.Error) {
+	f.t.Helper()
+	for line := range strings.Lines(f.out.String()) {
+		if !strings.HasSuffix(line, "\n") {
+			break
+		}
+		if strings.HasPrefix(line, `{"error":`) {
+			var last struct{ Error *api.Error }
+			if err := json.Unmarshal([]byte(line), &last); err != nil {
+				f.t.Fatal(err)
+			}
+			return items, last.Error
+		}
+		item, err := ethtest.ParseItem([]byte(line))
+		if err != nil {
+			f.t.Fatal(err)
+		}
+		items = append(items, item)
+	}
+	return items, nil
+}
+
+// await waits for the marker of a block, and returns all up to it.
+func (f *follower) await(end ethtest.Block) (items []ethtest.Item) {
+	f.t.Helper()
+	ethtest.Await(f.t, func() error {
+		var failure *api.Error
+		if items, failure = f.read(); failure != nil {
+			f.t.Fatalf("%v ended with %v", f.job, failure)
+		}
+		if n := len(items); n == 0 || !items[n-1].Marker || items[n-1].Block != end.Hash() {
+			return fmt.Errorf("%v has %d items, and no marker for block %d", f.job, n, end.NumberU64())
+		}
+		return nil
+	})
+	return items
+}
+
+// verify checks every guarantee on the way from one block to another.
+func (f *follower) verify(chain *ethtest.Chain, from, end ethtest.Block) {
+	f.t.Helper()
+	history := guarantee.History{Query: ethtest.Query{Stream: f.Stream}, Start: from.Hash(), End: end.Hash(), Items: f.await(end)}
+	if err := guarantee.Check(chain.Oracle, history); err != nil {
+		f.t.Errorf("%v: %v", f.job, err)
+	}
+}
+
+// failure waits for the error that ends the stream, and returns it with the items before it.
+func (f *follower) failure() (items []ethtest.Item, failure *api.Error) {
+	f.t.Helper()
+	ethtest.Await(f.t, func() error {
+		if items, failure = f.read(); failure == nil {
+			return fmt.Errorf("%v has not ended, after %d items", f.job, len(items))
+		}
+		return nil
+	})
+	return items, failure
+}
+
+// eachClient runs test for each language and transport.
+func eachClient(t *testing.T, test func(t *testing.T, follow func(*testing.T, job) *follower, scheme string)) {
+	for language, follow := range languages {
+		for _, scheme := range []string{"ws", "http"} {
+			t.Run(language+"/"+scheme, func(t *testing.T) { test(t, follow, scheme+"://") })
+		}
+	}
+}

@@ -1,0 +1,162 @@
+package clients
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/ethpush/ethpush/internal/ethtest"
+)
+
+// document is what rpc.discover returned.
+type document struct {
+	Methods []method
+
+	t        *testing.T
+	compiler *jsonschema.Compiler
+}
+
+type method struct {
+	Name     string
+	Examples []struct {
+		Params []struct{ Value json.RawMessage }
+	}
+}
+
+func discover(t *testing.T, addr string) *document {
+	var raw json.RawMessage
+	if err := ethtest.Call(ethtest.Context(t), ethtest.HTTP(addr), &raw, "rpc.discover"); err != nil {
+		t.Fatal(err)
+	}
+	d := &document{t: t, compiler: jsonschema.NewCompiler()}
+	d.compiler.DefaultDraft(jsonschema.Draft7)
+	if err := json.Unmarshal(raw, d); err != nil {
+		t.Fatal(err)
+	}
+	tree, _ := jsonschema.UnmarshalJSON(bytes.NewReader(raw))
+	if err := d.compiler.AddResource("urn:openrpc", tree); err != nil {
+		t.Fatal(err)
+	}
+	return d
+}
+
+// validate checks raw against part of a method: "result", or a parameter such as "params/1".
+func (d *document) validate(name, part string, raw []byte) error {
+	d.t.Helper()
+	index := slices.IndexFunc(d.Methods, func(m method) bool { return m.Name == name })
+	schema, err := d.compiler.Compile(fmt.Sprintf("urn:openrpc#/methods/%d/%s/schema", index, part))
+	if err != nil {
+		d.t.Fatalf("%s: %v", name, err)
+	}
+	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(raw))
+	if err != nil {
+		return err
+	}
+	return schema.Validate(value)
+}
+
+func (d *document) check(name, part string, raw []byte) {
+	d.t.Helper()
+	if err := d.validate(name, part, raw); err != nil {
+		d.t.Fatalf("%s %s: %v\n%s", name, part, err, raw)
+	}
+}
+
+// call makes a request, and checks both its parameters and its result.
+func (d *document) call(conn ethtest.Conn, name string, params ...any) (result json.RawMessage) {
+	d.t.Helper()
+	for i, param := range params {
+		raw, _ := json.Marshal(param)
+		d.check(name, fmt.Sprint("params/", i), raw)
+	}
+	if err := ethtest.Call(ethtest.Context(d.t), conn, &result, name, params...); err != nil {
+		d.t.Fatalf("%s: %v", name, err)
+	}
+	d.check(name, "result", result)
+	return result
+}
+
+func TestOpenRPCDescribesTheMethods(t *testing.T) {
+	t.Parallel()
+	_, server := serve(t)
+	d, socket := discover(t, server.Addr), ethtest.Connect(t, server.Addr)
+	d.call(socket, "ethpush_status")
+	examples := 0
+	for _, m := range d.Methods {
+		for _, example := range m.Examples {
+			var params []any
+			for _, param := range example.Params {
+				params = append(params, param.Value)
+			}
+			if id := d.call(socket, m.Name, params...); m.Name == "eth_subscribe" {
+				d.call(socket, "eth_unsubscribe", id)
+			} else {
+				d.call(socket, "eth_getFilterChanges", id)
+				d.call(socket, "eth_uninstallFilter", id)
+			}
+			examples++
+		}
+	}
+	if examples == 0 {
+		t.Error("the document has no example")
+	}
+}
+
+func TestOpenRPCDescribesTheNotifications(t *testing.T) {
+	t.Parallel()
+	chain, server := serve(t)
+	d, socket := discover(t, server.Addr), ethtest.Connect(t, server.Addr)
+	keys := map[string]any{"includeRemoved": true, "includeCursor": true, "progress": 0}
+	var ids []string
+	for _, params := range [][]any{{"transactionReceipts", keys}, {"accountUpdate", keys}, {"transactionReceipts"}, {"newHeads"}, {"logs", map[string]any{}}} {
+		ids = append(ids, strings.Trim(string(d.call(socket, "eth_subscribe", params...)), `"`))
+	}
+	filter := d.call(socket, "eth_newStorageUpdateFilter", keys)
+
+	var all []json.RawMessage
+	takeUntil := func(head ethtest.Block) {
+		for _, id := range ids {
+			// The first two streams are read up to the head's marker, and of the rest one notification will do.
+			for done := false; !done; {
+				raw, err := socket.Next(ethtest.Context(t), id)
+				if err != nil {
+					t.Fatal(err)
+				}
+				d.check("eth_subscription", "params/1", raw)
+				all = append(all, raw)
+				item, _ := ethtest.ParseItem(raw)
+				done = slices.Index(ids, id) >= 2 || item.Marker && item.Block == head.Hash()
+			}
+		}
+		d.call(socket, "eth_getFilterChanges", filter)
+	}
+	traffic := ethtest.NewTraffic(chain, 615)
+	takeUntil(traffic.Extend(40))
+	takeUntil(traffic.Reorg(10, 11))
+
+	// Each of these must have been seen, and the schema must notice when it is spoilt.
+	for text, spoilt := range map[string]string{
+		`"nonceUpdate":"0x`:            `"nonceUpdate":"0x0`,
+		`"balanceUpdate"`:              `"balance"`,
+		`"codeUpdate":"0x`:             `"codeUpdate":"0x0`,
+		`"preKeccak256StorageKey":["0`: `"preKeccak256StorageKey":["`,
+		`"offset"`:                     `"ofset"`,
+		`"cause":"withdrawal"`:         `"cause":"transaction"`,
+		`"cause":"system"`:             `"cause":"other"`,
+		`"removed":true`:               `"removed":1`,
+		`"progress":{`:                 `"progress":{"block":1,`,
+		`"from"`:                       `"sender"`,
+	} {
+		i := slices.IndexFunc(all, func(raw json.RawMessage) bool { return bytes.Contains(raw, []byte(text)) })
+		if i < 0 {
+			t.Errorf("no notification had %s", text)
+		} else if d.validate("eth_subscription", "params/1", bytes.ReplaceAll(all[i], []byte(text), []byte(spoilt))) == nil {
+			t.Errorf("the schema accepts %s in %s", spoilt, all[i])
+		}
+	}
+}

@@ -1,0 +1,59 @@
+package clients
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/ethpush/ethpush/internal/contracts"
+	"github.com/ethpush/ethpush/internal/ethtest"
+)
+
+func TestPage(t *testing.T) {
+	t.Parallel()
+	chromium := needChromium(t)
+	start(t, "testdata", "node", "page.js", chromium, dev(t).Addr, contracts.Token.Creation.String()).finish()
+}
+
+func TestPageOfTheDemo(t *testing.T) {
+	t.Parallel()
+	chromium := needChromium(t)
+	start(t, "testdata", "node", "demo.js", chromium, dev(t, "--demo").Addr).finish()
+}
+
+func TestPageBehindAnAPIKey(t *testing.T) {
+	t.Parallel()
+	chromium := needChromium(t)
+	const key = "0123456789abcdef0123456789abcdef"
+	keys := filepath.Join(t.TempDir(), "keys")
+	if err := os.WriteFile(keys, []byte(key+"\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	server := dev(t, "--api-keys", keys)
+	start(t, "testdata", "node", "key.js", chromium, server.Addr, key).finish()
+	watch(t, "--url", "ws://"+server.Addr+"/"+key, me.Hex())
+	eachClient(t, func(t *testing.T, follow func(*testing.T, job) *follower, scheme string) {
+		if _, failure := follow(t, job{URLs: []string{scheme + server.Addr}, Stream: ethtest.Receipts}).failure(); !strings.Contains(failure.Message, "401") {
+			t.Errorf("with no key, got %q", failure.Message)
+		}
+	})
+}
+
+func TestPageLogic(t *testing.T) {
+	t.Parallel()
+	needNode(t)
+	run(t, "testdata", "node", "logic.js")
+}
+
+func TestPageCanBeTurnedOff(t *testing.T) {
+	t.Parallel()
+	server := dev(t, "--no-page")
+	for _, path := range []string{"/", "/assets/main.js"} {
+		status, body, err := ethtest.HTTP(server.Addr).Do(ethtest.Context(t), http.MethodGet, path, nil)
+		if err != nil || strings.Contains(string(body), "<html") || path != "/" && status == http.StatusOK {
+			t.Errorf("GET %s: status %d, error %v, body %.80s", path, status, err, body)
+		}
+	}
+}

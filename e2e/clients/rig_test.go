@@ -1,0 +1,167 @@
+// Package clients tests what people use ethpush with, against the real binary:
+// both clients, the page, the watcher, the examples and three plain libraries.
+package clients
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/ethpush/ethpush/internal/devnet"
+	"github.com/ethpush/ethpush/internal/ethtest"
+)
+
+const root = "../.."
+
+var me = ethtest.Addr(1)
+
+// scratch is a folder outside the checkout, for what several tests share.
+var scratch string
+
+func TestMain(m *testing.M) {
+	var err error
+	if scratch, err = os.MkdirTemp("", "ethpush-clients"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(scratch)
+	m.Run()
+}
+
+// missing skips a test for want of a program, except in CI, where nothing may be skipped.
+func missing(t *testing.T, message string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatal(message)
+	}
+	t.Skip(message)
+}
+
+func needNode(t *testing.T) {
+	t.Helper()
+	if _, err := os.Stat(root + "/node_modules/viem"); err != nil {
+		missing(t, "the npm packages are not installed: run `npm ci`")
+	}
+	// Looking at the scripts makes `go test` notice when they change.
+	for _, dir := range []string{"testdata", root + "/examples", root + "/sdk/js/src", root + "/web/assets"} {
+		_, _ = os.ReadDir(dir)
+	}
+}
+
+func needChromium(t *testing.T) string {
+	t.Helper()
+	needNode(t)
+	if path := os.Getenv("CHROMIUM"); path != "" {
+		return path
+	}
+	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	missing(t, "no Chromium found: put `chromium` on PATH, or set CHROMIUM to a browser's path")
+	return ""
+}
+
+// serve starts a chain with one block, and a server that has caught up with it.
+func serve(t *testing.T, flags ...string) (*ethtest.Chain, *ethtest.Process) {
+	chain := ethtest.NewChain(t, devnet.Config{})
+	chain.Add()
+	server := ethtest.Serve(t, chain.WSURL(), flags...)
+	ethtest.AwaitHead(t, server.Addr, chain.Head())
+	return chain, server
+}
+
+func dev(t *testing.T, flags ...string) *ethtest.Process {
+	server := ethtest.NewProcess(t, append([]string{"dev"}, flags...)...)
+	server.Start()
+	server.AwaitListening()
+	ethtest.AwaitReady(t, server.Addr)
+	return server
+}
+
+func output(dir, name string, args ...string) (string, error) {
+	command := exec.Command(name, args...)
+	command.Dir = dir
+	out, err := command.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("%s %s: %w\n%s", name, strings.Join(args, " "), err, out)
+	}
+	return string(out), err
+}
+
+func run(t *testing.T, dir, name string, args ...string) string {
+	t.Helper()
+	out, err := output(dir, name, args...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return out
+}
+
+// program is a running command, which ends with the test.
+type program struct {
+	*exec.Cmd
+	t              *testing.T
+	stdout, stderr ethtest.Log
+	wait           func() error
+}
+
+func start(t *testing.T, dir, name string, args ...string) *program {
+	t.Helper()
+	p := &program{Cmd: exec.Command(name, args...), t: t}
+	p.Dir, p.Stdout, p.Stderr, p.wait = dir, &p.stdout, &p.stderr, sync.OnceValue(p.Wait)
+	if err := p.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = p.Process.Signal(syscall.SIGTERM)
+		_ = p.wait()
+		if t.Failed() {
+			t.Logf("%s printed:\n%.3000s\n%s", p, p.stdout.Tail(), p.stderr.Tail())
+		}
+	})
+	return p
+}
+
+// await waits until the program has printed text.
+func (p *program) await(text string) {
+	p.t.Helper()
+	ethtest.Await(p.t, func() error {
+		if !strings.Contains(p.stdout.String()+p.stderr.String(), text) {
+			return fmt.Errorf("no %q in the output", text)
+		}
+		return nil
+	})
+}
+
+// lines returns the whole lines that the program has printed.
+func (p *program) lines() []string {
+	lines := strings.Split(p.stdout.String(), "\n")
+	return lines[:len(lines)-1]
+}
+
+// finish waits for the program to succeed.
+func (p *program) finish() {
+	p.t.Helper()
+	ctx := ethtest.Context(p.t)
+	done := make(chan error, 1)
+	go func() { done <- p.wait() }()
+	select {
+	case err := <-done:
+		if err != nil {
+			p.t.Fatal(err)
+		}
+	case <-ctx.Done():
+		p.t.Fatal("the program is still running")
+	}
+}
+
+func abs(path string) string {
+	path, _ = filepath.Abs(path) // the working directory exists
+	return path
+}

@@ -1,0 +1,75 @@
+// The parts of the page that need no browser.
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { test } from 'node:test';
+
+import * as viem from 'viem';
+
+import { Activity } from '../../../web/assets/activity.js';
+import { Series } from '../../../web/assets/chart.js';
+import { fromFragment, toFragment, toRequests } from '../../../web/assets/filter.js';
+import { Book, ether } from '../../../web/assets/format.js';
+import { keccak256 } from '../../../web/assets/keccak.js';
+import { slotPath } from '../../../web/assets/slot.js';
+
+const alice = '0x14dc79964da2c08b23698b3d3cc7ca32193d9955';
+
+const update = (blockNumber, previous, balanceUpdate, more = {}) => (
+  { blockHash: `0x${blockNumber}`, blockNumber, cause: 'withdrawal', address: alice, previous, balanceUpdate, removed: false, ...more });
+
+test('keccak256 agrees with viem at every length of a preimage', () => {
+  for (let length = 0, hex = ''; length <= 256; hex += (length++ | 256).toString(16).slice(1)) {
+    assert.equal(keccak256(hex), BigInt(viem.keccak256(`0x${hex}`)));
+  }
+});
+
+test('slot paths are those of the watcher', () => {
+  for (const c of JSON.parse(readFileSync('../../../internal/watch/testdata/paths.json'))) {
+    assert.equal(slotPath(c.slot, c, new Book(new Map([[alice, 'alice']]))), c.path, c.name);
+  }
+});
+
+test('no amount but zero reads as zero', () => {
+  assert.deepEqual([0n, 1n, 971_500_000_000n, 21_000_147n * 10n ** 6n, 12_345n * 10n ** 17n].map((wei) => ether(wei)),
+    ['0 ETH', '1 wei', '971.5 gwei', '0.000021 ETH', '1,234.5 ETH']);
+});
+
+test('a filter survives the URL, and a bad one is named', () => {
+  const filter = { addresses: [alice], all: false, kinds: ['code'], finality: 'safe' };
+  assert.deepEqual(fromFragment(toFragment(filter)), filter);
+  assert.throws(() => fromFragment('#watch=0x12'), /2 hex digits/);
+  assert.throws(() => fromFragment('#show=gas'), /gas/);
+});
+
+test('the page asks only for what the server has, and says so', () => {
+  const filter = fromFragment(`#watch=${alice}`);
+  const traced = toRequests(filter, { source: 'trace', preimages: false, reason: 'no tracer' });
+  assert(traced.updates[1].balance && !traced.updates[1].preKeccak256StorageKey && traced.note.endsWith('no tracer'));
+  const off = toRequests(filter, { source: 'off', preimages: false, reason: 'turned off' });
+  assert(off.receipts && !off.updates && off.note.endsWith('turned off'));
+});
+
+test('a block can be abandoned and come back, and a removal can be the first word of one', () => {
+  const activity = new Activity();
+  const state = () => activity.blocks.map((block) => [block.removedBy.size, [...block.steps.kept.get('withdrawal').changes.kept.values()].map((c) => c.value)]);
+  activity.addUpdate(update(5, '0x2', '0x1', { removed: true }));
+  assert.deepEqual(state(), [[1, ['0x2']]]);
+  activity.addUpdate(update(5, '0x1', '0x2'));
+  assert.deepEqual(state(), [[0, ['0x2']]]);
+});
+
+test('what is kept of an endless stream is bounded', () => {
+  const activity = new Activity();
+  for (let i = 0; i < 100_000; i++) {
+    activity.addUpdate(update(Math.floor(i / 1000), '0x1', '0x2', { cause: 'transaction', transactionHash: `0x${i % 50}`, address: `0x${i}` }));
+  }
+  const rows = activity.blocks.flatMap((block) => [...block.steps.kept.values()]).flatMap((step) => [...step.changes.kept]);
+  assert.deepEqual([activity.blocks[0].number, rows.length], [99, 40 * 20 * 10]);
+});
+
+test('the chart takes back an abandoned block', () => {
+  const series = new Series();
+  for (const u of [update(5, '0x1', '0x2'), update(7, '0x2', '0x3'), update(7, '0x3', '0x4')]) series.add(u);
+  for (const u of [update(7, '0x4', '0x3'), update(7, '0x3', '0x2')]) series.add({ ...u, removed: true });
+  assert.deepEqual(series.points.map(({ wei }) => wei), [1n, 2n, 2n]);
+});

@@ -1,0 +1,123 @@
+package clients
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/ethpush/ethpush/internal/contracts"
+	"github.com/ethpush/ethpush/internal/ethtest"
+)
+
+func watch(t *testing.T, args ...string) *program {
+	p := start(t, ".", ethtest.Binary(t), append([]string{"watch"}, args...)...)
+	p.await("Watching")
+	return p
+}
+
+func (p *program) awaitLines(n int) []string {
+	p.t.Helper()
+	ethtest.Await(p.t, func() error {
+		if got := len(p.lines()); got < n {
+			return fmt.Errorf("%d lines of %d", got, n)
+		}
+		return nil
+	})
+	return p.lines()
+}
+
+func TestWatchPrintsLines(t *testing.T) {
+	t.Parallel()
+	chain, server := serve(t)
+	p := watch(t, "--url", "ws://"+server.Addr, me.Hex())
+	fork := chain.Head()
+	block := chain.Add(ethtest.Pay(0, me, 15e17), ethtest.Invoke(0, ethtest.Token, contracts.Token.Call("mint", me, 250)), ethtest.Withdraw(me, 2))
+	p.awaitLines(5)
+	chain.Move(chain.Branch(fork, 2)[1])
+
+	short := func(hex string) string { return strings.ToLower(hex[:6] + "…" + hex[len(hex)-4:]) }
+	gas := chain.Chain().GetReceiptsByHash(block.Hash())[1].GasUsed
+	want := strings.Split(strings.NewReplacer("PAY", short(block.Transactions()[0].Hash().Hex()), "MINT", short(block.Transactions()[1].Hash().Hex()), "GAS", fmt.Sprint(gas)).Replace(
+		`#2    PAY  0xf39f…2266  receipt  to 0x7099…79c8, 21000 gas
+#2    PAY  0x7099…79c8  balance  +1.5 ETH  now 10001.5 ETH
+#2    MINT  0xf39f…2266  receipt  to 0xc0de…0001, GAS gas, 1 log
+#2    MINT  0xc0de…0001  storage  slot 0[0x7099…79c8]  +250  now 250
+#2    withdrawal   0x7099…79c8  balance  +0.000000002 ETH  now 10001.500000002 ETH
+#2    withdrawal   0x7099…79c8  balance  -0.000000002 ETH  now 10001.5 ETH  REMOVED
+#2    MINT  0xf39f…2266  receipt  to 0xc0de…0001, GAS gas, 1 log  REMOVED
+#2    MINT  0xc0de…0001  storage  slot 0[0x7099…79c8]  -250  now 0  REMOVED
+#2    PAY  0xf39f…2266  receipt  to 0x7099…79c8, 21000 gas  REMOVED
+#2    PAY  0x7099…79c8  balance  -1.5 ETH  now 10000 ETH  REMOVED`), "\n")
+	// How the two streams interleave depends on when each arrives.
+	for _, receipts := range []bool{true, false} {
+		other := func(line string) bool { return strings.Contains(line, " receipt ") != receipts }
+		if got, want := slices.DeleteFunc(p.awaitLines(len(want)), other), slices.DeleteFunc(slices.Clone(want), other); !slices.Equal(got, want) {
+			t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+		}
+	}
+
+	_ = p.Process.Signal(os.Interrupt)
+	p.finish()
+}
+
+func TestWatchJSONFromAFile(t *testing.T) {
+	t.Parallel()
+	chain, server := serve(t)
+	file := filepath.Join(t.TempDir(), "wallets.csv")
+	if err := os.WriteFile(file, []byte("\ufeffname;address\r\nhot;"+me.Hex()+"\r\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	p := watch(t, "--url", "http://"+server.Addr, "--json", "--file", file)
+	block := chain.Add(ethtest.Invoke(1, ethtest.Token, contracts.Token.Call("mint", me, 1)), ethtest.Pay(2, ethtest.Addr(3), 1))
+	receipts := chain.Want(ethtest.Query{Stream: ethtest.Receipts, Addresses: []ethtest.Entry{{From: me}}}, block)
+	updates := chain.Want(ethtest.Query{Stream: ethtest.Updates, Nonce: true, Balance: true, Keys: []hexutil.Bytes{me[:]}, Accounts: []common.Address{me}}, block)
+	got := map[bool][]ethtest.Item{}
+	for _, line := range p.awaitLines(len(receipts) + len(updates)) {
+		item, err := ethtest.ParseItem([]byte(line))
+		if err != nil {
+			t.Fatal(err)
+		}
+		isReceipt := item.Fields()["logs"] != nil
+		got[isReceipt] = append(got[isReceipt], item)
+	}
+	ethtest.Same(t, got[true], receipts)
+	ethtest.Same(t, got[false], updates)
+	p.await("line 1 has no address")
+}
+
+func TestWatchSaysWhatTheServerLacks(t *testing.T) {
+	t.Parallel()
+	chain, server := serve(t, "--account-source", "off")
+	p := watch(t, "--url", "ws://"+server.Addr, me.Hex())
+	p.await("receipts only")
+	chain.Add(ethtest.Pay(0, me, 1))
+	p.await("receipt  to 0x7099…79c8")
+}
+
+func TestWatchRefusesBadInputInOneLine(t *testing.T) {
+	t.Parallel()
+	chain, server := serve(t)
+	url, file := "ws://"+server.Addr, filepath.Join(t.TempDir(), "list.txt")
+	if err := os.WriteFile(file, []byte(me.Hex()+"\n\n0x1234\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for want, args := range map[string][]string{
+		"give an address":           {"--url", url},
+		"want 40 hex digits, got 4": {"--url", url, "0x1234"},
+		"list.txt: line 3":          {"--url", url, "--file", file},
+		"no such file":              {"--url", url, "--file", file + ".gone"},
+		"--finality":                {"--url", url, "--finality", "soon", me.Hex()},
+		"that ethpush is running":   {"--url", "ws://" + ethtest.FreeAddr(t), me.Hex()},
+		"plain node":                {"--url", chain.WSURL(), me.Hex()},
+	} {
+		if out, err := output(".", ethtest.Binary(t), append([]string{"watch"}, args...)...); err == nil || !strings.Contains(out, want) || strings.Count(out, "\n") != 1 {
+			t.Errorf("%v: got %q, want a failure with %q", args, out, want)
+		}
+	}
+}
