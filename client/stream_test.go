@@ -103,9 +103,10 @@ func TestFailover(t *testing.T) {
 
 		c := newClient(scheme+ethtest.FreeAddr(t), relay.URL, other+r.addr)
 		got := take(t, c.Receipts(ethtest.Context(t), myFilter, client.Options{FromBlock: new(old.NumberU64())}), 5, func(n int) {
-			if n == 1 {
+			switch n {
+			case 1:
 				relay.Cut()
-			} else if n == 2 {
+			case 2:
 				r.Move(replacement)
 			}
 		})
