@@ -51,16 +51,43 @@ func mainnetJob(block *mainnet.Block) Job {
 	return job
 }
 
+func callsOf(traffic nodes.Traffic) (calls int) {
+	for _, count := range traffic.Calls {
+		calls += count
+	}
+	return calls
+}
+
 func TestMainnetBlocks(t *testing.T) {
 	t.Parallel()
 	blocks := mainnetBlocks(t)
-	_, differ := playMainnet(t, blocks...)
-	var slots, resolved, offset, nested int
-	for _, block := range blocks {
-		changes, err := differ.Replay(t.Context(), mainnetJob(block))
-		if err != nil {
-			t.Fatalf("block %d: %v", block.Number(), err)
+	proxy, differ := playMainnet(t, blocks...)
+	replayAll := func(cache string) (all []*chain.Changes) {
+		var trips, most, calls, size int
+		for _, block := range blocks {
+			job := mainnetJob(block)
+			job.Ancestor = block.Ancestor
+			proxy.TakeTraffic()
+			changes, err := differ.Replay(t.Context(), job)
+			if err != nil {
+				t.Fatalf("block %d: %v", block.Number(), err)
+			}
+			traffic := proxy.TakeTraffic()
+			trips, most, calls, size = trips+traffic.RoundTrips, max(most, traffic.RoundTrips), calls+callsOf(traffic), size+traffic.Bytes
+			all = append(all, changes)
 		}
+		t.Logf("code cache %s: %d round trips, at most %d for a block; %d calls; %.1f MB", cache, trips, most, calls, float64(size)/1e6)
+		// Of the six round trips that a block may take, two are the follower's.
+		if most > 4 {
+			t.Errorf("code cache %s: a block took %d round trips, want at most 4", cache, most)
+		}
+		return all
+	}
+	replayAll("empty at first")
+
+	var slots, resolved, offset, nested int
+	for i, changes := range replayAll("full") {
+		block := blocks[i]
 		// The recorded state is partial, so its root is no header's. geth's run of it is the oracle.
 		db := block.Before()
 		apply(t, db, changes)
@@ -197,33 +224,6 @@ func compareFlat(t *testing.T, changes *chain.Changes, want map[string]bool) {
 	}
 }
 
-// Of the six round trips that a block may take, two are the follower's.
-func TestMainnetRoundTrips(t *testing.T) {
-	t.Parallel()
-	blocks := mainnetBlocks(t)
-	proxy, differ := playMainnet(t, blocks...)
-	for _, cache := range []string{"empty at first", "full"} {
-		var total nodes.Traffic
-		most, calls := 0, 0
-		for _, block := range blocks {
-			job := mainnetJob(block)
-			job.Ancestor = block.Ancestor
-			proxy.TakeTraffic()
-			must(differ.Replay(t.Context(), job))
-			traffic := proxy.TakeTraffic()
-			total.RoundTrips, total.Bytes, most = total.RoundTrips+traffic.RoundTrips, total.Bytes+traffic.Bytes, max(most, traffic.RoundTrips)
-			for _, count := range traffic.Calls {
-				calls += count
-			}
-		}
-		t.Logf("code cache %s: %d round trips for %d blocks, at most %d for one; %d calls; %.1f MB",
-			cache, total.RoundTrips, len(blocks), most, calls, float64(total.Bytes)/1e6)
-		if most > 4 {
-			t.Errorf("code cache %s: a block took %d round trips, want at most 4", cache, most)
-		}
-	}
-}
-
 // BenchmarkReplayWithoutATracer counts what the mainnet blocks cost on plain state reads.
 func BenchmarkReplayWithoutATracer(b *testing.B) {
 	blocks := mainnetBlocks(b)
@@ -236,12 +236,9 @@ func BenchmarkReplayWithoutATracer(b *testing.B) {
 			must(differ.Replay(b.Context(), job))
 		}
 	}
-	traffic, replayed, calls := proxy.TakeTraffic(), float64(b.N*len(blocks)), 0
-	for _, count := range traffic.Calls {
-		calls += count
-	}
+	traffic, replayed := proxy.TakeTraffic(), float64(b.N*len(blocks))
 	b.ReportMetric(float64(traffic.RoundTrips)/replayed, "round-trips/block")
-	b.ReportMetric(float64(calls)/replayed, "calls/block")
+	b.ReportMetric(float64(callsOf(traffic))/replayed, "calls/block")
 	b.ReportMetric(float64(traffic.Bytes)/1e6/replayed, "MB/block")
 }
 
