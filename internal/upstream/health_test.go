@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"log/slog"
@@ -9,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -21,28 +19,14 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/ethpush/ethpush/internal/devnet"
+	"github.com/ethpush/ethpush/internal/ethtest"
 	"github.com/ethpush/ethpush/internal/ethtest/nodes"
 )
 
 // transcript collects text from many goroutines.
-type transcript struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *transcript) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(line)
-}
+type transcript struct{ ethtest.Log }
 
 func (l *transcript) add(item json.RawMessage) { _, _ = l.Write(item) }
-
-func (l *transcript) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
 
 func (l *transcript) await(t testing.TB, text string) {
 	t.Helper()
