@@ -16,7 +16,7 @@ import (
 	"github.com/ethpush/ethpush/internal/ethtest"
 )
 
-const root = "../.."
+const root = "../../.."
 
 var me = ethtest.Addr(1)
 

@@ -5,12 +5,12 @@ import { test } from 'node:test';
 
 import * as viem from 'viem';
 
-import { Activity } from '../../../web/assets/activity.js';
-import { Series } from '../../../web/assets/chart.js';
-import { fromFragment, toFragment, toRequests } from '../../../web/assets/filter.js';
-import { Book, ether } from '../../../web/assets/format.js';
-import { keccak256 } from '../../../web/assets/keccak.js';
-import { slotPath } from '../../../web/assets/slot.js';
+import { Activity } from '../../../../web/assets/activity.js';
+import { Series } from '../../../../web/assets/chart.js';
+import { fromFragment, toFragment, toRequests } from '../../../../web/assets/filter.js';
+import { Book, ether } from '../../../../web/assets/format.js';
+import { keccak256 } from '../../../../web/assets/keccak.js';
+import { slotPath } from '../../../../web/assets/slot.js';
 
 const alice = '0x14dc79964da2c08b23698b3d3cc7ca32193d9955';
 
@@ -24,7 +24,7 @@ test('keccak256 agrees with viem at every length of a preimage', () => {
 });
 
 test('slot paths are those of the watcher', () => {
-  for (const c of JSON.parse(readFileSync('../../../internal/watch/testdata/paths.json'))) {
+  for (const c of JSON.parse(readFileSync('../../../watch/testdata/paths.json'))) {
     assert.equal(slotPath(c.slot, c, new Book(new Map([[alice, 'alice']]))), c.path, c.name);
   }
 });
