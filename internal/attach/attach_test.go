@@ -36,7 +36,7 @@ func TestEveryBranchGetsItsChanges(t *testing.T) {
 	if changes := r.changes(genesis); changes.Missing || len(changes.List) > 0 {
 		t.Errorf("genesis has %+v", changes)
 	}
-	if view := r.Journal.View(); view.Ready != 20 || view.Source.Name != "replay" || !r.log.has(view.Source.Reason) {
+	if view := r.Journal.View(); view.Ready != 20 || view.Source.Name != "replay" || !r.logged(view.Source.Reason) {
 		t.Errorf("the account head is %d and the source %+v, which the log must give", view.Ready, view.Source)
 	}
 }
@@ -102,7 +102,7 @@ func TestFreshBlockIsNotTakenForPruned(t *testing.T) {
 	r.proxy.SetFault(refuse(&refused, "missing trie node", `{"blockHash":"`+blocks[0].Hash().Hex()))
 	r.start()
 	ethtest.Await(t, func() error {
-		if !r.log.has("trying again") {
+		if !r.logged("trying again") {
 			return errors.New("no warning")
 		}
 		return nil
@@ -191,7 +191,7 @@ func TestFallBack(t *testing.T) {
 			r.expect(test.want, odd)
 			r.expect("replay", next)
 			r.awaitCount(r.Metrics.ReplayFallbacks, 1)
-			if !r.log.has("level=WARN") || !r.log.has("the receipt has status 1") {
+			if !r.logged("level=WARN") || !r.logged("the receipt has status 1") {
 				t.Error("the log does not say why replay failed")
 			}
 		})

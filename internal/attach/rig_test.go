@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -28,25 +27,10 @@ type rig struct {
 	Config
 	t     *testing.T
 	proxy *nodes.Proxy
-	log   lockedText
+	log   ethtest.Log
 }
 
-type lockedText struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *lockedText) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *lockedText) has(part string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Contains(l.text.String(), part)
-}
+func (r *rig) logged(part string) bool { return strings.Contains(r.log.String(), part) }
 
 func check(t *testing.T, err error) {
 	t.Helper()
