@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"github.com/ethereum/go-ethereum/rlp"
 
@@ -23,11 +24,32 @@ var errNewer = errors.New("upgrade ethpush on this server")
 func unwrap(message []byte) ([]byte, error) {
 	switch {
 	case len(message) == 0 || message[0] == 0:
-		return nil, errors.New("it has no format")
+		return nil, errors.New("a message in NATS has no format")
 	case message[0] > format:
 		return nil, fmt.Errorf("the cluster writes format %d, and this ethpush reads up to %d; %w", message[0], format, errNewer)
 	}
 	return message[1:], nil
+}
+
+// header is what follows the format in a stored message, in big-endian.
+type header interface {
+	partHeader | stateHeader | pieceHeader
+}
+
+func wrap[H header](h H, rest []byte) []byte {
+	message, _ := binary.Append([]byte{format}, binary.BigEndian, h) // each has a fixed size
+	return append(message, rest...)
+}
+
+func parse[H header](message []byte) (h H, rest []byte, err error) {
+	if rest, err = unwrap(message); err != nil {
+		return h, nil, err
+	}
+	n, err := binary.Decode(rest, binary.BigEndian, &h)
+	if err != nil {
+		return h, nil, errors.New("a message in NATS is cut short")
+	}
+	return h, rest[n:], nil
 }
 
 // mark names an entry, and with it all that came before. A sequence alone would
@@ -118,7 +140,7 @@ func (e *entry) tops() (before, after uint64) {
 }
 
 // An entry is RLP and then its CRC-32, cut into parts that are one message
-// each. A part is the format, these fields in big-endian, and its piece.
+// each. A part is the format, these fields, and its piece.
 type partHeader struct {
 	Term uint64
 	// Top covers the entries that began in earlier messages. All of those can go
@@ -128,25 +150,30 @@ type partHeader struct {
 }
 
 func parsePart(message []byte) (h partHeader, piece []byte, err error) {
-	if piece, err = unwrap(message); err != nil {
-		return h, nil, err
+	if h, piece, err = parse[partHeader](message); err == nil && h.Index >= h.Count {
+		err = errors.New("it is no part of an entry")
 	}
-	n, err := binary.Decode(piece, binary.BigEndian, &h)
-	if err != nil || h.Index >= h.Count {
-		return h, nil, errors.New("it is no part of an entry")
-	}
-	return h, piece[n:], nil
+	return h, piece, err
+}
+
+func (e *entry) marshal() []byte {
+	raw, _ := rlp.EncodeToBytes(e) // RLP takes every value of these types
+	return raw
 }
 
 // split returns the messages that carry e, with at most size bytes of it in each.
 func (e *entry) split(term uint64, size int) [][]byte {
-	raw, _ := rlp.EncodeToBytes(e) // RLP takes every value of these types
-	raw = binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw))
-	top, after := e.tops()
-	parts := make([][]byte, (len(raw)+size-1)/size)
-	for i := range parts {
-		header, _ := binary.Append([]byte{format}, binary.BigEndian, partHeader{term, top, uint32(i), uint32(len(parts))})
-		parts[i], top = append(header, raw[i*size:min((i+1)*size, len(raw))]...), after
+	before, after := e.tops()
+	return cut(e.marshal(), partHeader{Term: term, Top: before}, after, size)
+}
+
+// cut gives the parts after the first the later top.
+func cut(raw []byte, h partHeader, laterTop uint64, size int) (parts [][]byte) {
+	raw = binary.BigEndian.AppendUint32(slices.Clip(raw), crc32.ChecksumIEEE(raw))
+	h.Count = uint32((len(raw) + size - 1) / size)
+	for piece := range slices.Chunk(raw, size) {
+		parts = append(parts, wrap(h, piece))
+		h.Index, h.Top = h.Index+1, laterTop
 	}
 	return parts
 }

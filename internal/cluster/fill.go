@@ -25,6 +25,8 @@ const (
 	batchBytes  = 2 << 20
 )
 
+var errGone = errors.New("an entry left the stream while that was being read")
+
 // filler copies what a survey found into the journal. The head only ever moves
 // along the final chain, so that no subscriber lives through old re-orgs again.
 type filler struct {
@@ -116,7 +118,7 @@ func (f *filler) read(ctx context.Context, wanted []uint64) error {
 		case e == nil || e.first < wanted[0]:
 			continue
 		case e.first > wanted[0]:
-			return errors.New("the stream was trimmed while it was being read")
+			return errGone
 		}
 		wanted = wanted[1:]
 		if err := errors.Join(f.addBlocks(e), f.addChanges(e)); err != nil {

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -34,7 +33,7 @@ func openFilters(ctx context.Context, l *link) (*Filters, error) {
 	return &Filters{s}, err
 }
 
-// A state's message is the format, these fields in big-endian, and the state.
+// A state's message is the format, these fields, and the state.
 // One without a state says that the filter is deleted.
 type stateHeader struct {
 	// Write is random, and tells the writer whether a message is its own.
@@ -45,22 +44,6 @@ type stateHeader struct {
 
 // A piece of a request is the format, the number of pieces, and the piece.
 type pieceHeader struct{ Count uint32 }
-
-func wrap[H stateHeader | pieceHeader](h H, rest []byte) []byte {
-	message, _ := binary.Append([]byte{format}, binary.BigEndian, h) // both have a fixed size
-	return append(message, rest...)
-}
-
-func parse[H stateHeader | pieceHeader](message []byte) (h H, rest []byte, err error) {
-	n := 0
-	if rest, err = unwrap(message); err == nil {
-		n, err = binary.Decode(rest, binary.BigEndian, &h)
-	}
-	if err != nil {
-		return h, nil, fmt.Errorf("a filter's message in NATS: %w", err)
-	}
-	return h, rest[n:], nil
-}
 
 func (f *Filters) subject(id, what string) string { return f.shelf.subject("filter", id, what) }
 

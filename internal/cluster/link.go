@@ -163,7 +163,8 @@ func openShelf(ctx context.Context, l *link, kind string, config jetstream.Strea
 		}
 		refusal, refused := errors.AsType[*jetstream.APIError](err)
 		const unavailable, noPeers = 503, 10005
-		if passing := !refused || refusal.Code == unavailable || refusal.ErrorCode == noPeers; !passing || time.Since(began) > 5*patience {
+		passing := !refused || refusal.Code == unavailable || refusal.ErrorCode == noPeers || errors.Is(err, jetstream.ErrStreamNameAlreadyInUse)
+		if !passing || time.Since(began) > 5*patience {
 			return nil, fmt.Errorf("%w; check --nats-replicas, and what the NATS account may do", err)
 		}
 		select {

@@ -20,7 +20,7 @@ func (m *Member) rejoin(ctx context.Context) (place, *debt, error) {
 	if err != nil {
 		return place{}, nil, err
 	}
-	owed, err := m.merge(ctx, s)
+	owed, err := m.mergeWhatIsLeft(ctx, s)
 	if err != nil {
 		return place{}, nil, err
 	}
@@ -29,6 +29,20 @@ func (m *Member) rejoin(ctx context.Context) (place, *debt, error) {
 		at = mark{} // until the debt is paid, a restart must come this way again
 	}
 	return s.end, owed, m.cfg.Journal.Apply(ctx, chain.Update{Mark: at.encode()})
+}
+
+// mergeWhatIsLeft doesn't survey again if the stream has been trimmed meanwhile:
+// a long one would be trimmed during every survey.
+func (m *Member) mergeWhatIsLeft(ctx context.Context, s *survey) (*debt, error) {
+	for {
+		owed, err := m.merge(ctx, s)
+		if !errors.Is(err, errGone) {
+			return owed, err
+		}
+		if state, failure := m.stream.state(ctx); failure != nil || !s.forget(state.FirstSeq) {
+			return nil, err
+		}
+	}
 }
 
 func (m *Member) merge(ctx context.Context, s *survey) (*debt, error) {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"crypto/sha256"
+	"maps"
 	"slices"
 
 	"github.com/ethpush/ethpush/internal/chain"
@@ -94,6 +95,13 @@ func (s *survey) moveHead(head chain.Ref) {
 			joined.missing, joined = false, s.parent(joined)
 		}
 	}
+}
+
+// forget drops the blocks of the entries before first, and reports whether there were any.
+func (s *survey) forget(first uint64) bool {
+	had := len(s.blocks)
+	maps.DeleteFunc(s.blocks, func(_ chain.Ref, h *holding) bool { return h.block < first })
+	return len(s.blocks) < had
 }
 
 func (s *survey) parent(h *holding) *holding { return s.blocks[h.ParentRef()] }

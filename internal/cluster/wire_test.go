@@ -41,7 +41,7 @@ func must(t testing.TB, err error) {
 }
 
 type rig struct {
-	t *testing.T
+	t testing.TB
 	*ethtest.Chain
 	traffic *ethtest.Traffic
 	head    ethtest.Block
@@ -57,7 +57,7 @@ type server struct {
 	admin string
 }
 
-func newRig(t *testing.T, seed uint64) *rig {
+func newRig(t testing.TB, seed uint64) *rig {
 	r := &rig{t: t, Chain: ethtest.NewChain(t, devnet.Config{})}
 	r.traffic = ethtest.NewTraffic(r.Chain, seed)
 	r.traffic.MaxTxs = 3

@@ -3,6 +3,7 @@
 package natstest
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"net"
@@ -43,10 +44,9 @@ func Main() {
 // Server is one nats-server on loopback. It is killed when the test ends.
 type Server struct {
 	URL string
-	// Store is JetStream's folder.
-	Store string
 
 	t       testing.TB
+	store   string
 	addr    string
 	args    []string
 	command *exec.Cmd
@@ -56,9 +56,9 @@ type Server struct {
 // Start starts a server with its own defaults, but for flags such as "-js".
 func Start(t testing.TB, flags ...string) *Server {
 	t.Helper()
-	s := &Server{t: t, addr: ethtest.FreeAddr(t), Store: filepath.Join(t.TempDir(), "store")}
+	s := &Server{t: t, addr: ethtest.FreeAddr(t), store: filepath.Join(t.TempDir(), "store")}
 	host, port, _ := net.SplitHostPort(s.addr)
-	s.URL, s.args = "nats://"+s.addr, append([]string{"-a", host, "-p", port, "-sd", s.Store}, flags...)
+	s.URL, s.args = "nats://"+s.addr, append([]string{"-a", host, "-p", port, "-sd", s.store}, flags...)
 	t.Cleanup(func() {
 		s.Kill()
 		if t.Failed() {
@@ -115,14 +115,31 @@ func (s *Server) Kill() {
 	}
 }
 
+// Backup restarts the server, and returns a function that restarts it with what
+// it had stored by then, as if it had lost all later writes.
+func (s *Server) Backup() (rollBack func()) {
+	s.t.Helper()
+	backup := s.t.TempDir()
+	replace := func(dir, with string) {
+		s.t.Helper()
+		s.Kill()
+		if err := errors.Join(os.RemoveAll(dir), os.CopyFS(dir, os.DirFS(with))); err != nil {
+			s.t.Fatal(err)
+		}
+		s.Restart()
+	}
+	replace(backup, s.store)
+	return func() { replace(s.store, backup) }
+}
+
 // JetStream returns a client, which is closed with the test.
 func (s *Server) JetStream() jetstream.JetStream {
 	s.t.Helper()
-	conn, err := nats.Connect(s.URL)
+	conn, err := nats.Connect(s.URL, nats.Timeout(ethtest.Patience))
 	if err != nil {
 		s.t.Fatal(err)
 	}
 	s.t.Cleanup(conn.Close)
-	js, _ := jetstream.New(conn) // only an option can fail
+	js, _ := jetstream.New(conn, jetstream.WithDefaultTimeout(ethtest.Patience)) // the option is valid
 	return js
 }
