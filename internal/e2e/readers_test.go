@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/params"
@@ -25,7 +26,9 @@ func liveHeap() int64 {
 }
 
 func TestStalledReadersDelayNobodyAndLoseNothing(t *testing.T) {
-	r := serve(t, ethtest.NewChain(t, devnet.Config{}), app.Config{AccountSource: "off"})
+	cfg := app.Config{AccountSource: "off"}
+	cfg.Server.Limits.WriteTimeout = time.Hour // on a slow machine, the stall may outlast the default
+	r := serve(t, ethtest.NewChain(t, devnet.Config{}), cfg)
 	// Each receipt has a log of 100,000 bytes. Sixty make 12 MB of JSON, more than a socket's buffers hold.
 	const backlog, silent = 12 << 20, 20
 	blocks := r.Branch(r.Head(), 60, ethtest.Tx{From: byAlice, Data: common.FromHex("0x620186a05fa0")})

@@ -91,10 +91,8 @@ func TestStateRootsOfTheConformanceChain(t *testing.T) {
 	if len(blocks) != 54 {
 		t.Fatalf("the chain has %d blocks", len(blocks))
 	}
-	chain := imported(t, genesis, blocks)
-	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
-		equal(t, "causes", causes(checkRoots(t, chain.For(t), genesis.Config, tr)), "reward", "system", "transaction", "withdrawal")
-	})
+	updates := checkRoots(t, imported(t, genesis, blocks), genesis.Config, ethtest.WebSocket)
+	equal(t, "causes", causes(updates), "reward", "system", "transaction", "withdrawal")
 }
 
 // blockchainTest is a case of ethereum/tests.
@@ -170,7 +168,7 @@ func TestStateRootsOfGeneratedChains(t *testing.T) {
 			traffic := ethtest.NewTraffic(chain, 1)
 			traffic.MaxTxs = 8
 			traffic.Extend(40)
-			checkRoots(t, chain, c.given, ethtest.WebSocket)
+			checkRoots(t, chain, c.given, ethtest.Polling)
 		})
 	}
 	t.Run("proof of work", func(t *testing.T) {
