@@ -71,7 +71,7 @@ func (m *Member) merge(ctx context.Context, s *survey) (*debt, error) {
 	// A journal can't grow backwards, and cursors from the other servers must work here.
 	case !met, usedAlone && floor < v.Oldest.Number:
 		m.cfg.Log.Warn("the journal can't be joined to the cluster's stream: starting afresh from the stream, which ends all subscriptions",
-			"from", canon[0].Number, "head", head.Ref.String())
+			"from", canon[0].Number, "head", head.String())
 		return nil, m.fill(ctx, s, canon, afresh)
 	case s.blocks[v.Head.Ref] == nil && v.Head.Number >= floor && v.Head.Time >= head.Time:
 		how = ahead
