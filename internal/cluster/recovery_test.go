@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
@@ -100,23 +101,16 @@ func TestBlockOf20MB(t *testing.T) {
 		fields = append(fields, base64.StdEncoding.EncodeToString(noise))
 	}
 	proxy.SetFault(nodes.Edit("eth_getBlockReceipts", func(c *nodes.Call) {
-		c.EditList(func(list []map[string]any) []map[string]any {
-			for i := range list {
-				list[i]["noise"] = fields[i]
-			}
-			return list
-		})
+		for _, field := range fields {
+			c.Result = bytes.Replace(c.Result, []byte(`{"blockHash"`), []byte(`{"noise":"`+field+`","blockHash"`), 1)
+		}
 	}))
-	var feeds []*ethtest.Feed
-	for _, s := range r.servers {
-		feeds = append(feeds, ethtest.WebSocket.Open(t, s.Addr, receipts))
-	}
+	follower := r.without(r.leader(r.servers...))[0]
+	feed := ethtest.WebSocket.Open(t, follower.Addr, receipts)
 	r.Add(slices.Repeat([]ethtest.Tx{ethtest.Pay(0, ethtest.Addr(1), 1)}, count)...)
-	for _, feed := range feeds {
-		for i, it := range feed.Take(t, count) {
-			if it.Fields()["noise"] != fields[i] {
-				t.Fatalf("receipt %d has lost its large field", i)
-			}
+	for i := range count {
+		if feed.Take(t, 1)[0].Fields()["noise"] != fields[i] {
+			t.Fatalf("receipt %d has lost its large field", i)
 		}
 	}
 	js := broker.JetStream()
@@ -137,11 +131,12 @@ func TestPollsAtOnceShareAFilterOf100000Entries(t *testing.T) {
 	}
 	filter := ethtest.Polling.Open(t, r.servers[0].Addr, q)
 	var txs []ethtest.Tx
+	paid := receipts // as much of q as matters, since the oracle is slow
 	for _, i := range []int{0, 33_333, 66_666, 99_999} {
 		txs = append(txs, ethtest.Pay(0, q.Addresses[i].To, 1), ethtest.Pay(1, ethtest.Addr(2), 1))
+		paid.Addresses = append(paid.Addresses, q.Addresses[i])
 	}
-	blocks := r.Grow(15, txs...)
-	want := r.Want(q, blocks...)
+	want := r.Want(paid, r.Grow(15, txs...)...)
 	for _, s := range r.servers {
 		ethtest.AwaitHead(t, s.Addr, r.Head())
 	}

@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -20,6 +21,10 @@ import (
 
 func TestMain(m *testing.M) {
 	natstest.Main()
+	// These tests mostly wait for leases, so more of them fit than there are cores. -parallel still wins.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
 	os.Exit(m.Run())
 }
 

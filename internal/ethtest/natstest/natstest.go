@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
@@ -83,7 +84,7 @@ func Cluster(t testing.TB, n int) (servers []*Server) {
 	return servers
 }
 
-// Restart kills the server if it is running, starts it, and waits until it listens.
+// Restart kills the server if it is running, starts it, and waits until it greets.
 func (s *Server) Restart() {
 	s.t.Helper()
 	s.Kill()
@@ -102,7 +103,11 @@ func (s *Server) Restart() {
 		if err != nil {
 			return err
 		}
-		return conn.Close()
+		defer conn.Close()
+		// Connecting proves nothing: a child that is being forked may still hold FreeAddr's listener.
+		_ = conn.SetDeadline(time.Now().Add(ethtest.Patience))
+		_, err = conn.Read(make([]byte, 1))
+		return err
 	})
 }
 
