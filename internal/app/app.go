@@ -141,16 +141,14 @@ func (a *App) serve(ctx context.Context) error {
 
 	filters := poll.New(poll.Config{Store: a.source.filters, Shared: a.source.shared, Hub: hub, Guard: guard, Metrics: a.metrics})
 	filters.Sweep(ctx) // the stored filters count against the limits from the first request
-	a.spawn(func(ctx context.Context) error {
-		filters.Run(ctx)
-		return nil
-	})
+	a.background(filters.Run)
 
 	a.server = server.New(a.cfg.Server, server.Parts{
 		Journal: a.journal, Hub: hub, Filters: filters, Upstream: a.upstream, Guard: guard,
 		Ready: a.Ready, Version: a.cfg.Version, Log: a.cfg.Log, Metrics: a.metrics,
 	})
 	a.spawn(func(context.Context) error { return a.server.Serve(a.listener) })
+	a.background(a.server.KeepAlive)
 	a.onClose(a.server.Close)
 	return nil
 }
@@ -175,6 +173,14 @@ func (a *App) spawn(run func(context.Context) error) {
 	a.onClose(func() {
 		cancel()
 		<-done
+	})
+}
+
+// background is spawn for a part that can't fail.
+func (a *App) background(run func(context.Context)) {
+	a.spawn(func(ctx context.Context) error {
+		run(ctx)
+		return nil
 	})
 }
 

@@ -22,6 +22,12 @@ type AccountFilter struct {
 	fields   fieldSet         // with Storage, every slot
 }
 
+// NeedsPreimages reports whether filter selects slots by what their keys were hashed from.
+func NeedsPreimages(filter Filter) bool {
+	f, ok := filter.(*AccountFilter)
+	return ok && len(f.values) > 0
+}
+
 type fieldSet uint8
 
 const allFields fieldSet = 1<<chain.Nonce | 1<<chain.Balance | 1<<chain.Code | 1<<chain.Storage

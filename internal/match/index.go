@@ -6,7 +6,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 )
 
-// Filter selects some of a stream's items. It is a *ReceiptFilter, an
+// Filter selects some of a stream's items. It is a ReceiptFilter, an
 // *AccountFilter or a *LogFilter, and never changes.
 type Filter interface {
 	// keys yields at least one key of each item that the filter matches.
@@ -51,60 +51,57 @@ func (f fact) in(account common.Address) fact {
 
 // Index finds, among many subscribers, those that may want an item. The zero
 // value is ready; it is not safe for concurrent use.
-type Index[T comparable] struct {
-	buckets map[Key]bucket[T]
-}
-
-// bucket spends no allocation on the usual case, a key with one subscriber.
-type bucket[T comparable] struct {
-	one  T
-	many map[T]struct{}
+type Index[T any] struct {
+	// one holds every key in use. Most have a single subscriber, and cost no
+	// allocation. The others map to nil here, and are in many.
+	one  map[Key]*T
+	many map[Key]map[*T]struct{}
 }
 
 // Add indexes subscriber under filter.
-func (x *Index[T]) Add(subscriber T, filter Filter) {
-	if x.buckets == nil {
-		x.buckets = make(map[Key]bucket[T])
+func (x *Index[T]) Add(subscriber *T, filter Filter) {
+	if x.one == nil {
+		x.one, x.many = map[Key]*T{}, map[Key]map[*T]struct{}{}
 	}
 	filter.keys(func(key Key) {
-		switch b, ok := x.buckets[key]; {
-		case !ok:
-			x.buckets[key] = bucket[T]{one: subscriber}
-		case b.many != nil:
-			b.many[subscriber] = struct{}{}
-		case b.one != subscriber:
-			x.buckets[key] = bucket[T]{many: map[T]struct{}{b.one: {}, subscriber: {}}}
+		switch only, used := x.one[key]; {
+		case !used:
+			x.one[key] = subscriber
+		case only == nil:
+			x.many[key][subscriber] = struct{}{}
+		case only != subscriber:
+			x.one[key], x.many[key] = nil, map[*T]struct{}{only: {}, subscriber: {}}
 		}
 	})
 }
 
 // Remove undoes Add.
-func (x *Index[T]) Remove(subscriber T, filter Filter) {
+func (x *Index[T]) Remove(subscriber *T, filter Filter) {
 	filter.keys(func(key Key) {
-		b := x.buckets[key]
-		delete(b.many, subscriber)
-		if b.one == subscriber || b.many != nil && len(b.many) == 0 {
-			delete(x.buckets, key)
+		only := x.one[key]
+		delete(x.many[key], subscriber)
+		if only == subscriber || only == nil && len(x.many[key]) == 0 {
+			delete(x.one, key)
+			delete(x.many, key)
 		}
 	})
 }
 
 // Empty reports whether nobody is indexed.
-func (x *Index[T]) Empty() bool { return len(x.buckets) == 0 }
+func (x *Index[T]) Empty() bool { return len(x.one) == 0 }
 
 // Has reports whether anybody is indexed under key.
 func (x *Index[T]) Has(key Key) bool {
-	_, ok := x.buckets[key]
-	return ok
+	_, used := x.one[key]
+	return used
 }
 
 // Find visits the subscribers that are indexed under key.
-func (x *Index[T]) Find(key Key, visit func(T)) {
-	b, ok := x.buckets[key]
-	if ok && b.many == nil {
-		visit(b.one)
+func (x *Index[T]) Find(key Key, visit func(*T)) {
+	if only := x.one[key]; only != nil {
+		visit(only)
 	}
-	for subscriber := range b.many {
+	for subscriber := range x.many[key] {
 		visit(subscriber)
 	}
 }

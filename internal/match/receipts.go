@@ -11,8 +11,25 @@ import (
 	"github.com/ethpush/ethpush/internal/chain"
 )
 
-// ReceiptFilter selects receipts by address and by transaction hash.
-type ReceiptFilter struct {
+// ReceiptFilter selects receipts.
+type ReceiptFilter interface {
+	Filter
+	// Match reports whether the filter selects r.
+	Match(r *chain.Receipt) bool
+}
+
+// oneTransaction is the commonest filter, a wallet's wait for its transaction,
+// in less than half the memory of the general one.
+type oneTransaction common.Hash
+
+func (f *oneTransaction) Match(r *chain.Receipt) bool { return r.TxHash == common.Hash(*f) }
+
+func (f *oneTransaction) keys(yield func(Key)) { yield(txKey(common.Hash(*f))) }
+
+func txKey(tx common.Hash) Key { return fact{kind: byTxHash, word: tx}.key() }
+
+// receiptLists selects by address and by transaction hash.
+type receiptLists struct {
 	entries []entry       // sorted
 	hashes  []common.Hash // sorted
 }
@@ -40,7 +57,7 @@ func (e entry) key() Key { return Key(maphash.Comparable(seed, e)) }
 func compareEntries(a, b entry) int { return bytes.Compare(a[:], b[:]) }
 
 func (p *parser) receipts(d *jx.Decoder, via Transport) error {
-	var f ReceiptFilter
+	var f receiptLists
 	met, err := p.withOptions(d, named("filter"), []string{"addresses", "transactionHashes"}, func(at *path) (err error) {
 		if at.key == "transactionHashes" {
 			f.hashes, err = listOf(p, d, at, hash)
@@ -57,8 +74,10 @@ func (p *parser) receipts(d *jx.Decoder, via Transport) error {
 	switch {
 	case err != nil:
 		return err
+	case len(f.entries) == 0 && len(f.hashes) == 1:
+		p.request.Filter = (*oneTransaction)(&f.hashes[0])
 	case len(f.entries)+len(f.hashes) > 0:
-		p.request.Filter = &ReceiptFilter{sortedSet(f.entries, compareEntries), sortedSet(f.hashes, common.Hash.Cmp)}
+		p.request.Filter = &receiptLists{sortedSet(f.entries, compareEntries), sortedSet(f.hashes, common.Hash.Cmp)}
 	case f.entries != nil:
 		return invalid(named("addresses"), empty)
 	case f.hashes != nil && !p.request.Arrays: // to the nodes, no hashes means all
@@ -121,17 +140,16 @@ func eachEntry(r *chain.Receipt, visit func(entry) bool) bool {
 	return false
 }
 
-// Match reports whether the filter selects r.
-func (f *ReceiptFilter) Match(r *chain.Receipt) bool {
+func (f *receiptLists) Match(r *chain.Receipt) bool {
 	return hasHash(f.hashes, r.TxHash) || len(f.entries) > 0 && eachEntry(r, func(e entry) bool {
 		_, ok := slices.BinarySearchFunc(f.entries, e, compareEntries)
 		return ok
 	})
 }
 
-func (f *ReceiptFilter) keys(yield func(Key)) {
+func (f *receiptLists) keys(yield func(Key)) {
 	for _, h := range f.hashes {
-		yield(fact{kind: byTxHash, word: h}.key())
+		yield(txKey(h))
 	}
 	for _, e := range f.entries {
 		yield(e.key())
@@ -140,7 +158,7 @@ func (f *ReceiptFilter) keys(yield func(Key)) {
 
 // ReceiptKeys yields the keys under which the filters that match r are indexed.
 func ReceiptKeys(r *chain.Receipt, yield func(Key)) {
-	yield(fact{kind: byTxHash, word: r.TxHash}.key())
+	yield(txKey(r.TxHash))
 	eachEntry(r, func(e entry) bool {
 		yield(e.key())
 		return false

@@ -91,12 +91,6 @@ type Request struct {
 	WantsProgress bool
 }
 
-// NeedsPreimages reports whether the request selects slots by what their keys were hashed from.
-func (r *Request) NeedsPreimages() bool {
-	f, ok := r.Filter.(*AccountFilter)
-	return ok && len(f.values) > 0
-}
-
 // Start is where a subscriber asked to begin. Both fields may be nil.
 type Start struct {
 	Cursor    *string

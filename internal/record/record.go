@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/rlp"
@@ -25,6 +26,9 @@ var (
 		zstd.WithWindowSize(256<<10), zstd.WithLowerEncoderMem(true))
 	unpacker, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxSize))
 )
+
+// plainBuffers spares the collector a copy of every block, which would be a third of all garbage.
+var plainBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 const headerSize = 8 + 32 + 32 + 8
 
@@ -50,17 +54,16 @@ func DecodeHeader(b []byte) (chain.Header, error) {
 // EncodeBlock returns a zstd frame of length-prefixed parts: the header, the
 // header's JSON, and each receipt's JSON.
 func EncodeBlock(b *chain.Block) []byte {
-	size := headerSize + len(b.HeaderJSON) + (len(b.Receipts)+2)*binary.MaxVarintLen32
-	for i := range b.Receipts {
-		size += len(b.Receipts[i].JSON)
-	}
-	plain := make([]byte, 0, size)
+	buffer := plainBuffers.Get().(*[]byte)
+	defer plainBuffers.Put(buffer)
+	plain := (*buffer)[:0]
 	add := func(part []byte) { plain = append(binary.AppendUvarint(plain, uint64(len(part))), part...) }
 	add(EncodeHeader(b.Header))
 	add(b.HeaderJSON)
 	for i := range b.Receipts {
 		add(b.Receipts[i].JSON)
 	}
+	*buffer = plain
 	return pack(plain)
 }
 
@@ -146,4 +149,4 @@ func DecodeChanges(data []byte) (*chain.Changes, error) {
 	return c, nil
 }
 
-func pack(plain []byte) []byte { return packer.EncodeAll(plain, make([]byte, 0, len(plain)/4)) }
+func pack(plain []byte) []byte { return packer.EncodeAll(plain, make([]byte, 0, len(plain)/8)) }

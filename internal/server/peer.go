@@ -27,7 +27,7 @@ type peer struct {
 
 // serveSocket returns at once, so that net/http lets go of its buffers and its deep stack.
 func (s *Server) serveSocket(w http.ResponseWriter, r *http.Request, who caller) {
-	conn, err := socket.Upgrade(w, r, s.Guard, s.Ping)
+	conn, err := socket.Upgrade(w, r, s.Guard, s.lot)
 	if err != nil {
 		return // the client has been told
 	}
@@ -40,20 +40,31 @@ func (s *Server) serveSocket(w http.ResponseWriter, r *http.Request, who caller)
 	if s.checkKey(p); s.closing {
 		p.Abort()
 	}
-	s.running.Go(p.run)
+	s.running.Add(1) // until finish
+	if !p.Park(p.run) {
+		go p.run()
+	}
 }
 
+// run reads until the socket is parked or has ended.
 func (p *peer) run() {
-	defer p.finish()
-	for {
-		x := p.server.newExchange(p.caller, p)
-		message, err := p.Read(x.reserve)
-		if err != nil {
-			x.release()
-			p.fail(err)
+	for p.read() {
+		if p.Park(p.run) {
 			return
 		}
-		// Answering on another goroutine also keeps this one's stack small.
+	}
+	p.finish()
+}
+
+func (p *peer) read() (ok bool) {
+	x := p.server.newExchange(p.caller, p)
+	message, err := p.Read(x.reserve)
+	if err != nil {
+		x.release()
+		p.fail(err)
+		return false
+	}
+	if message != nil {
 		p.inFlight <- struct{}{}
 		p.answering.Go(func() {
 			p.respond(x, message)
@@ -61,6 +72,7 @@ func (p *peer) run() {
 			<-p.inFlight
 		})
 	}
+	return true
 }
 
 func (p *peer) respond(x *exchange, message []byte) {
@@ -100,6 +112,7 @@ func (p *peer) fail(err error) {
 
 func (p *peer) finish() {
 	s := p.server
+	defer s.running.Done()
 	p.Release()
 	p.answering.Wait()
 	p.session.Close()

@@ -9,8 +9,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -36,7 +38,7 @@ type Options struct {
 	Limits limit.Limits
 	// Page serves GET / and /assets/; nil turns it off.
 	Page http.Handler
-	// Ping is how long a socket may be silent before it is pinged. Default 30 s.
+	// Ping is how often silent sockets are pinged. Default 20 s.
 	Ping time.Duration
 }
 
@@ -59,6 +61,7 @@ type Server struct {
 	Options
 	Parts
 	http         *http.Server
+	lot          *socket.Lot
 	clients      *clients
 	pending      *pendingRelay
 	filterOwners *filterOwners
@@ -78,9 +81,9 @@ const (
 
 // New returns a server that is ready to Serve.
 func New(opts Options, parts Parts) *Server {
-	opts.Ping = cmp.Or(opts.Ping, 30*time.Second)
+	opts.Ping = cmp.Or(opts.Ping, 20*time.Second)
 	s := &Server{
-		Options: opts, Parts: parts, clients: newClients(parts.Guard), peers: map[*peer]struct{}{},
+		Options: opts, Parts: parts, lot: socket.NewLot(), clients: newClients(parts.Guard), peers: map[*peer]struct{}{},
 		pending: newPendingRelay(parts.Upstream), filterOwners: newFilterOwners(parts.Guard.Filters),
 	}
 	s.http = &http.Server{
@@ -108,6 +111,20 @@ func (s *Server) Serve(tcp *net.TCPListener) error {
 	return nil
 }
 
+// KeepAlive pings the silent sockets until ctx ends.
+func (s *Server) KeepAlive(ctx context.Context) {
+	tick := time.NewTicker(s.Ping)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+			s.eachPeer((*peer).Ping)
+		}
+	}
+}
+
 // Close finishes the requests in progress, closes the sockets with 1012, and waits for it all.
 func (s *Server) Close() {
 	s.mu.Lock()
@@ -122,6 +139,7 @@ func (s *Server) Close() {
 		_ = s.http.Close()
 	}
 	s.running.Wait()
+	s.lot.Close()
 }
 
 // ReloadKeys reads the API keys again, and closes the sockets of those that are gone.
@@ -154,8 +172,9 @@ func (s *Server) begin() bool {
 
 func (s *Server) eachPeer(visit func(*peer)) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	for p := range s.peers {
+	peers := slices.Collect(maps.Keys(s.peers))
+	s.mu.Unlock()
+	for _, p := range peers {
 		visit(p)
 	}
 }

@@ -25,72 +25,63 @@ func (f *Failure) Error() string { return f.Cause.Error() }
 
 func (f *Failure) Unwrap() error { return f.Cause }
 
-// Read returns the next message, text or binary, and answers control frames on
-// the way. Before it takes n more bytes of memory it calls reserve, which may
-// refuse. If the peer is at fault, the error is a *Failure, and the owner
-// should Close with its code.
+// Read waits for the peer, and returns its next message, text or binary. After a
+// lone control frame, which it answers, the message is nil. Before it takes n
+// more bytes of memory it calls reserve, which may refuse. If the peer is at
+// fault, the error is a *Failure, and the owner should Close with its code.
 func (c *Conn) Read(reserve func(n int) *api.Error) ([]byte, error) {
-	for {
-		first, err := c.idle()
-		if err != nil {
-			return nil, err
-		}
-		_ = c.conn.SetReadDeadline(time.Now().Add(c.guard.ReadTimeout)) // if it is closed, the read says so
-		message, ok, err := c.readMessage(io.MultiReader(bytes.NewReader(first), c.source), reserve)
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			err = &Failure{PolicyViolation, c.guard.Expire(&c.guard.ReadTimeout)}
-		}
-		if ok || err != nil {
-			return message, err
-		}
+	first := make([]byte, 1)
+	if _, err := io.ReadFull(c.source, first); err != nil {
+		return nil, err
 	}
+	c.heard.Store(true)
+	_ = c.conn.SetReadDeadline(time.Now().Add(c.guard.ReadTimeout)) // if it is closed, the read says so
+	message, err := c.readMessage(io.MultiReader(bytes.NewReader(first), c.source), reserve)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, &Failure{PolicyViolation, c.guard.Expire(&c.guard.ReadTimeout)}
+	}
+	_ = c.conn.SetReadDeadline(time.Time{})
+	return message, err
 }
 
-// idle waits for the first byte of a frame.
-func (c *Conn) idle() ([]byte, error) {
-	first := make([]byte, 1)
-	for {
-		_ = c.conn.SetReadDeadline(time.Now().Add(c.ping))
-		if _, err := io.ReadFull(c.source, first); !errors.Is(err, os.ErrDeadlineExceeded) {
-			return first, err
-		}
-		// The ping keeps proxies from closing the socket, and makes TCP notice a
-		// dead peer. No pong is demanded: a slow reader's would come too late.
-		if c.Ready() {
-			c.send(controlFrame(ws.OpPing, nil))
-		}
+// Ping pings the peer if it has said nothing since the last call. That keeps
+// proxies from closing the socket, and makes TCP notice a dead peer. No pong is
+// demanded: a slow reader's would come too late.
+func (c *Conn) Ping() {
+	if !c.heard.Swap(false) && c.Ready() {
+		c.send(controlFrame(ws.OpPing, nil))
 	}
 }
 
 // readMessage reads a message, or else a lone control frame.
-func (c *Conn) readMessage(r io.Reader, reserve func(int) *api.Error) (message []byte, ok bool, err error) {
-	state, text := ws.StateServerSide, false
+func (c *Conn) readMessage(r io.Reader, reserve func(int) *api.Error) ([]byte, error) {
+	message, state, text := []byte{}, ws.StateServerSide, false
 	for frames := 1; ; frames++ {
 		h, err := readHeader(r, state)
 		switch {
 		case err != nil:
-			return nil, false, err
+			return nil, err
 		case frames > c.guard.Fragments:
-			return nil, false, &Failure{PolicyViolation, c.guard.Refuse(&c.guard.Fragments)}
+			return nil, &Failure{PolicyViolation, c.guard.Refuse(&c.guard.Fragments)}
 		case h.OpCode.IsControl():
 			if err := c.control(r, h); err != nil || !state.Fragmented() {
-				return nil, false, err
+				return nil, err
 			}
 			continue
 		case h.Length > int64(c.guard.RequestBytes-len(message)):
-			return nil, false, &Failure{MessageTooBig, c.guard.Refuse(&c.guard.RequestBytes)}
+			return nil, &Failure{MessageTooBig, c.guard.Refuse(&c.guard.RequestBytes)}
 		}
 		if message, err = readPayload(r, h, message, reserve); err != nil {
-			return nil, false, err
+			return nil, err
 		}
 		text = text || h.OpCode == ws.OpText
 		if state = state.Set(ws.StateFragmented); !h.Fin {
 			continue
 		}
 		if text && !utf8.Valid(message) {
-			return nil, false, &Failure{ws.StatusInvalidFramePayloadData, errors.New("text is not UTF-8")}
+			return nil, &Failure{ws.StatusInvalidFramePayloadData, errors.New("text is not UTF-8")}
 		}
-		return message, true, nil
+		return message, nil
 	}
 }
 

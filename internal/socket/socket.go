@@ -1,6 +1,6 @@
 // Package socket is the server's side of a WebSocket (RFC 6455), made for
-// fan-out: sending never blocks, and an idle socket holds no buffer and no
-// goroutine but its reader's. It knows nothing of JSON-RPC.
+// fan-out: sending never blocks, and an idle socket holds no buffer and, where
+// it can be parked, no goroutine. It knows nothing of JSON-RPC.
 package socket
 
 import (
@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,14 +28,15 @@ const (
 	ServiceRestart  = ws.StatusCode(1012)
 )
 
-// Conn is one WebSocket. One goroutine, its owner, calls Read until that fails
-// and then Release. The other methods are safe for concurrent use.
+// Conn is one WebSocket. Its owner, one goroutine at a time, calls Park and Read
+// until that fails, and then Release. The other methods are safe for concurrent use.
 type Conn struct {
 	conn   net.Conn
 	source io.Reader       // conn, after anything that came with the handshake
 	direct syscall.RawConn // nil under TLS
 	guard  *limit.Guard
-	ping   time.Duration
+	lot    *Lot
+	heard  atomic.Bool // since the last Ping
 	ctx    context.Context
 	cancel context.CancelFunc
 
@@ -47,14 +49,15 @@ type Conn struct {
 	room    chan struct{} // closed when the socket is ready again; nil if nobody waits
 	closing bool          // nothing more may be sent
 	linger  *time.Timer
+
+	ticket ticket // guarded by the lot
 }
 
 // Wanted reports whether r asks for a WebSocket.
 func Wanted(r *http.Request) bool { return strings.EqualFold(r.Header.Get("Upgrade"), "websocket") }
 
-// Upgrade answers the handshake, or refuses it and closes the connection. The
-// socket is pinged whenever its peer has said nothing for ping.
-func Upgrade(w http.ResponseWriter, r *http.Request, guard *limit.Guard, ping time.Duration) (*Conn, error) {
+// Upgrade answers the handshake, or refuses it and closes the connection.
+func Upgrade(w http.ResponseWriter, r *http.Request, guard *limit.Guard, lot *Lot) (*Conn, error) {
 	conn, buffered, _, err := ws.UpgradeHTTP(r, w)
 	if err != nil {
 		if conn != nil {
@@ -62,7 +65,7 @@ func Upgrade(w http.ResponseWriter, r *http.Request, guard *limit.Guard, ping ti
 		}
 		return nil, err
 	}
-	c := &Conn{conn: conn, source: conn, guard: guard, ping: ping}
+	c := &Conn{conn: conn, source: conn, guard: guard, lot: lot}
 	if early, _ := buffered.Peek(buffered.Reader.Buffered()); len(early) > 0 {
 		c.source = io.MultiReader(bytes.NewReader(bytes.Clone(early)), conn)
 	}
@@ -109,6 +112,15 @@ func (c *Conn) Abort() {
 		conn = secure.NetConn() // TLS would wait to say goodbye
 	}
 	_ = conn.Close()
+	c.lot.wake(c)
+}
+
+// Park lets the owner's goroutine end while the peer is silent. If it reports
+// true, resume is called on a new goroutine once Read has something to say.
+// Otherwise the owner just goes on to Read.
+func (c *Conn) Park(resume func()) bool {
+	// TLS, and what came with the handshake, hold input that the kernel doesn't know of.
+	return c.direct != nil && c.source == io.Reader(c.conn) && c.lot.park(c, resume)
 }
 
 // farewell bounds each wait for a peer that has finished, or broken the protocol.

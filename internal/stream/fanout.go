@@ -63,7 +63,7 @@ func (l *lane) dispatch(x *crossing) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if c := x.changes; c != nil && (c.Missing || !c.Preimages && l.needPreimages > 0) {
-		l.scatter(func(s *Subscription) bool { return s.lacks(c) })
+		l.scatter(func(s *Subscription) bool { return lacks(c, s.filter) })
 	}
 	now, work := time.Now(), newDeliveries()
 	if len(x.all) > 0 {
@@ -76,7 +76,7 @@ func (l *lane) dispatch(x *crossing) {
 	}
 	for s := range l.marked {
 		if s.state == live {
-			if s.Marks.Moved = true; x.settles && s.markerDue(now) {
+			if s.walker.Marks.Moved = true; x.settles && s.walker.markerDue(now) {
 				work.add(s, nil)
 			}
 		}
@@ -139,12 +139,11 @@ func (l *lane) writeSocket(x *crossing, work []*delivery, out *outbox, now time.
 	ready := out.session.sink.Ready()
 	var dropped []*Subscription
 	for _, d := range work {
-		d.sub.Position = l.pos
-		done := false
+		w, done := d.sub.stepOut(l.pos), false
 		if ready {
 			atoms := d.atoms()
 			for ready && !done {
-				done = d.sub.cross(x, atoms, &out.Batch, now)
+				done = w.cross(x, atoms, &out.Batch, now)
 				if out.claim(d.sub); !done {
 					out.send()
 					out.reset()
@@ -152,7 +151,9 @@ func (l *lane) writeSocket(x *crossing, work []*delivery, out *outbox, now time.
 				}
 			}
 		}
-		if !done {
+		if done {
+			d.sub.stepIn()
+		} else {
 			dropped = append(dropped, d.sub)
 		}
 	}
@@ -168,10 +169,10 @@ const markerGrain = 100 * time.Millisecond
 
 // expectMarker sets the alarm for a marker that only time is holding back.
 func (l *lane) expectMarker(s *Subscription) {
-	if s.state != live || !s.WantsProgress || !s.Marks.Moved {
+	if s.state != live || !s.walker.WantsProgress || !s.walker.Marks.Moved {
 		return
 	}
-	if due := s.nextMarker(); l.alarm == 0 || due < l.alarm {
+	if due := s.walker.nextMarker(); l.alarm == 0 || due < l.alarm {
 		l.alarm = due
 		l.markers.Reset(max(time.Until(time.Unix(0, due)), 0) + markerGrain)
 	}
@@ -185,7 +186,7 @@ func (l *lane) sendDueMarkers() {
 	}
 	now, work := time.Now(), newDeliveries()
 	for s := range l.marked {
-		if s.state == live && s.markerDue(now) {
+		if s.state == live && s.walker.markerDue(now) {
 			work.add(s, nil)
 		}
 	}

@@ -9,15 +9,16 @@ import (
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/journal"
+	"github.com/ethpush/ethpush/internal/match"
 )
 
 // maxGapReads bounds the whole blocks that are decoded to measure one gap in
 // the preimages. A longer gap is reported in pieces. Missing blocks cost next to nothing.
 const maxGapReads = 256
 
-// lacks reports whether a block's changes fall short of what the walker selects.
-func (w *Walker) lacks(c *chain.Changes) bool {
-	return c != nil && (c.Missing || !c.Preimages && w.NeedsPreimages())
+// lacks reports whether a block's changes fall short of what filter selects.
+func lacks(c *chain.Changes, filter match.Filter) bool {
+	return c != nil && (c.Missing || !c.Preimages && match.NeedsPreimages(filter))
 }
 
 // gap returns the error for the run of lacking blocks that starts with r's
@@ -26,7 +27,7 @@ func (h *Hub) gap(w *Walker, r route) error {
 	first, last, what := r.move.block.Number, *r.move, "preimages"
 	for m, reads := r.move, 0; m != nil && m.back == last.back && reads < maxGapReads; m = r.move {
 		changes, err := h.journal.Changes(m.block)
-		if errors.Is(err, journal.ErrNotFound) || err == nil && !w.lacks(changes) {
+		if errors.Is(err, journal.ErrNotFound) || err == nil && !lacks(changes, w.Filter) {
 			break
 		}
 		if err != nil {

@@ -51,11 +51,11 @@ func NewHub(j *journal.Journal, caughtUp func(context.Context) error, m *metrics
 func (h *Hub) Wait() { h.running.Wait() }
 
 // enter makes s a member of its lane, which starts with its first member.
-func (h *Hub) enter(s *Subscription) {
+func (h *Hub) enter(s *Subscription, c course) {
 	h.mu.Lock()
-	l := h.lanes[s.course()]
+	l := h.lanes[c]
 	if l == nil {
-		l = newLane(h, s.course())
+		l = newLane(h, c)
 		h.lanes[l.course] = l
 		h.running.Go(l.run)
 	}

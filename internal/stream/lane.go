@@ -2,6 +2,7 @@ package stream
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,8 +30,8 @@ type lane struct {
 	pos chain.Position
 	// Members stay in the index when they fall behind, so that leaving and
 	// rejoining cost the same for a filter of any size.
-	members    set
-	index      match.Index[*Subscription]
+	members    []*Subscription
+	index      match.Index[Subscription]
 	unfiltered set
 	marked     set // those that take progress markers
 	waiting    set
@@ -45,7 +46,7 @@ type lane struct {
 func newLane(h *Hub, c course) *lane {
 	l := &lane{
 		course: c, hub: h, stop: make(chan struct{}), markers: time.NewTimer(time.Hour),
-		members: set{}, unfiltered: set{}, marked: set{}, waiting: set{},
+		unfiltered: set{}, marked: set{}, waiting: set{},
 	}
 	l.markers.Stop()
 	return l
@@ -55,16 +56,16 @@ func (l *lane) add(s *Subscription) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.hub.states[s.state].Inc()
-	l.members[s] = struct{}{}
-	if s.Filter == nil {
+	s.slot, l.members = int32(len(l.members)), append(l.members, s)
+	if s.filter == nil {
 		l.unfiltered[s] = struct{}{}
 	} else {
-		l.index.Add(s, s.Filter)
+		l.index.Add(s, s.filter)
 	}
-	if s.WantsProgress {
+	if s.walker.WantsProgress {
 		l.marked[s] = struct{}{}
 	}
-	if s.NeedsPreimages() {
+	if match.NeedsPreimages(s.filter) {
 		l.needPreimages++
 	}
 }
@@ -74,13 +75,16 @@ func (l *lane) remove(s *Subscription) {
 	defer l.mu.Unlock()
 	l.hub.states[s.state].Dec()
 	s.state = closed
-	for _, members := range []set{l.members, l.unfiltered, l.marked, l.waiting} {
+	last := len(l.members) - 1
+	l.members[s.slot], l.members[last].slot = l.members[last], s.slot
+	l.members = slices.Delete(l.members, last, last+1)
+	for _, members := range []set{l.unfiltered, l.marked, l.waiting} {
 		delete(members, s)
 	}
-	if s.Filter != nil {
-		l.index.Remove(s, s.Filter)
+	if s.filter != nil {
+		l.index.Remove(s, s.filter)
 	}
-	if s.NeedsPreimages() {
+	if match.NeedsPreimages(s.filter) {
 		l.needPreimages--
 	}
 }
@@ -109,16 +113,17 @@ func (l *lane) admit(s *Subscription, view *journal.View) bool {
 
 // join makes s live if it stands where the lane does.
 func (l *lane) join(s *Subscription) bool {
-	if s.Position != l.pos || isUnborn(l.pos) {
+	if s.walker.Position != l.pos || isUnborn(l.pos) {
 		return false
 	}
 	delete(l.waiting, s)
 	l.setState(s, live)
 	l.expectMarker(s)
+	s.stepIn()
 	return true
 }
 
-// dismiss hands s, whose Position is up to date, back to its session.
+// dismiss hands s, whose walker is up to date, back to its session.
 func (l *lane) dismiss(s *Subscription) {
 	l.setState(s, behind)
 	s.session.enqueue(s, time.Time{})
@@ -126,9 +131,9 @@ func (l *lane) dismiss(s *Subscription) {
 
 // scatter dismisses the live members that pick chooses.
 func (l *lane) scatter(pick func(*Subscription) bool) {
-	for s := range l.members {
+	for _, s := range l.members {
 		if s.state == live && pick(s) {
-			s.Position = l.pos
+			s.stepOut(l.pos)
 			l.dismiss(s)
 		}
 	}
@@ -206,7 +211,7 @@ func (l *lane) review() {
 		if l.join(s) {
 			continue
 		}
-		if r, err := l.hub.route(l.course, s.Position); err != nil || r.move != nil {
+		if r, err := l.hub.route(l.course, s.walker.Position); err != nil || r.move != nil {
 			delete(l.waiting, s)
 			l.dismiss(s)
 		}

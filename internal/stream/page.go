@@ -55,7 +55,7 @@ func (p receiptPage) keys(atom int32, yield func(match.Key)) {
 }
 
 func (p receiptPage) matches(atom int32, filter match.Filter) bool {
-	return filter.(*match.ReceiptFilter).Match(&p.receipts[atom])
+	return filter.(match.ReceiptFilter).Match(&p.receipts[atom])
 }
 
 func (p receiptPage) encode(atoms []int32, form match.Form, removed bool, extra []byte) []byte {

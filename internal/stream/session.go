@@ -1,7 +1,9 @@
 package stream
 
 import (
+	"bytes"
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -23,30 +25,7 @@ const (
 	// A write is bounded, so that what a stalled socket leaves unwritten is too.
 	writeBytes = 128 << 10
 	writeItems = 1000
-
-	// pause separates a subscription's reply from its first notification,
-	// which web3.js loses if it comes within about 5 ms.
-	pause = 20 * time.Millisecond
 )
-
-// state says who moves a subscription.
-type state uint8
-
-const (
-	behind  state = iota // its session walks it
-	waiting              // nobody: it has arrived, but not where its lane is
-	live                 // its lane moves it, and its Position is not kept up
-	closed
-)
-
-// Subscription is a walker on a socket.
-type Subscription struct {
-	Walker
-	ID      ID
-	session *Session
-	lane    *lane
-	state   state // guarded by lane.mu
-}
 
 // Session is the subscriptions of one socket. It has a goroutine only while
 // some of them are behind, and gives those a turn each.
@@ -57,7 +36,7 @@ type Session struct {
 	turns Turns
 
 	mu      sync.Mutex
-	subs    map[ID]*Subscription // nil until the first
+	subs    []*Subscription // sorted by ID
 	queue   []queued
 	walking bool
 }
@@ -75,29 +54,31 @@ func (h *Hub) NewSession(ctx context.Context, sink Sink, turns Turns) *Session {
 
 // Add makes a subscription. It is silent until Begin, so that its ID can be sent first.
 func (s *Session) Add(w *Walker) *Subscription {
-	sub := &Subscription{Walker: *w, ID: NewID(), session: s}
-	s.hub.enter(sub)
+	sub := &Subscription{ID: NewID(), filter: w.Filter, form: w.Form, Entries: w.Entries, walker: w, session: s}
+	s.hub.enter(sub, w.course())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.subs == nil {
-		s.subs = make(map[ID]*Subscription)
-	}
-	s.subs[sub.ID] = sub
+	i, _ := s.find(sub.ID)
+	s.subs = slices.Insert(s.subs, i, sub)
 	return sub
 }
 
-// Begin starts the notifications.
-func (sub *Subscription) Begin() { sub.session.enqueue(sub, time.Now().Add(pause)) }
+func (s *Session) find(id ID) (int, bool) {
+	return slices.BinarySearchFunc(s.subs, id, func(sub *Subscription, id ID) int { return bytes.Compare(sub.ID[:], id[:]) })
+}
 
 // Remove ends a subscription, and returns it if there was one. Nothing of it is sent afterwards.
 func (s *Session) Remove(id ID) *Subscription {
 	s.mu.Lock()
-	sub := s.subs[id]
-	delete(s.subs, id)
-	s.mu.Unlock()
-	if sub != nil {
-		s.hub.leave(sub)
+	i, found := s.find(id)
+	if !found {
+		s.mu.Unlock()
+		return nil
 	}
+	sub := s.subs[i]
+	s.subs, sub.removed = slices.Delete(s.subs, i, i+1), true
+	s.mu.Unlock()
+	s.hub.leave(sub)
 	return sub
 }
 
@@ -105,6 +86,9 @@ func (s *Session) Remove(id ID) *Subscription {
 func (s *Session) Close() {
 	s.mu.Lock()
 	subs := s.subs
+	for _, sub := range subs {
+		sub.removed = true
+	}
 	s.subs = nil
 	s.mu.Unlock()
 	for _, sub := range subs {
@@ -116,7 +100,7 @@ func (s *Session) Close() {
 func (s *Session) enqueue(sub *Subscription, notBefore time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.subs[sub.ID] == nil {
+	if sub.removed {
 		return
 	}
 	s.queue = append(s.queue, queued{sub, notBefore})
@@ -131,7 +115,7 @@ func (s *Session) dequeue() (next queued, ok bool) {
 	defer s.mu.Unlock()
 	for len(s.queue) > 0 {
 		next, s.queue = s.queue[0], s.queue[1:]
-		if s.subs[next.sub.ID] != nil {
+		if !next.sub.removed {
 			return next, true
 		}
 	}
@@ -151,10 +135,10 @@ func (s *Session) walk() {
 }
 
 func (s *Session) turn(sub *Subscription, out *outbox) {
-	arrived, err := s.hub.Advance(s.ctx, &sub.Walker, s.turns, &out.Batch)
+	arrived, err := s.hub.Advance(s.ctx, sub.walker, s.turns, &out.Batch)
 	out.claim(sub)
 	s.mu.Lock()
-	wanted := s.subs[sub.ID] != nil
+	wanted := !sub.removed
 	if wanted {
 		out.send()
 	}

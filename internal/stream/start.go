@@ -30,7 +30,7 @@ func (h *Hub) Start(ctx context.Context, request match.Request, start match.Star
 		return nil, errBehind("this server has no blocks yet")
 	case v.Source.Name == chain.SourceOff && w.Stream == match.Accounts:
 		return nil, errSourceOff(v)
-	case v.Source.Name != "" && !v.Source.Preimages && w.NeedsPreimages():
+	case v.Source.Name != "" && !v.Source.Preimages && match.NeedsPreimages(w.Filter):
 		return nil, api.Errorf(api.CodeUnsupported, "preKeccak256StorageKey needs preimages, which this server lacks: %s", v.Source.Reason)
 	}
 	var err error

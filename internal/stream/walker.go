@@ -110,7 +110,7 @@ func (h *Hub) approach(w *Walker, r route) (*crossing, error) {
 	m := *r.move
 	m.bare = m.bare || m.back && !w.IncludeRemoved
 	x, err := h.newCrossing(r.view, w.Stream, m)
-	if err == nil && w.lacks(x.changes) {
+	if err == nil && lacks(x.changes, w.Filter) {
 		return nil, h.gap(w, r)
 	}
 	return x, err

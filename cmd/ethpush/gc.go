@@ -1,0 +1,29 @@
+package main
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// Go lets a heap double between collections. A busy server's heap is nearly all
+// subscriptions, which stay, and a block makes little garbage, so less headroom
+// costs it little. A small heap gets more, or a catch-up would collect after
+// every few blocks.
+const (
+	headroomPercent = 40
+	leastHeadroom   = 12 << 20
+)
+
+// paceCollector sets the headroom anew after each collection, unless the operator has set GOGC.
+func paceCollector() {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	const smallestHeap = 4 << 20 // Go scales its own floor by the percentage
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(max(headroomPercent, int(100*leastHeadroom/max(live[0].Value.Uint64(), smallestHeap))))
+	runtime.AddCleanup(new(*int), func(struct{}) { paceCollector() }, struct{}{})
+}
