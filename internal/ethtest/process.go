@@ -138,6 +138,9 @@ func (p *Process) AwaitListening() {
 	})
 }
 
+// Pid returns the running process's ID.
+func (p *Process) Pid() int { return p.command.Process.Pid }
+
 // Signal sends the process a signal.
 func (p *Process) Signal(signal os.Signal) {
 	p.t.Helper()

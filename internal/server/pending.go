@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"sync"
 
 	"github.com/ethpush/ethpush/api"
@@ -54,7 +53,10 @@ func (x *exchange) subscribePending(ctx context.Context, args [][]byte) ([]byte,
 		stop, err := relay.upstream.Pending(context.WithoutCancel(ctx), whole, feed.deliver)
 		if err != nil {
 			x.peer.give(1, 0)
-			return nil, explainPending(err)
+			if upstream.Unsupported(err) {
+				err = api.Errorf(api.CodeUnsupported, "the upstream has no newPendingTransactions; it takes a node with a transaction pool")
+			}
+			return nil, err
 		}
 		feed.stop = stop
 	}
@@ -63,17 +65,6 @@ func (x *exchange) subscribePending(ctx context.Context, args [][]byte) ([]byte,
 		feed.edit(x.peer, func(ids map[stream.ID]bool) { ids[id] = true })
 	})
 	return idResult(id), nil
-}
-
-func explainPending(err error) error {
-	switch {
-	case errors.Is(err, upstream.ErrNoSubscriptions):
-		return api.Errorf(api.CodeUnsupported, "newPendingTransactions needs a WebSocket or IPC upstream; use eth_newPendingTransactionFilter")
-	case upstream.Unsupported(err):
-		return api.Errorf(api.CodeUnsupported, "the upstream has no newPendingTransactions; it takes a node with a transaction pool")
-	default:
-		return err
-	}
 }
 
 // edit changes a peer's subscriptions, and reports whether that left the feed with none.

@@ -1,0 +1,46 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST ?= dist
+FUZZTIME ?= 5m
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := bin/golangci-lint-$(GOLANGCI_VERSION)
+
+.PHONY: build test lint soak fuzz bench dist
+
+build:
+	go build -ldflags "-X main.version=$(VERSION)" -o ethpush ./cmd/ethpush
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --no-audit --no-fund
+
+test: node_modules/.package-lock.json
+	@[ -n "$$CHROMIUM$$(command -v chromium chromium-browser google-chrome)" ] || \
+		echo "No Chromium found: the browser tests will be skipped. Install it, or set CHROMIUM to its path."
+	go test -race -timeout 45m ./...
+
+$(GOLANGCI):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+	mv bin/golangci-lint $@
+
+lint: node_modules/.package-lock.json $(GOLANGCI)
+	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)); [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted"; exit 1; }
+	go mod tidy -diff
+	go vet ./...
+	$(GOLANGCI) run --timeout 30m ./...
+	npm run lint
+	npm run typecheck
+
+soak:
+	go test ./internal/e2e -run TestSoak -v -count=1 -timeout 60m -kills 200 -reorgs 1000
+
+fuzz:
+	@set -e; git grep -E '^func Fuzz' -- '*_test.go' | sed -E 's|/[^/]*:func ([A-Za-z0-9_]+).*| \1|' | while read -r dir target; do \
+		echo "$$dir $$target"; go test ./$$dir -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME); \
+	done
+
+bench:
+	go run ./bench -chart docs/performance.svg
+	go test -run '^$$' -bench . -benchmem -p 1 ./internal/...
+
+dist:
+	scripts/dist $(VERSION) $(DIST) $(PLATFORMS)

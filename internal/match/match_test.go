@@ -1,0 +1,183 @@
+package match
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/chain"
+)
+
+// world draws from so few addresses and words that filters and items often meet.
+type world struct{ *rand.Rand }
+
+func (w world) address() common.Address { return common.Address{0xaa, 19: byte(w.IntN(4))} }
+
+func (w world) word() common.Hash {
+	if w.IntN(2) == 0 {
+		return common.BytesToHash(w.address().Bytes())
+	}
+	return common.Hash{byte(1 + w.IntN(3))}
+}
+
+func (w world) input() hexutil.Bytes {
+	switch w.IntN(4) {
+	case 0:
+		return w.address().Bytes()
+	case 1:
+		return w.word().Bytes()
+	case 2:
+		return append([]byte{1, 2, 3}, w.address().Bytes()...)
+	}
+	return append(w.word().Bytes(), w.word().Bytes()...)
+}
+
+// some returns nil, which is null in JSON, or a short list.
+func some[T any](w world, one func() T) (list []T) {
+	for range w.IntN(4) {
+		list = append(list, one())
+	}
+	return list
+}
+
+func (w world) params(s Stream) []any {
+	switch s {
+	case Receipts:
+		entry := func() any {
+			return map[string]any{entryKeys[w.IntN(3)]: w.address(), entryKeys[w.IntN(3)]: w.address()}
+		}
+		return []any{map[string]any{"addresses": some(w, entry), "transactionHashes": some(w, w.word)}}
+	case Logs:
+		return []any{map[string]any{"address": some(w, w.address), "topics": some(w, func() any { return some(w, w.word) })}}
+	}
+	selector := map[string]any{selectorKeys[w.IntN(4)]: w.IntN(2) == 0, "storageSlots": some(w, w.word), "preKeccak256StorageKey": some(w, w.input)}
+	return []any{selector, some(w, w.address)}
+}
+
+// item returns a random item's keys, and whether a filter matches it.
+func (w world) item(s Stream) (keys func(func(Key)), matches func(Filter) bool) {
+	log := func() chain.Log { return chain.Log{Address: w.address(), Topics: some(w, w.word)} }
+	switch s {
+	case Receipts:
+		r := &chain.Receipt{TxHash: w.word(), From: w.address(), To: w.address(), HasFrom: true, HasTo: w.IntN(8) > 0, Logs: some(w, log)}
+		return func(yield func(Key)) { ReceiptKeys(r, yield) }, func(f Filter) bool { return f.(ReceiptFilter).Match(r) }
+	case Logs:
+		l := new(log())
+		return func(yield func(Key)) { LogKeys(l, yield) }, func(f Filter) bool { return f.(*LogFilter).Match(l, 1) }
+	}
+	c := &chain.Change{Address: w.address(), Field: chain.Field(1 + w.IntN(4))}
+	if c.Destroyed = c.Field == chain.Code && w.IntN(2) == 0; c.Field == chain.Storage {
+		c.Slot, c.Preimages = w.word(), some(w, func() []byte { return w.input() })
+	}
+	return func(yield func(Key)) { ChangeKeys(c, yield) }, func(f Filter) bool { return f.(*AccountFilter).Match(c) }
+}
+
+func encode(t testing.TB, params ...any) (raw [][]byte) {
+	for _, param := range params {
+		text, err := json.Marshal(param)
+		if err != nil {
+			t.Fatal(err)
+		}
+		raw = append(raw, text)
+	}
+	return raw
+}
+
+func TestTheIndexFindsEveryFilterThatMatchesAndNoneThatHasLeft(t *testing.T) {
+	for _, s := range []Stream{Receipts, Accounts, Logs} {
+		w := world{rand.New(rand.NewPCG(1, uint64(s)))}
+		var (
+			index   Index[Request]
+			members = map[*Request]bool{}
+			matched int
+		)
+		for range 3000 {
+			if r, _, err := Parse(s, Pushed, encode(t, w.params(s)...), 100); err == nil && r.Filter != nil {
+				index.Add(&r, r.Filter)
+				members[&r] = true
+			}
+			found := map[*Request]bool{}
+			keys, matches := w.item(s)
+			keys(func(key Key) { index.Find(key, func(r *Request) { found[r] = true }) })
+			for r := range found {
+				if !members[r] {
+					t.Fatalf("%s: found %+v, which has left", s, r.Filter)
+				}
+			}
+			for r := range members {
+				if matches(r.Filter) {
+					if matched++; !found[r] {
+						t.Fatalf("%s: missed %+v", s, r.Filter)
+					}
+				}
+			}
+			if len(members) > 20 {
+				for r := range members {
+					index.Remove(r, r.Filter)
+					delete(members, r)
+					break
+				}
+			}
+		}
+		for r := range members {
+			index.Remove(r, r.Filter)
+		}
+		if matched < 1000 || !index.Empty() || len(index.many) > 0 {
+			t.Errorf("%s: %d matches, and %d keys left in the index", s, matched, len(index.one))
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	w := world{rand.New(rand.NewPCG(1, 1))}
+	for _, s := range []Stream{Receipts, Accounts, Logs, Receipts, Accounts} {
+		params := encode(f, append(w.params(s), nil)...)
+		f.Add(uint8(s), params[0], params[1])
+	}
+	f.Add(uint8(Accounts), []byte(`{"FromBlock":"0x1","finality":3,"progress":0.5,"cursor":"x","includeCursor":false}`), []byte("null"))
+	f.Fuzz(func(t *testing.T, stream uint8, first, second []byte) {
+		if !json.Valid(first) || !json.Valid(second) {
+			return
+		}
+		const most = 8
+		r, _, err := Parse(Stream(1+(stream-1)%4), Pushed, [][]byte{first, second}, most)
+		if bad, ok := errors.AsType[*api.Error](err); ok && bad.Code == api.CodeInvalidParams || errors.Is(err, ErrTooManyEntries) {
+			return
+		}
+		if err != nil || r.Entries > most || r.Progress < 0 {
+			t.Fatalf("got %+v, %v", r, err)
+		}
+		if r.Filter != nil {
+			var index Index[Request]
+			if index.Add(&r, r.Filter); index.Empty() {
+				t.Errorf("%+v can match nothing", r.Filter)
+			}
+		}
+	})
+}
+
+// Time and memory should grow in step with the entries.
+func BenchmarkLargeFilter(b *testing.B) {
+	for _, size := range []int{10_000, 100_000} {
+		addresses, random := make([]common.Address, size), rand.NewChaCha8([32]byte{})
+		for i := range addresses {
+			_, _ = random.Read(addresses[i][:])
+		}
+		params := encode(b, map[string]any{"addresses": addresses})
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			for b.Loop() {
+				r, _, err := Parse(Receipts, Pushed, params, size)
+				if err != nil {
+					b.Fatal(err)
+				}
+				new(Index[Request]).Add(&r, r.Filter)
+			}
+		})
+	}
+}
