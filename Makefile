@@ -5,7 +5,7 @@ FUZZTIME ?= 5m
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := bin/golangci-lint-$(GOLANGCI_VERSION)
 
-.PHONY: build test lint soak fuzz bench dist
+.PHONY: build test lint soak fuzz bench dist cluster
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o ethpush ./cmd/ethpush
@@ -44,3 +44,6 @@ bench:
 
 dist:
 	scripts/dist $(VERSION) $(DIST) $(PLATFORMS)
+
+cluster: build
+	go run ./internal/cluster/local ./ethpush

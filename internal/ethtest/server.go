@@ -45,6 +45,9 @@ func AwaitHead(t testing.TB, addr string, head Block) {
 			return err
 		}
 		items, err := feed.Poll(ctx)
+		for more := items; err == nil && len(more) > 0; items = append(items, more...) { // a server may limit its polls
+			more, err = feed.Poll(ctx)
+		}
 		if err == nil && (len(items) == 0 || items[len(items)-1].Block != head.Hash()) {
 			err = fmt.Errorf("the server's %s stream isn't at block %d %s", stream, head.NumberU64(), head.Hash())
 		}

@@ -154,7 +154,13 @@ func (j *Journal) create(view *View) error {
 	batch := j.db.NewBatch()
 	defer batch.Close()
 	set(batch, formatKey, binary.BigEndian.AppendUint32(nil, Format))
-	return j.commitView(batch, view)
+	if err := j.commitView(batch, view); err != nil {
+		return err
+	}
+	// Pebble writes a new store's first log in an older format, in which damage
+	// passes for the end of the log. This starts the second.
+	_, err = j.db.AsyncFlush()
+	return err
 }
 
 // Bind ties the journal to a chain, for good.

@@ -108,7 +108,7 @@ type Counter struct{ n atomic.Int64 }
 func (c *Counter) Take(n, most int) bool {
 	for {
 		old := c.n.Load()
-		if n > 0 && old+int64(n) > int64(most) {
+		if old+int64(n) > int64(most) {
 			return false
 		}
 		if c.n.CompareAndSwap(old, old+int64(n)) {

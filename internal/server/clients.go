@@ -108,7 +108,7 @@ type allowance struct {
 	held   limit.Counter
 }
 
-// reserve takes n more bytes, if the client has them left.
+// reserve takes n more bytes, if the client has them left. With zero it only checks for an overdraft.
 func (a *allowance) reserve(n int) *api.Error {
 	if c := a.client; c != nil && !c.bytes.Take(n, c.guard.ClientBytes) {
 		return c.guard.Refuse(&c.guard.ClientBytes)

@@ -73,11 +73,29 @@ func (x *exchange) answerOne(ctx context.Context, r *request) []byte {
 	if r.id == nil && r.invalid == nil {
 		return nil
 	}
-	if err != nil {
-		return errorReply(r.id, err)
+	if err == nil {
+		err = x.count(r.method, len(result))
 	}
-	x.replied.Add(len(result))
+	if err != nil {
+		// An upstream's error can be as large as a result.
+		failure := errorReply(r.id, err)
+		x.replied.Add(len(failure))
+		x.overdraw(len(failure))
+		return failure
+	}
 	return reply(r.id, "result", result)
+}
+
+// count charges a result to the batch, and to the client until it has been
+// taken. Only a read's can be refused: what has been done must be reported.
+func (x *exchange) count(method string, size int) error {
+	if !isRead(method) {
+		x.overdraw(size)
+	} else if refusal := x.reserve(size); refusal != nil {
+		return refusal
+	}
+	x.replied.Add(size)
+	return nil
 }
 
 func (x *exchange) perform(ctx context.Context, r *request) ([]byte, error) {
@@ -85,15 +103,18 @@ func (x *exchange) perform(ctx context.Context, r *request) ([]byte, error) {
 	if refusal := x.client.request(); refusal != nil {
 		return nil, refusal
 	}
-	switch {
+	switch overdrawn := x.reserve(0); {
+	case overdrawn != nil:
+		return nil, overdrawn
 	case r.invalid != nil:
 		return nil, r.invalid
 	// The rest of the batch is refused before it runs, so that no poll is made and then lost.
 	case x.replied.Used() >= g.BatchReplyBytes:
 		return nil, g.Refuse(&g.BatchReplyBytes)
 	}
-	if method, ok := methods[r.method]; ok {
-		return method(x, ctx, r)
+	method, ok := methods[r.method]
+	if !ok {
+		method = (*exchange).passThrough
 	}
-	return x.passThrough(ctx, r)
+	return method(x, ctx, r)
 }

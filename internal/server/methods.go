@@ -153,24 +153,18 @@ func (x *exchange) getFilterChanges(ctx context.Context, r *request) ([]byte, er
 	return x.useUpstreamFilter(ctx, r)
 }
 
-// poll keeps one of the client's turns until its reply is counted, so that
-// polls can overdraw the client's memory only a few at a time.
+// poll takes one of the client's turns, so that polls can overdraw its memory only a few at a time.
 func (x *exchange) poll(ctx context.Context, id stream.ID, cursor *string) ([]byte, error) {
 	turns := x.client.walks()
 	if err := turns.Take(ctx); err != nil {
 		return nil, err
 	}
 	defer turns.Give()
-	if refusal := x.reserve(1); refusal != nil {
-		return nil, refusal
+	if overdrawn := x.reserve(0); overdrawn != nil {
+		return nil, overdrawn
 	}
 	results, err := x.server.Filters.Poll(ctx, x.owner, id, cursor)
-	if err != nil {
-		return nil, err
-	}
-	result := jsonArray(results)
-	x.overdraw(len(result))
-	return result, nil
+	return jsonArray(results), err
 }
 
 func (x *exchange) uninstallFilter(ctx context.Context, r *request) ([]byte, error) {

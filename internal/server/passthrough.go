@@ -34,16 +34,7 @@ func (x *exchange) passThrough(ctx context.Context, r *request) ([]byte, error) 
 // forward is the only way to the upstream. It sends the method that was
 // checked, in an envelope of our own.
 func (x *exchange) forward(ctx context.Context, r *request) ([]byte, error) {
-	result, err := x.server.Upstream.Forward(ctx, r.method, r.params)
-	if err != nil {
-		return nil, err
-	}
-	if !isRead(r.method) { // what has been done must be reported
-		x.overdraw(len(result))
-	} else if refusal := x.reserve(len(result)); refusal != nil {
-		return nil, refusal
-	}
-	return result, nil
+	return x.server.Upstream.Forward(ctx, r.method, r.params)
 }
 
 // accounts hides the node's accounts from those who can't use them.

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/coder/websocket"
+	"github.com/urfave/cli/v3"
+
+	"github.com/ethpush/ethpush/internal/devnet"
+	"github.com/ethpush/ethpush/internal/ethtest"
+)
+
+func awaitOutput(t *testing.T, p *ethtest.Process, want string) {
+	t.Helper()
+	ethtest.Await(t, func() error {
+		if !strings.Contains(p.Output(), want) {
+			return fmt.Errorf("ethpush has not said %q", want)
+		}
+		return nil
+	})
+}
+
+func TestSIGHUPReadsTheKeysAgain(t *testing.T) {
+	const revoked, kept, added = "revoked-0123456789", "kept-0123456789abc", "added-0123456789ab"
+	keys := write(t, filepath.Join(t.TempDir(), "keys"), revoked+"\n"+kept)
+	p := ethtest.Serve(t, ethtest.NewChain(t, devnet.Config{}).WSURL(), "--api-keys", keys)
+	works := func(key string) bool {
+		socket, err := ethtest.Dial(ethtest.Context(t), p.Addr+"/"+key)
+		if err == nil {
+			socket.Close()
+		}
+		return err == nil
+	}
+	doomed, spared := ethtest.Connect(t, p.Addr+"/"+revoked), ethtest.Connect(t, p.Addr+"/"+kept)
+
+	write(t, keys, added+"\nnot a key")
+	p.Signal(syscall.SIGHUP)
+	awaitOutput(t, p, "line 2")
+	if !works(revoked) || works(added) {
+		t.Error("a file with a mistake took effect")
+	}
+
+	write(t, keys, added+"\n"+kept)
+	p.Signal(syscall.SIGHUP)
+	awaitOutput(t, p, "msg=reloaded")
+	if works(revoked) || !works(added) {
+		t.Error("the new file did not take effect")
+	}
+	if code, _ := ethtest.Closed(ethtest.Call(ethtest.Context(t), doomed, nil, "ethpush_status")); code != 1008 {
+		t.Errorf("the revoked key's socket has close code %d", code)
+	}
+	check(t, ethtest.Call(ethtest.Context(t), spared, nil, "ethpush_status"))
+	if strings.Contains(p.Output(), "0123456789") {
+		t.Errorf("a key is in the log: %s", p.Output())
+	}
+}
+
+// certify writes a new certificate for 127.0.0.1, and returns a client that trusts only it.
+func certify(t *testing.T, certFile, keyFile string) *http.Client {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	check(t, err)
+	template := &x509.Certificate{IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: time.Now().Add(time.Hour)}
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	check(t, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	check(t, err)
+	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})
+	write(t, certFile, string(certPEM))
+	write(t, keyFile, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(certPEM)
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
+}
+
+func TestAStreamOverTLSOutlivesItsCertificate(t *testing.T) {
+	node, dir := ethtest.NewChain(t, devnet.Config{}), t.TempDir()
+	certFile, keyFile := filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
+	trusting := certify(t, certFile, keyFile)
+	p := ethtest.Serve(t, node.WSURL(), "--tls-cert", certFile, "--tls-key", keyFile)
+	ctx, q := ethtest.Context(t), ethtest.Query{Stream: ethtest.Receipts}
+	socket, _, err := websocket.Dial(ctx, "wss://"+p.Addr, &websocket.DialOptions{HTTPClient: trusting})
+	check(t, err)
+	defer socket.CloseNow() //nolint:errcheck // the server has closed it
+	check(t, socket.Write(ctx, websocket.MessageText, []byte(`{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["transactionReceipts",{"includeRemoved":true}]}`)))
+	_, _, err = socket.Read(ctx)
+	check(t, err)
+
+	renewed := certify(t, certFile, keyFile)
+	p.Signal(syscall.SIGHUP)
+	awaitOutput(t, p, "msg=reloaded")
+	response, err := renewed.Get("https://" + p.Addr + "/healthz")
+	check(t, err)
+	check(t, response.Body.Close())
+
+	// Each block takes several writes.
+	for _, want := range node.Want(q, node.Grow(3, slices.Repeat([]ethtest.Tx{ethtest.Pay(0, ethtest.Addr(1), 1)}, 300)...)...) {
+		var notification ethtest.Reply
+		_, message, err := socket.Read(ctx)
+		check(t, err)
+		check(t, json.Unmarshal(message, &notification))
+		got, err := ethtest.ParseItem(notification.Params.Result)
+		check(t, err)
+		ethtest.Same(t, []ethtest.Item{got}, []ethtest.Item{want})
+	}
+	p.Signal(syscall.SIGTERM)
+	if _, _, err := socket.Read(ctx); websocket.CloseStatus(err) != 1012 || p.Wait() != 0 {
+		t.Errorf("the shutdown gave %v", err)
+	}
+}
+
+func TestAClientsTextCannotForgeALogLine(t *testing.T) {
+	const forgery = "x\ntime=0 level=ERROR msg=forged\r\n{\"msg\":\"forged\"}\x1b[2J"
+	node := ethtest.NewChain(t, devnet.Config{})
+	for format, wellFormed := range map[string]func(string) bool{
+		"text": func(line string) bool { return strings.HasPrefix(line, "time=2") },
+		"json": func(line string) bool { return json.Valid([]byte(line)) && strings.HasPrefix(line, `{"time"`) },
+	} {
+		p := ethtest.Serve(t, node.WSURL(), "--log-format", format, "--log-level", "debug")
+		socket := ethtest.Connect(t, p.Addr)
+		for _, method := range []string{forgery, "eth_subscribe", "eth_getBalance", "eth_getFilterChanges"} {
+			if ethtest.Call(ethtest.Context(t), socket, nil, method, forgery) == nil {
+				t.Errorf("%q was accepted", method)
+			}
+		}
+		p.Signal(syscall.SIGTERM)
+		socket.Close()
+		p.Wait()
+		has(t, p.Output(), "serving", "shutting down")
+		for line := range strings.Lines(p.Output()) {
+			if !wellFormed(line) {
+				t.Errorf("%s: the line %q", format, line)
+			}
+		}
+
+		// Whatever does get logged goes through this logger.
+		var out strings.Builder
+		cmd := &cli.Command{Flags: logFlags("info"), ErrWriter: &out, Action: func(_ context.Context, cmd *cli.Command) error {
+			log, err := newLog(cmd)
+			log.Warn(forgery, "err", errors.New(forgery), forgery, 1)
+			return err
+		}}
+		check(t, cmd.Run(t.Context(), []string{"ethpush", "--log-format", format}))
+		if line := strings.TrimSuffix(out.String(), "\n"); !wellFormed(line) || strings.ContainsAny(line, "\n\r\x1b") {
+			t.Errorf("%s: logged %q", format, line)
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package e2e
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core"
+	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/rlp"
+
+	"github.com/ethpush/ethpush/internal/app"
+	"github.com/ethpush/ethpush/internal/contracts"
+	"github.com/ethpush/ethpush/internal/devnet"
+	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/ethtest/inprocess"
+)
+
+var release = flag.String("release", "", "store what this version writes in testdata/released/`name`, which must be new")
+
+// released is what goes with a journal that an earlier version left behind.
+// Those folders never change: every later version must open them all.
+type released struct {
+	Genesis *core.Genesis
+	// Blocks are in RLP: a common block, then one that was abandoned, then the two that replaced it.
+	Blocks  [][]byte
+	Streams []releasedStream
+}
+
+type releasedStream struct {
+	Stream ethtest.Stream
+	// Cursors are those of every item that was sent, removals too, in order.
+	Cursors []string
+	// Filter was last polled on the abandoned block.
+	Filter string
+}
+
+func releasedQuery(stream ethtest.Stream) ethtest.Query {
+	return ethtest.Query{Stream: stream}.With("includeCursor", true)
+}
+
+func TestWhatEarlierVersionsStoredStillOpens(t *testing.T) {
+	if *release != "" {
+		storeRelease(t, filepath.Join("testdata", "released", *release))
+	}
+	dirs, err := filepath.Glob("testdata/released/*")
+	if err != nil || len(dirs) == 0 {
+		t.Fatalf("found %q, %v", dirs, err)
+	}
+	for _, dir := range dirs {
+		t.Run(filepath.Base(dir), func(t *testing.T) { openRelease(t, dir) })
+	}
+}
+
+func openRelease(t *testing.T, dir string) {
+	var stored released
+	text, err := os.ReadFile(filepath.Join(dir, "release.json"))
+	ok(t, err)
+	ok(t, json.Unmarshal(text, &stored))
+	c, blocks := ethtest.NewChain(t, devnet.Config{Genesis: stored.Genesis}), make([]ethtest.Block, len(stored.Blocks))
+	for i, raw := range stored.Blocks {
+		blocks[i] = new(types.Block)
+		ok(t, rlp.DecodeBytes(raw, blocks[i]))
+		ok(t, c.Insert(blocks[i]))
+	}
+	c.Move(blocks[3])
+	data := t.TempDir()
+	ok(t, os.CopyFS(data, os.DirFS(filepath.Join(dir, "journal"))))
+	server := inprocess.Start(t, app.Config{DataDir: data}, c.WSURL())
+	next := c.Add(ethtest.Pay(5, ethtest.Addr(6), 1))
+
+	for _, s := range stored.Streams {
+		q := releasedQuery(s.Stream)
+		shared, abandoned, after := c.Want(q, blocks[0]), c.Want(q, blocks[1]), c.Want(q, blocks[2], blocks[3], next)
+		removals := ethtest.Removals(abandoned)
+		(&ethtest.Feed{ID: s.Filter, Conn: ethtest.HTTP(server.Addr)}).Expect(t, slices.Concat(removals, after)...)
+
+		history := slices.Concat(shared, abandoned, removals, after)
+		for i, cursor := range s.Cursors {
+			want := history[i+1:]
+			if taken := i + 1 - len(shared); taken <= 0 {
+				want = slices.Concat(shared[i+1:], after)
+			} else if taken <= len(abandoned) {
+				want = slices.Concat(ethtest.Removals(abandoned[:taken]), after)
+			}
+			ethtest.Polling.Open(t, server.Addr, q.With("cursor", cursor)).Expect(t, want...)
+		}
+	}
+}
+
+func storeRelease(t *testing.T, dir string) {
+	ok(t, os.MkdirAll(filepath.Dir(dir), 0o755))
+	ok(t, os.Mkdir(dir, 0o755))
+	stored := released{Genesis: devnet.Genesis(devnet.MainnetRules())}
+	stored.Genesis.Alloc[ethtest.Token] = ethtest.Genesis(devnet.MainnetRules()).Alloc[ethtest.Token]
+	c := ethtest.NewChain(t, devnet.Config{Genesis: stored.Genesis})
+	server := inprocess.Start(t, app.Config{DataDir: filepath.Join(dir, "journal")}, c.WSURL())
+	ethtest.AwaitHead(t, server.Addr, c.Head())
+	var pushed, polled []*ethtest.Feed
+	for _, stream := range []ethtest.Stream{ethtest.Receipts, ethtest.Updates} {
+		pushed = append(pushed, ethtest.WebSocket.Open(t, server.Addr, releasedQuery(stream)))
+		polled = append(polled, ethtest.Polling.Open(t, server.Addr, releasedQuery(stream)))
+		stored.Streams = append(stored.Streams, releasedStream{Stream: stream, Filter: polled[len(polled)-1].ID})
+	}
+	hear := func(want func(ethtest.Query) []ethtest.Item, poll bool) {
+		for i := range stored.Streams {
+			s := &stored.Streams[i]
+			items := want(releasedQuery(s.Stream))
+			for _, item := range pushed[i].Expect(t, items...) {
+				s.Cursors = append(s.Cursors, item.Cursor)
+			}
+			if poll {
+				polled[i].Expect(t, items...)
+			}
+		}
+	}
+	txs := []ethtest.Tx{ethtest.Invoke(0, ethtest.Token, contracts.Token.Call("mint", ethtest.Addr(1), 5)), ethtest.Pay(1, common.Address{7}, 1), ethtest.Withdraw(ethtest.Addr(2), 3)}
+	first := c.Grow(2, txs...)
+	hear(func(q ethtest.Query) []ethtest.Item { return c.Want(q, first...) }, true)
+	second := c.Branch(first[0], 2, txs[0])
+	c.Move(second[1])
+	hear(func(q ethtest.Query) []ethtest.Item {
+		return append(ethtest.Removals(c.Want(q, first[1])), c.Want(q, second...)...)
+	}, false)
+	for _, feed := range pushed {
+		feed.Close()
+	}
+	server.Restart() // moves the records from Pebble's log into a table
+	server.Stop()
+
+	for _, block := range append(first, second...) {
+		raw, err := rlp.EncodeToBytes(block)
+		ok(t, err)
+		stored.Blocks = append(stored.Blocks, raw)
+	}
+	text, err := json.MarshalIndent(stored, "", " ")
+	ok(t, err)
+	ok(t, os.WriteFile(filepath.Join(dir, "release.json"), append(text, '\n'), 0o644))
+}
