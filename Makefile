@@ -2,6 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 FUZZTIME ?= 5m
+RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := bin/golangci-lint-$(GOLANGCI_VERSION)
 
@@ -14,9 +15,10 @@ node_modules/.package-lock.json: package-lock.json
 	npm ci --no-audit --no-fund
 
 test: node_modules/.package-lock.json
+	@[ -n "$(RACE)" ] || echo "No C compiler found: testing without the race detector."
 	@[ -n "$$CHROMIUM$$(command -v chromium chromium-browser google-chrome)" ] || \
 		echo "No Chromium found: the browser tests will be skipped. Install it, or set CHROMIUM to its path."
-	go test -race -timeout 45m ./...
+	go test $(RACE) -timeout 45m ./...
 
 $(GOLANGCI):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
@@ -35,7 +37,7 @@ soak:
 
 fuzz:
 	@set -e; git grep -E '^func Fuzz' -- '*_test.go' | sed -E 's|/[^/]*:func ([A-Za-z0-9_]+).*| \1|' | while read -r dir target; do \
-		echo "$$dir $$target"; go test ./$$dir -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME); \
+		echo "$$dir $$target"; go test ./$$dir -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x; \
 	done
 
 bench:

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -216,4 +219,36 @@ func TestANewerFormatAndAStrangersDatabaseAreRefused(t *testing.T) {
 		_, err := Open("data", Options{FS: fs})
 		says(t, err, want)
 	}
+}
+
+func TestReadersAtOnceShareOneDecodedBlock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var (
+			c       = newCache()
+			loads   atomic.Int32
+			readers sync.WaitGroup
+			disk    = make(chan struct{})
+		)
+		read := func(number uint64) {
+			_, _ = cached(c, cacheKey{receiptsKind, chain.Ref{Number: number}}, func() (*chain.Block, int, error) {
+				<-disk
+				loads.Add(1)
+				return &chain.Block{}, cacheBytes / 2, nil
+			})
+		}
+		for range 10 {
+			readers.Go(func() { read(1) })
+		}
+		synctest.Wait()
+		close(disk)
+		readers.Wait()
+		for _, step := range []struct {
+			number uint64
+			loads  int32
+		}{{1, 1}, {2, 2}, {1, 2}, {3, 3}, {1, 3}, {2, 4}} { // there is room for two
+			if read(step.number); loads.Load() != step.loads {
+				t.Fatalf("after reading %d there were %d loads; want %d", step.number, loads.Load(), step.loads)
+			}
+		}
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/journal"
 	"github.com/ethpush/ethpush/internal/limit"
 	"github.com/ethpush/ethpush/internal/match"
@@ -115,12 +116,15 @@ func (f *Filters) with(ctx context.Context, owner string, id stream.ID, change f
 			err = change(state, revision)
 		}
 		switch {
+		case err == nil, errors.As(err, new(*api.Error)):
+			return err
 		case errors.Is(err, journal.ErrNotFound):
 			return ErrNotFound
-		case !errors.Is(err, journal.ErrConflict):
-			return err
 		case ctx.Err() != nil:
 			return ctx.Err()
+		case !errors.Is(err, journal.ErrConflict):
+			f.pardon() // the poll could not be recorded, through no fault of the client's
+			return err
 		}
 	}
 }
@@ -128,9 +132,6 @@ func (f *Filters) with(ctx context.Context, owner string, id stream.ID, change f
 func (f *Filters) load(ctx context.Context, id stream.ID) (storedState, uint64, error) {
 	raw, revision, err := f.Store.State(ctx, id.String())
 	if err != nil {
-		if !errors.Is(err, journal.ErrNotFound) && ctx.Err() == nil {
-			f.pardon()
-		}
 		return storedState{}, 0, err
 	}
 	state, err := decode[storedState](raw)

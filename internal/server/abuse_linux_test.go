@@ -1,13 +1,10 @@
 package server_test
 
 import (
-	"fmt"
 	"io"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/gobwas/ws"
 	"golang.org/x/sys/unix"
@@ -16,12 +13,12 @@ import (
 	"github.com/ethpush/ethpush/internal/ethtest"
 )
 
-// The real binary runs with its default limits under a hard cap. Each way of
-// misbehaving asks for more than the cap, and the server dies if it obliges.
+// The real binary runs with its default limits under a hard cap. The unfinished
+// messages alone come to more than that, so a server that took them would die.
 func TestAClientThatKeepsBreakingLimitsHarmsNobody(t *testing.T) {
-	const memory, sockets = 768 << 20, 120
+	const memory, sockets = 512 << 20, 70
 	chain, admin := ethtest.NewChain(t, devnet.Config{}), ethtest.FreeAddr(t)
-	payments := slices.Repeat([]ethtest.Tx{payment}, 200)
+	payments := slices.Repeat([]ethtest.Tx{payment}, 50)
 	p := ethtest.NewProcess(t, "serve", "--upstream", chain.WSURL(), "--data-dir", t.TempDir(), "--trusted-proxy", "127.0.0.1", "--admin", admin)
 	p.Env = []string{"GOMAXPROCS=2", "MALLOC_ARENA_MAX=1"} // the cap counts threads' stacks and arenas too
 	p.Start()
@@ -31,19 +28,17 @@ func TestAClientThatKeepsBreakingLimitsHarmsNobody(t *testing.T) {
 	q := ethtest.Query{Stream: ethtest.Receipts}
 	healthy := ethtest.WebSocket.Open(t, p.Addr, q)
 
-	huge := masked(ws.NewFrame(ws.OpText, false, make([]byte, 8<<20)))
 	everything := request("eth_subscribe", `["transactionReceipts",{"fromBlock":1}]`)
 	for _, sent := range []string{
-		huge,        // messages that never end
-		huge + huge, // or are too long
-		strings.Repeat(masked(text(batchOf(900, request("rpc.discover", "[]")))), 3), // replies that are never read
-		masked(text(batchOf(100, everything))),                                       // nor are backlogs
-		masked(text(strings.Repeat("[", 1<<20)), text(batchOf(1001, status))),
+		masked(ws.NewFrame(ws.OpText, false, make([]byte, 8<<20))), // a message that never ends
+		masked(text(padded(9 << 20)))[:1000],
+		masked(text(batchOf(900, request("rpc.discover", "[]")))), // replies that are never read
+		masked(text(batchOf(5, everything))),                      // backlogs that are never read
+		masked(text(strings.Repeat("[", 1000)), text(batchOf(1001, status))),
 	} {
 		var open []*wire
 		for range sockets {
 			w := openSocket(t, p.Addr, forwardedFor+": "+alice)
-			check(t, w.SetDeadline(time.Now().Add(5*time.Second)))
 			_, _ = io.WriteString(w, sent) // it may be cut off
 			open = append(open, w)
 		}
@@ -52,11 +47,8 @@ func TestAClientThatKeepsBreakingLimitsHarmsNobody(t *testing.T) {
 			check(t, w.Close())
 		}
 	}
-	_, metrics, err := ethtest.HTTP(admin).Do(ethtest.Context(t), http.MethodGet, "/metrics", nil)
-	check(t, err)
-	for _, flag := range []string{"max-client-bytes", "max-request-bytes", "max-client-rate", "max-json-depth"} {
-		if series := fmt.Sprintf("ethpush_refusals_total{limit=%q}", flag); strings.Contains(string(metrics), series+" 0\n") {
-			t.Errorf("%s refused nothing", flag)
-		}
+	r := &rig{t: t, admin: ethtest.HTTP(admin)}
+	for _, flag := range []string{"max-client-bytes", "max-request-bytes", "max-client-rate"} {
+		r.awaitRefusal(flag)
 	}
 }

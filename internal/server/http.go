@@ -25,7 +25,7 @@ type caller struct {
 
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	if !s.begin() {
-		refuse(w, http.StatusServiceUnavailable, api.Errorf(api.CodeInternal, "the server is shutting down"))
+		refuse(w, r, http.StatusServiceUnavailable, api.Errorf(api.CodeInternal, "the server is shutting down"))
 		return
 	}
 	defer s.running.Done()
@@ -38,9 +38,9 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/readyz":
 		probe(w, s.Ready())
 	case !s.Hosts.Permit(r.Host):
-		refuse(w, http.StatusForbidden, denied("invalid host %s; the operator can add it with --vhost", match.Quote(r.Host)))
+		refuse(w, r, http.StatusForbidden, denied("invalid host %s; the operator can add it with --vhost", match.Quote(r.Host)))
 	case !s.permitOrigin(w, r):
-		refuse(w, http.StatusForbidden,
+		refuse(w, r, http.StatusForbidden,
 			denied("origin %s is not allowed; the operator can add it with --origin", match.Quote(r.Header.Get("Origin"))))
 	case r.Method == http.MethodOptions:
 		w.Header().Set("Access-Control-Allow-Methods", "GET, POST")
@@ -81,7 +81,7 @@ func (s *Server) serveRoot(w http.ResponseWriter, r *http.Request, reading bool)
 	who, status, refusal := s.identify(r)
 	switch {
 	case refusal != nil:
-		refuse(w, status, refusal)
+		refuse(w, r, status, refusal)
 	case socket.Wanted(r):
 		s.serveSocket(w, r, who)
 	case r.Method == http.MethodPost:
@@ -91,7 +91,7 @@ func (s *Server) serveRoot(w http.ResponseWriter, r *http.Request, reading bool)
 		s.Page.ServeHTTP(w, r)
 	default:
 		w.Header().Set("Allow", "POST, OPTIONS")
-		refuse(w, http.StatusMethodNotAllowed, denied("send JSON-RPC by POST, or open a WebSocket"))
+		refuse(w, r, http.StatusMethodNotAllowed, denied("send JSON-RPC by POST, or open a WebSocket"))
 	}
 }
 
@@ -135,7 +135,7 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request, who caller) {
 	defer x.release()
 	body, status, refusal := x.readBody(r)
 	if refusal != nil {
-		refuse(w, status, refusal)
+		refuse(w, r, status, refusal)
 		return
 	}
 	// The read timeout is for the request's arrival. Left set, it would cancel a slow answer.
@@ -174,13 +174,20 @@ func denied(format string, args ...any) *api.Error {
 	return &api.Error{Code: api.CodeInvalidRequest, Message: fmt.Sprintf(format, args...)}
 }
 
+// drainTime is how long a refused client may go on sending.
+const drainTime = 2 * time.Second
+
 // refuse answers a request that won't be read, and closes its connection.
-func refuse(w http.ResponseWriter, status int, err *api.Error) {
+func refuse(w http.ResponseWriter, r *http.Request, status int, err *api.Error) {
 	w.Header().Set("Connection", "close")
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	writeJSON(w, status, errorReply(nil, err))
+	// Closing on a client that is still sending resets the connection, and it would never see why.
+	if control := http.NewResponseController(w); control.Flush() == nil && control.SetReadDeadline(time.Now().Add(drainTime)) == nil {
+		_, _ = io.Copy(io.Discard, r.Body)
+	}
 }
 
 func writeJSON(w http.ResponseWriter, status int, body []byte) {

@@ -64,7 +64,7 @@ func TestProfilesAndMetricsAreOnlyOnTheAdminAddress(t *testing.T) {
 	r := newRig(t, server.Options{})
 	for path, want := range map[string]int{"/metrics": 200, "/debug/pprof/heap": 200, "/debug/pprof/cmdline": 404} {
 		public, _ := r.do(http.MethodGet, path, "")
-		admin, _, err := ethtest.HTTP(r.Config.Admin).Do(ethtest.Context(t), http.MethodGet, path, nil)
+		admin, _, err := r.admin.Do(ethtest.Context(t), http.MethodGet, path, nil)
 		if check(t, err); admin != want || public.StatusCode != http.StatusNotFound {
 			t.Errorf("%s got %d on the admin address and %d on the public one", path, admin, public.StatusCode)
 		}
@@ -177,4 +177,22 @@ func TestPollsAtOnceNeitherRepeatNorSkip(t *testing.T) {
 			t.Errorf("the receipt of block %d came %d times", i+1, n)
 		}
 	}
+}
+
+func TestDeepFinalitiesKeepTheirOwnDepths(t *testing.T) {
+	r := newRig(t, server.Options{})
+	blocks, q := r.chain.Grow(4, payment), ethtest.Query{Stream: ethtest.Receipts}.With("progress", 0)
+	ethtest.AwaitHead(t, r.Addr, blocks[3])
+	ethtest.AwaitHead(t, r.Addr, r.chain.Grow(127)[126])
+	feeds := map[int]*ethtest.Feed{}
+	for _, depth := range []int{128, 129, 130} {
+		feeds[depth] = ethtest.WebSocket.Open(t, r.Addr, q.With("finality", depth))
+		feeds[depth].Expect(t, ethtest.End(blocks[130-depth]))
+	}
+	r.chain.Add()
+	for depth, feed := range feeds {
+		next := blocks[131-depth]
+		feed.Expect(t, append(r.chain.Want(q, next), ethtest.End(next))...)
+	}
+	r.awaitMetric(`ethpush_subscribers{state="waiting"}`, is(2))
 }

@@ -27,10 +27,10 @@ import (
 // rig is a server in front of a real geth, with a proxy between them that shows what gets through.
 type rig struct {
 	*inprocess.Server
-	t     testing.TB
-	chain *ethtest.Chain
-	node  *nodes.Proxy
-	http  ethtest.HTTP
+	t           testing.TB
+	chain       *ethtest.Chain
+	node        *nodes.Proxy
+	http, admin ethtest.HTTP
 }
 
 func newRig(t testing.TB, opts server.Options) *rig {
@@ -38,10 +38,8 @@ func newRig(t testing.TB, opts server.Options) *rig {
 	r := &rig{t: t, chain: ethtest.NewChain(t, devnet.Config{})}
 	r.node = nodes.NewProxy(t, r.chain.WSURL())
 	r.Server = inprocess.Start(t, app.Config{Server: opts, Admin: ethtest.FreeAddr(t)}, r.node.WSURL())
-	r.http = ethtest.HTTP(r.Addr)
-	if opts.TLS == nil {
-		ethtest.AwaitReady(t, r.Addr)
-	}
+	r.http, r.admin = ethtest.HTTP(r.Addr), ethtest.HTTP(r.Config.Admin)
+	ethtest.AwaitReady(t, r.Addr)
 	return r
 }
 
@@ -133,7 +131,7 @@ func (r *rig) awaitRefusal(flag string) {
 
 func (r *rig) metrics() string {
 	r.t.Helper()
-	_, text, err := ethtest.HTTP(r.Config.Admin).Do(ethtest.Context(r.t), http.MethodGet, "/metrics", nil)
+	_, text, err := r.admin.Do(ethtest.Context(r.t), http.MethodGet, "/metrics", nil)
 	check(r.t, err)
 	return string(text)
 }

@@ -133,10 +133,14 @@ func (l *lane) deliver(x *crossing, work *deliveries, now time.Time) {
 	}
 }
 
+// liveWrites is the most that a socket gets of one move while the others wait.
+// Whoever wants more, as with many subscriptions to everything, walks the rest alone.
+const liveWrites = 8
+
 // writeSocket gives one socket its part of a move, for as long as it keeps up.
 func (l *lane) writeSocket(x *crossing, work []*delivery, out *outbox, now time.Time) {
 	out.session = work[0].sub.session
-	ready := out.session.sink.Ready()
+	ready, writes := out.session.sink.Ready(), 0
 	var dropped []*Subscription
 	for _, d := range work {
 		w, done := d.sub.stepOut(l.pos), false
@@ -147,7 +151,8 @@ func (l *lane) writeSocket(x *crossing, work []*delivery, out *outbox, now time.
 				if out.claim(d.sub); !done {
 					out.send()
 					out.reset()
-					ready = out.session.sink.Ready()
+					writes++
+					ready = writes < liveWrites && out.session.sink.Ready()
 				}
 			}
 		}

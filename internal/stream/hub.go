@@ -27,6 +27,8 @@ type Hub struct {
 	states   [closed]prometheus.Gauge
 	// turns bounds how many walk alone at once, which leaves a core to the lanes.
 	turns Turns
+	// deepReads does the same for the lanes below the head, which read from the disk.
+	deepReads Turns
 
 	running sync.WaitGroup
 	mu      sync.Mutex
@@ -36,9 +38,10 @@ type Hub struct {
 // NewHub returns a hub that serves j. caughtUp waits until j holds all that
 // its source does; a cursor's block is called unknown only after that.
 func NewHub(j *journal.Journal, caughtUp func(context.Context) error, m *metrics.Metrics) *Hub {
+	spare := max(1, runtime.GOMAXPROCS(0)-1)
 	h := &Hub{
 		journal: j, caughtUp: caughtUp, metrics: m,
-		turns: NewTurns(max(1, runtime.GOMAXPROCS(0)-1)),
+		turns: NewTurns(spare), deepReads: NewTurns(spare),
 		lanes: make(map[course]*lane),
 	}
 	for state, label := range [closed]string{behind: "catching_up", waiting: "waiting", live: "live"} {
@@ -52,6 +55,7 @@ func (h *Hub) Wait() { h.running.Wait() }
 
 // enter makes s a member of its lane, which starts with its first member.
 func (h *Hub) enter(s *Subscription, c course) {
+	c.finality.Depth = min(c.finality.Depth, tooDeep)
 	h.mu.Lock()
 	l := h.lanes[c]
 	if l == nil {

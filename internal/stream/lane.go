@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -12,6 +13,11 @@ import (
 )
 
 type set map[*Subscription]struct{}
+
+// tooDeep bounds the number of lanes, each of which reads a block for every new
+// head. All finalities of this depth or more share one that never moves: its
+// members wait there, and walk alone, in their clients' turns.
+const tooDeep = 129
 
 // lane moves all the live subscriptions of one course together. It never waits
 // for a socket and never reports an error: whoever cannot follow, for either
@@ -159,6 +165,9 @@ func (l *lane) run() {
 
 // arrive makes every move that there is, and returns the view with no more.
 func (l *lane) arrive() *journal.View {
+	if l.finality.Depth == tooDeep {
+		return l.hub.journal.View()
+	}
 	if isUnborn(l.pos) {
 		return l.restart()
 	}
@@ -174,7 +183,7 @@ func (l *lane) arrive() *journal.View {
 		}
 		var x *crossing
 		if err == nil {
-			x, err = l.hub.newCrossing(r.view, l.stream, *r.move)
+			x, err = l.read(r)
 		}
 		switch {
 		case errors.Is(err, errStale):
@@ -185,6 +194,14 @@ func (l *lane) arrive() *journal.View {
 			l.hub.metrics.DeliveryTime.Observe(time.Since(r.view.At).Seconds())
 		}
 	}
+}
+
+func (l *lane) read(r route) (*crossing, error) {
+	if l.finality.Depth > 0 {
+		_ = l.hub.deepReads.Take(context.Background()) // the wait is for a few other lanes' reads
+		defer l.hub.deepReads.Give()
+	}
+	return l.hub.newCrossing(r.view, l.stream, *r.move)
 }
 
 // restart lets every live member find its own way, or its own error, and puts the lane at its target.
@@ -211,7 +228,7 @@ func (l *lane) review() {
 		if l.join(s) {
 			continue
 		}
-		if r, err := l.hub.route(l.course, s.walker.Position); err != nil || r.move != nil {
+		if r, err := l.hub.route(s.walker.course(), s.walker.Position); err != nil || r.move != nil {
 			delete(l.waiting, s)
 			l.dismiss(s)
 		}
