@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -63,7 +64,7 @@ func TestWhatStopsTheStartGetsOneLineThatSaysWhatToDo(t *testing.T) {
 		{serve("--listen", busy.Addr().String()), []string{"already in use", "--listen"}},
 		{serve("--admin", busy.Addr().String()), []string{"already in use", "--admin"}},
 		{serve("--data-dir", locked), []string{"in use by another ethpush", "--data-dir"}},
-		{[]string{"dev", "--listen", "127.0.0.1:0", "--data-dir", lockedDev}, []string{"in use", "--data-dir"}},
+		{[]string{"dev", "--listen", "127.0.0.1:0", "--data-dir", lockedDev}, []string{"another development chain is using", "--data-dir"}},
 		{serve("--data-dir", write(t, filepath.Join(dir, "file"), "")), []string{"cannot create the data folder"}},
 		{[]string{"serve"}, []string{"name a node with --upstream"}},
 		{[]string{"serve", "ws://localhost/secret"}, []string{"takes only flags"}},
@@ -142,15 +143,18 @@ func TestListsInVariablesKeepTheirOwnCommas(t *testing.T) {
 
 func TestVersionAndCompletion(t *testing.T) {
 	for args, want := range map[string]string{
-		"--version":                   "ethpush version " + currentVersion(),
-		"completion bash":             "complete ",
-		"completion zsh":              "#compdef ethpush",
-		"completion fish":             "complete -c ethpush",
-		"--generate-shell-completion": "serve",
+		"--version":       "ethpush version " + currentVersion(),
+		"completion bash": "complete ",
+		"completion zsh":  "#compdef ethpush",
+		"completion fish": "complete -c ethpush",
 	} {
 		status, stdout, stderr := runArgs(t, strings.Fields(args)...)
 		if has(t, stdout, want); status != 0 {
 			t.Errorf("%s: status %d: %s", args, status, stderr)
 		}
 	}
+	// This is how those scripts ask. The library reads it from the process's own arguments.
+	offered, err := exec.Command(ethtest.Binary(t), "serve", "--max-fi", "--generate-shell-completion").Output()
+	check(t, err)
+	has(t, string(offered), "--max-filters", "--max-filter-entries")
 }

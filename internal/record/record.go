@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -56,7 +57,11 @@ func DecodeHeader(b []byte) (chain.Header, error) {
 func EncodeBlock(b *chain.Block) []byte {
 	buffer := plainBuffers.Get().(*[]byte)
 	defer plainBuffers.Put(buffer)
-	plain := (*buffer)[:0]
+	size := headerSize + len(b.HeaderJSON) + (len(b.Receipts)+2)*binary.MaxVarintLen32
+	for i := range b.Receipts {
+		size += len(b.Receipts[i].JSON)
+	}
+	plain := slices.Grow((*buffer)[:0], size)
 	add := func(part []byte) { plain = append(binary.AppendUvarint(plain, uint64(len(part))), part...) }
 	add(EncodeHeader(b.Header))
 	add(b.HeaderJSON)

@@ -149,13 +149,17 @@ const (
 )
 
 // Send implements stream.Sink.
-func (p *peer) Send(ids []stream.ID, results [][]byte) {
-	f, head := socket.NewFrames(), make([]byte, 0, 128)
-	for i, id := range ids {
-		if i == 0 || id != ids[i-1] {
-			head = append(id.Append(append(head[:0], beforeID...)), afterID...)
+func (p *peer) Send(to []stream.Recipient, results [][]byte) {
+	f, head, tail := socket.NewFrames(), make([]byte, 0, 128), make([]byte, 0, 4)
+	for i, r := range to {
+		if i == 0 || r != to[i-1] {
+			head, tail = append(r.ID.Append(append(head[:0], beforeID...)), afterID...), tail[:0]
+			if r.Array {
+				head, tail = append(head, '['), append(tail, ']')
+			}
+			tail = append(tail, "}}"...)
 		}
-		f.Add(head, results[i], []byte("}}"))
+		f.Add(head, results[i], tail)
 	}
 	p.Conn.Send(f)
 }

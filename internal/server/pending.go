@@ -88,7 +88,7 @@ func (f *pendingFeed) deliver(tx json.RawMessage) {
 	for p, ids := range f.listeners {
 		for id, begun := range ids {
 			if begun && p.Ready() {
-				p.Send([]stream.ID{id}, [][]byte{tx})
+				p.Send([]stream.Recipient{{ID: id}}, [][]byte{tx})
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package socket
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"net"
@@ -13,9 +12,11 @@ import (
 const (
 	// readyBelow is the backlog under which a socket counts as keeping up.
 	readyBelow = 64 << 10
-	// copyBelow splits bodies: a small one is cheaper to copy than to give a
-	// piece of its own, and a large one must not be copied for each stalled socket.
-	copyBelow = 16 << 10
+	// A body smaller than copyBelow is cheaper to copy than to give a piece of its own.
+	copyBelow = 512
+	// A body smaller than keepBelow is copied if it must wait, so that it doesn't
+	// keep its whole block in memory. A larger one isn't, for each stalled socket.
+	keepBelow = 16 << 10
 )
 
 // Frames is text messages that go out in one write.
@@ -82,15 +83,18 @@ func (c *Conn) write(pieces [][]byte) {
 	if c.flushed == nil && c.direct != nil {
 		written = writeNow(c.direct, pieces)
 	}
+	var copied []byte
 	for i, piece := range pieces {
 		skip := min(written, len(piece))
-		if piece, written = piece[skip:], written-skip; len(piece) == 0 {
-			continue
+		piece, written = piece[skip:], written-skip
+		if c.unsent += len(piece); i%2 == 0 || len(piece) < keepBelow { // scratch is about to be used again
+			copied = append(copied, piece...)
+		} else {
+			c.backlog, copied = append(c.backlog, copied, piece), nil
 		}
-		if i%2 == 0 { // scratch is about to be used again
-			piece = bytes.Clone(piece)
-		}
-		c.backlog, c.unsent = append(c.backlog, piece), c.unsent+len(piece)
+	}
+	if len(copied) > 0 {
+		c.backlog = append(c.backlog, copied)
 	}
 	if c.unsent > 0 && c.flushed == nil {
 		c.flushed = make(chan struct{})

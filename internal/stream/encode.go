@@ -47,17 +47,16 @@ func withFields(object, extra []byte) []byte {
 	return append(append(b, extra...), '}')
 }
 
-func receiptArray(receipts []chain.Receipt, atoms []int32) []byte {
-	size := 1
-	for _, atom := range atoms {
-		size += len(receipts[atom].JSON) + 1
+// joinReceipts returns the elements of the nodes' form.
+func joinReceipts(receipts []chain.Receipt, atoms []int32) []byte {
+	if len(atoms) == 1 {
+		return receipts[atoms[0]].JSON
 	}
-	b := append(make([]byte, 0, size), '[')
-	for _, atom := range atoms {
-		b = append(append(b, receipts[atom].JSON...), ',')
+	parts := make([][]byte, len(atoms))
+	for i, atom := range atoms {
+		parts[i] = receipts[atom].JSON
 	}
-	b[len(b)-1] = ']'
-	return b
+	return bytes.Join(parts, []byte{','})
 }
 
 func removedReceipt(r *chain.Receipt) []byte {

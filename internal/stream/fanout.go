@@ -117,7 +117,7 @@ const socketsPerWorker = 256
 func (l *lane) deliver(x *crossing, work *deliveries, now time.Time) {
 	var next atomic.Int64
 	write := func() {
-		out := newOutbox(nil)
+		out := newOutbox(nil, liveBytes)
 		for i := next.Add(1) - 1; i < int64(len(work.sockets)); i = next.Add(1) - 1 {
 			l.writeSocket(x, work.sockets[i], out, now)
 		}
@@ -135,7 +135,7 @@ func (l *lane) deliver(x *crossing, work *deliveries, now time.Time) {
 
 // liveWrites is the most that a socket gets of one move while the others wait.
 // Whoever wants more, as with many subscriptions to everything, walks the rest alone.
-const liveWrites = 8
+const liveWrites = 4
 
 // writeSocket gives one socket its part of a move, for as long as it keeps up.
 func (l *lane) writeSocket(x *crossing, work []*delivery, out *outbox, now time.Time) {

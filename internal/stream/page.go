@@ -60,7 +60,7 @@ func (p receiptPage) matches(atom int32, filter match.Filter) bool {
 
 func (p receiptPage) encode(atoms []int32, form match.Form, removed bool, extra []byte) []byte {
 	if form.Arrays {
-		return receiptArray(p.receipts, atoms)
+		return joinReceipts(p.receipts, atoms)
 	}
 	receipt := &p.receipts[atoms[0]]
 	if removed {

@@ -16,15 +16,27 @@ type Sink interface {
 	Wait(ctx context.Context) error
 	// Send sends one notification for each result, without blocking. It may
 	// keep the results' bytes, but not the slices.
-	Send(ids []ID, results [][]byte)
+	Send(to []Recipient, results [][]byte)
 	// End closes the socket, after all that was sent, because a subscription can't go on.
 	End(id ID, cause error)
 }
 
+// Recipient is whom a result is for.
+type Recipient struct {
+	ID ID
+	// Array says that the result is an array's elements, which need brackets.
+	// Leaving those to the sink spares a copy of each lone receipt.
+	Array bool
+}
+
+// A write is bounded, so that what a stalled socket leaves unwritten is too.
 const (
-	// A write is bounded, so that what a stalled socket leaves unwritten is too.
-	writeBytes = 128 << 10
-	writeItems = 1000
+	// liveBytes takes a typical block in one system call.
+	liveBytes = 512 << 10
+	// aloneBytes is less because sockets that are behind are the ones that stall.
+	aloneBytes = 128 << 10
+	// writeItems, at two pieces for each, fit in one writev.
+	writeItems = 500
 )
 
 // Session is the subscriptions of one socket. It has a goroutine only while
@@ -124,7 +136,7 @@ func (s *Session) dequeue() (next queued, ok bool) {
 }
 
 func (s *Session) walk() {
-	out := newOutbox(s)
+	out := newOutbox(s, aloneBytes)
 	for next, ok := s.dequeue(); ok; next, ok = s.dequeue() {
 		time.Sleep(time.Until(next.notBefore))
 		// No block is held while the socket is stalled.
@@ -157,28 +169,28 @@ func (s *Session) turn(sub *Subscription, out *outbox) {
 type outbox struct {
 	Batch
 	session *Session
-	ids     []ID
+	to      []Recipient
 }
 
-func newOutbox(s *Session) *outbox {
-	return &outbox{session: s, Batch: Batch{MaxItems: writeItems, MaxBytes: writeBytes}}
+func newOutbox(s *Session, size int) *outbox {
+	return &outbox{session: s, Batch: Batch{MaxItems: writeItems, MaxBytes: size}}
 }
 
 // claim addresses to sub the results that were added since the last claim.
 func (o *outbox) claim(sub *Subscription) {
-	for len(o.ids) < len(o.Results) {
-		o.ids = append(o.ids, sub.ID)
+	for len(o.to) < len(o.Results) {
+		o.to = append(o.to, Recipient{sub.ID, sub.form.Arrays})
 	}
 }
 
 func (o *outbox) send() {
-	if len(o.ids) > 0 {
-		o.session.sink.Send(o.ids, o.Results)
-		o.session.hub.metrics.Notifications.Add(float64(len(o.ids)))
+	if len(o.to) > 0 {
+		o.session.sink.Send(o.to, o.Results)
+		o.session.hub.metrics.Notifications.Add(float64(len(o.to)))
 	}
 }
 
 func (o *outbox) reset() {
 	o.Batch.reset()
-	o.ids = o.ids[:0]
+	o.to = o.to[:0]
 }

@@ -133,16 +133,19 @@ func (w *Walker) cross(x *crossing, candidates []int32, out *Batch, now time.Tim
 	default:
 		candidates = nil
 	}
-	for len(candidates) > 0 {
+	for sent := int32(-1); len(candidates) > 0; {
 		var atoms []int32
 		atoms, candidates = x.nextGroup(candidates, w.Arrays)
 		if atoms = x.selected(atoms, w.Filter); len(atoms) == 0 {
 			continue
 		}
 		if !out.add(x.body(atoms, w.Form)) {
+			if sent >= 0 {
+				w.Position = x.past(sent)
+			}
 			return false
 		}
-		w.Position, w.Marks.Matched = x.past(atoms[0]), true
+		sent, w.Marks.Matched = atoms[0], true
 	}
 	w.Position, w.Marks.Moved = x.to, true
 	if x.settles && w.markerDue(now) {

@@ -64,7 +64,13 @@ func (n *Node) send(ctx context.Context, requests []Request) error {
 			if tries > 1 { // a batch that costs more than the whole allowance never gets through
 				size = (len(batch) + 1) / 2
 			}
-		case timedOut, refused, oversized:
+		case timedOut:
+			// The node may be slow rather than gone, and would then fail the same batch for ever.
+			if len(batch) > 1 {
+				n.batchLimit.lower((len(batch) + 1) / 2)
+			}
+			return f
+		case refused, oversized:
 			return f
 		}
 		if tries == maxTries || f.kind == unreachable && time.Since(sent) >= dialTime {

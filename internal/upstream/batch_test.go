@@ -81,6 +81,20 @@ func TestABatchLimitIsRemembered(t *testing.T) {
 	})
 }
 
+func TestABatchThatTimesOutIsSmallerNextTime(t *testing.T) {
+	throughProxy(t, Config{Timeout: time.Second}, func(t *testing.T, p *nodes.Proxy, c *Client) {
+		p.SetFault(func(x *nodes.Exchange) {
+			if len(x.Calls) > 8 {
+				x.Delay(time.Hour)
+			}
+		})
+		if err := c.Batch(t.Context(), slices.Repeat([]Request{{Method: "eth_chainId"}}, 16)); err == nil {
+			t.Fatal("the batch was answered")
+		}
+		echo(t, c, 16)
+	})
+}
+
 func TestSpoiledRepliesAreAskedForAgain(t *testing.T) {
 	throughProxy(t, Config{}, func(t *testing.T, p *nodes.Proxy, c *Client) {
 		for _, body := range []string{
