@@ -87,25 +87,25 @@ type comparison struct {
 func (b *bench) fanOut() {
 	var all []comparison
 	for _, c := range []crowd{firehose(), wallets(b.sample())} {
-		table(c.name+": "+c.about, "Server", "CPU a block", "Median delivery", "Last delivery", "Memory")
+		table(c.name+": "+c.about, "Server", "CPU a block", "Median delivery", "Last delivery", "Memory", "Less mapped files")
 		rows := map[string]figures{}
 		for _, name := range []string{gethRow, ethpushRow, cursorsRow, bareRow} {
-			if b.skip != "" && strings.Contains(c.name+" "+name, b.skip) {
+			if !b.rows.MatchString(c.name + " " + name) {
 				continue
 			}
 			f := b.serveCrowd(c, name)
-			memory := mb(f.memory)
+			memory, own := mb(f.memory), mb(f.own)
 			if rows[name] = f; name == bareRow {
-				memory = "–" // it holds every block
+				memory, own = "–", "–" // it holds every block
 			}
-			row(name, ms(f.cpu[0]), ms(f.median), ms(f.last), memory)
+			row(name, ms(f.cpu[0]), ms(f.median), ms(f.last), memory, own)
 		}
 		if len(rows) < 4 {
 			continue
 		}
 		geth, ours := rows[gethRow], rows[ethpushRow]
 		row("**geth ÷ ethpush**", times(geth.cpu[0], ours.cpu[0]), times(geth.median, ours.median),
-			times(geth.last, ours.last), times(geth.memory, ours.memory))
+			times(geth.last, ours.last), times(geth.memory, ours.memory), times(geth.own, ours.own))
 		fmt.Printf("\nethpush takes %s the CPU of bare writes, and %s as much with cursors. The node spends %s a block on feeding it.\n",
 			times(ours.cpu[0], rows[bareRow].cpu[0]), times(rows[cursorsRow].cpu[0], ours.cpu[0]), ms(ours.cpu[1]))
 		all = append(all, comparison{c, rows})

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -22,7 +23,7 @@ type bench struct {
 	sustain time.Duration
 	chart   string
 	profile string
-	skip    string
+	rows    *regexp.Regexp
 
 	dir     string
 	ethpush string
@@ -63,8 +64,9 @@ func main() {
 	flag.DurationVar(&b.sustain, "sustain", 5*time.Minute, "how long the sustained workload lasts")
 	flag.StringVar(&b.chart, "chart", "", "draw the fan-out figures in this SVG `file`")
 	flag.StringVar(&b.profile, "profile", "", "save ethpush's CPU and heap profiles in this `folder`")
-	flag.StringVar(&b.skip, "skip", "", "leave out the fan-out rows whose names contain this `text`")
+	rows := flag.String("rows", "", "run only the fan-out rows that match this `regexp`, such as 'Wallets ethpush$'")
 	flag.Parse()
+	b.rows = regexp.MustCompile(*rows)
 	chosen := strings.Split(*only, ",")
 	for _, name := range chosen {
 		if !slices.Contains(names, name) {

@@ -55,8 +55,13 @@ func (p *process) cpu() time.Duration {
 }
 
 // resident returns the process's resident memory, in MB.
-func (p *process) resident() float64 {
-	kB := strings.TrimSuffix(procField(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid), "VmRSS"), " kB")
+func (p *process) resident() float64 { return p.memory("VmRSS") }
+
+// mapped returns the part of that which is files in the page cache: mostly the program itself.
+func (p *process) mapped() float64 { return p.memory("RssFile") }
+
+func (p *process) memory(field string) float64 {
+	kB := strings.TrimSuffix(procField(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid), field), " kB")
 	return must(strconv.ParseFloat(kB, 64)) * 1024 / 1e6
 }
 

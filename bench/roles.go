@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -75,6 +76,7 @@ func bareRole(args []string) {
 		block := chain.Blocks[n-1]
 		if verb == "prepare" {
 			writes = b.prepare(block)
+			runtime.GC() // or it would run among the writes
 			return block.Hash.Hex()
 		}
 		for conn, frames := range writes {

@@ -14,7 +14,8 @@ type figures struct {
 	// median and last are the medians, over the blocks, of those two deliveries.
 	median, last time.Duration
 	// memory is the most that the first process had resident after a block, in MB.
-	memory float64
+	// own is the same, less the files that it has mapped.
+	memory, own float64
 }
 
 // rest follows each block, so that a server's deferred work counts towards that block.
@@ -39,7 +40,8 @@ func (b *bench) series(prepare func(n int) func() []time.Duration, measured ...*
 			f.cpu[i] += (p.cpu() - before[i]) / time.Duration(b.blocks)
 		}
 		medians, lasts = append(medians, median(waits)), append(lasts, slices.Max(waits))
-		f.memory = max(f.memory, measured[0].resident())
+		resident := measured[0].resident()
+		f.memory, f.own = max(f.memory, resident), max(f.own, resident-measured[0].mapped())
 	}
 	f.median, f.last = median(medians), median(lasts)
 	return f

@@ -9,11 +9,11 @@ import (
 
 // Go lets a heap double between collections. A busy server's heap is nearly all
 // subscriptions, which stay, and a block makes little garbage, so less headroom
-// costs it little. A small heap gets more, or a catch-up would collect after
-// every few blocks.
+// costs it little. A small heap gets more, or it would be collected after every
+// few blocks: with 8 MiB that is a quarter of the CPU for 100,000 subscriptions.
 const (
-	headroomPercent = 40
-	leastHeadroom   = 12 << 20
+	headroomPercent = 33
+	leastHeadroom   = 14 << 20
 )
 
 // paceCollector sets the headroom anew after each collection, unless the operator has set GOGC.

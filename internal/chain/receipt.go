@@ -5,11 +5,9 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"unicode/utf8"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/go-faster/jx"
 )
 
 // Receipt is a node's own JSON for a receipt, with the few fields that
@@ -37,49 +35,49 @@ type Log struct {
 
 const jsonSpace = " \t\r\n"
 
-// ParseReceipt checks that raw is a receipt in well-formed JSON, and keeps it.
-// Fields that it doesn't know are left alone.
+// ParseReceipt checks that raw is a receipt, and keeps it. Fields that it doesn't
+// know are left alone. raw must be well-formed JSON: every reply is checked for
+// that as it arrives, and every record has a checksum.
 func ParseReceipt(raw []byte) (Receipt, error) {
 	r := Receipt{JSON: bytes.Trim(raw, jsonSpace)}
 	// The bytes go out in WebSocket text frames, which a client must refuse if they are not UTF-8.
 	if !utf8.Valid(r.JSON) {
 		return Receipt{}, errors.New("receipt is not UTF-8")
 	}
+	s := newScanner(r.JSON)
+	if !s.enter('{') {
+		return Receipt{}, errors.New("receipt is not an object")
+	}
 	var (
 		created            common.Address
 		hasHash, hasCreate bool
 	)
-	d := jx.DecodeBytes(r.JSON)
-	err := d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
+	for s.more() {
+		var err error
+		key := s.key()
 		switch string(key) {
 		case "transactionHash":
-			hasHash, err = readHex(d, r.TxHash[:])
+			hasHash, err = readHex(s, r.TxHash[:])
 		case "blockHash":
-			_, err = readHex(d, r.BlockHash[:])
+			_, err = readHex(s, r.BlockHash[:])
 		case "from":
-			r.HasFrom, err = readHex(d, r.From[:])
+			r.HasFrom, err = readHex(s, r.From[:])
 		case "to":
-			r.HasTo, err = readHex(d, r.To[:])
+			r.HasTo, err = readHex(s, r.To[:])
 		case "contractAddress":
-			hasCreate, err = readHex(d, created[:])
+			hasCreate, err = readHex(s, created[:])
 		case "logsBloom":
-			r.BloomHex, err = readString(d)
+			r.BloomHex, err = readString(s)
 		case "logs":
-			r.Logs, err = readLogs(d)
+			r.Logs, err = readList(s, 2, readLog)
 		default:
-			err = d.Skip()
+			s.skip()
 		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", key, err)
+			return Receipt{}, fmt.Errorf("receipt: %s: %w", key, err)
 		}
-		return nil
-	})
-	switch {
-	case err != nil:
-		return Receipt{}, fmt.Errorf("receipt: %w", err)
-	case !errors.Is(d.Skip(), io.EOF) || r.JSON[len(r.JSON)-1] != '}':
-		return Receipt{}, errors.New("receipt is followed by other text")
-	case !hasHash:
+	}
+	if !hasHash {
 		return Receipt{}, errors.New("receipt has no transactionHash")
 	}
 	if !r.HasTo && hasCreate {
@@ -88,58 +86,69 @@ func ParseReceipt(raw []byte) (Receipt, error) {
 	return r, nil
 }
 
-func readLogs(d *jx.Decoder) (logs []Log, err error) {
-	if d.Next() == jx.Null {
-		return nil, d.Null()
+func readLog(s *scanner, l *Log) (err error) {
+	if !s.enter('{') {
+		return errors.New("want an object")
 	}
-	var one jx.Decoder
-	err = d.Arr(func(d *jx.Decoder) error {
-		raw, err := d.Raw()
-		if err != nil {
-			return err
+	start := s.at - 1
+	for err == nil && s.more() {
+		switch string(s.key()) {
+		case "address":
+			_, err = readHex(s, l.Address[:])
+		case "topics":
+			l.Topics, err = readList(s, 3, readTopic)
+		default:
+			s.skip()
 		}
-		log := Log{JSON: bytes.TrimLeft(raw, jsonSpace)}
-		one.ResetBytes(log.JSON)
-		err = one.ObjBytes(log.readField)
-		logs = append(logs, log)
-		return err
-	})
-	return logs, err
+	}
+	l.JSON = s.text[start:s.at]
+	return err
 }
 
-func (l *Log) readField(d *jx.Decoder, key []byte) error {
-	switch {
-	case string(key) == "address":
-		_, err := readHex(d, l.Address[:])
-		return err
-	case string(key) == "topics" && d.Next() != jx.Null:
-		l.Topics = make([]common.Hash, 0, 4)
-		return d.Arr(func(d *jx.Decoder) error {
-			l.Topics = append(l.Topics, common.Hash{})
-			_, err := readHex(d, l.Topics[len(l.Topics)-1][:])
-			return err
-		})
+func readTopic(s *scanner, topic *common.Hash) error {
+	_, err := readHex(s, topic[:])
+	return err
+}
+
+// readList reads a list that usually has that many entries, or null as nil.
+func readList[T any](s *scanner, usually int, read func(*scanner, *T) error) (list []T, err error) {
+	if !s.enter('[') {
+		return nil, wantNull(s, "a list")
 	}
-	return d.Skip()
+	for err == nil && s.more() {
+		if list == nil {
+			list = make([]T, 0, usually)
+		}
+		list = append(list, *new(T))
+		err = read(s, &list[len(list)-1])
+	}
+	return list, err
 }
 
 // readString reads a string, or null as nil.
-func readString(d *jx.Decoder) ([]byte, error) {
-	if d.Next() == jx.Null {
-		return nil, d.Null()
+func readString(s *scanner) ([]byte, error) {
+	if s.peek() != '"' {
+		return nil, wantNull(s, "a string")
 	}
-	return d.StrBytes()
+	return s.str(), nil
+}
+
+func wantNull(s *scanner, or string) error {
+	if string(s.skip()) != "null" {
+		return fmt.Errorf("want %s", or)
+	}
+	return nil
 }
 
 // readHex fills dst from a hex string. Nodes write "none" as null, "" or "0x".
-func readHex(d *jx.Decoder, dst []byte) (present bool, err error) {
-	s, err := readString(d)
-	if err != nil || len(s) == 0 || string(s) == "0x" {
+func readHex(s *scanner, dst []byte) (present bool, err error) {
+	text, err := readString(s)
+	if err != nil || len(text) == 0 || string(text) == "0x" {
 		return false, err
 	}
-	if len(s) != 2+2*len(dst) || s[0] != '0' || s[1] != 'x' {
+	if len(text) != 2+2*len(dst) || text[0] != '0' || text[1] != 'x' {
 		return false, fmt.Errorf("want %d bytes of hex", len(dst))
 	}
-	_, err = hex.Decode(dst, s[2:])
+	_, err = hex.Decode(dst, text[2:])
 	return err == nil, err
 }

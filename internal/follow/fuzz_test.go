@@ -40,6 +40,9 @@ func FuzzAnswers(f *testing.F) {
 		if json.Valid(header) && (refErr != nil || ref != b.Ref) {
 			t.Fatalf("the block is %v, but its announcement %v: %v", b.Ref, ref, refErr)
 		}
+		if !json.Valid(receipts) { // the upstream package lets no such answer through
+			return
+		}
 		new(source).takeAll(b, upstream.Request{Result: receipts})
 		for i, r := range b.receipts {
 			if r.JSON != nil && (!json.Valid(r.JSON) || r.BlockHash != b.Hash || i < len(b.txs) && r.TxHash != b.txs[i]) {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
-	"github.com/go-faster/jx"
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/upstream"
@@ -104,27 +103,19 @@ func (s *source) takeAll(b *block, answer upstream.Request) {
 		blooms   = newBloomer()
 		next     int
 	)
-	err := jx.DecodeBytes(compact(answer.Result)).Arr(func(d *jx.Decoder) error {
-		raw, err := d.Raw()
-		if err != nil {
-			return err
-		}
+	for raw := range chain.Elements(compact(answer.Result)) {
 		r, ok := b.check(raw, blooms)
 		if !ok {
-			return nil
+			continue
 		}
 		if next == len(b.txs) || b.txs[next] != r.TxHash {
 			if next = slices.Index(b.txs, r.TxHash); next < 0 {
 				unlisted, next = append(unlisted, r), 0
-				return nil
+				continue
 			}
 		}
 		b.keep(next, r)
 		next++
-		return nil
-	})
-	if err != nil {
-		b.fault = fmt.Errorf("not a list of receipts: %w", err)
 	}
 	// Some nodes leave a system transaction, such as Polygon's state sync, out
 	// of the block's list. Beside a gap, an unknown hash is more likely damage.

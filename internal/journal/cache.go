@@ -15,7 +15,7 @@ const (
 	cacheBytes = 32 << 20
 	// cacheIdle lets go of what nobody is reading, so that a server whose
 	// subscribers are all live holds only the last block or two.
-	cacheIdle = time.Second
+	cacheIdle = 500 * time.Millisecond
 )
 
 type cacheKey struct {

@@ -92,7 +92,9 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 		FS: j.opts.FS,
 		// This version tells a damaged log from one that a crash cut short.
 		FormatMajorVersion: pebble.FormatWALSyncChunks,
-		Logger:             pebbleLog{j},
+		// Blocks arrive in order and are compressed, so a small table costs no more compaction.
+		MemTableSize: 2 << 20,
+		Logger:       pebbleLog{j},
 		EventListener: &pebble.EventListener{
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = j.Damaged(info.Details) },
 			BackgroundError: func(err error) { j.opts.Log.Debug("journal upkeep failed", "err", err) },

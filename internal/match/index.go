@@ -105,3 +105,10 @@ func (x *Index[T]) Find(key Key, visit func(*T)) {
 		visit(subscriber)
 	}
 }
+
+// Each visits every subscriber, once for each of its keys.
+func (x *Index[T]) Each(visit func(*T)) {
+	for key := range x.one {
+		x.Find(key, visit)
+	}
+}

@@ -165,8 +165,10 @@ func (x *crossing) bodiesOf(form match.Form) []atomic.Pointer[[]byte] {
 }
 
 func (x *crossing) encode(atoms []int32, form match.Form) []byte {
-	var buf [160]byte
-	extra := buf[:0]
+	var extra []byte
+	if form.IncludeRemoved || form.IncludeCursor {
+		extra = make([]byte, 0, 128)
+	}
 	if form.IncludeRemoved {
 		extra = strconv.AppendBool(append(extra, `,"removed":`...), x.back)
 	}

@@ -3,7 +3,6 @@ package stream
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -36,7 +35,6 @@ type lane struct {
 	pos chain.Position
 	// Members stay in the index when they fall behind, so that leaving and
 	// rejoining cost the same for a filter of any size.
-	members    []*Subscription
 	index      match.Index[Subscription]
 	unfiltered set
 	marked     set // those that take progress markers
@@ -62,7 +60,6 @@ func (l *lane) add(s *Subscription) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.hub.states[s.state].Inc()
-	s.slot, l.members = int32(len(l.members)), append(l.members, s)
 	if s.filter == nil {
 		l.unfiltered[s] = struct{}{}
 	} else {
@@ -81,9 +78,6 @@ func (l *lane) remove(s *Subscription) {
 	defer l.mu.Unlock()
 	l.hub.states[s.state].Dec()
 	s.state = closed
-	last := len(l.members) - 1
-	l.members[s.slot], l.members[last].slot = l.members[last], s.slot
-	l.members = slices.Delete(l.members, last, last+1)
 	for _, members := range []set{l.unfiltered, l.marked, l.waiting} {
 		delete(members, s)
 	}
@@ -137,11 +131,15 @@ func (l *lane) dismiss(s *Subscription) {
 
 // scatter dismisses the live members that pick chooses.
 func (l *lane) scatter(pick func(*Subscription) bool) {
-	for _, s := range l.members {
+	visit := func(s *Subscription) {
 		if s.state == live && pick(s) {
 			s.stepOut(l.pos)
 			l.dismiss(s)
 		}
+	}
+	l.index.Each(visit)
+	for s := range l.unfiltered {
+		visit(s)
 	}
 }
 

@@ -79,6 +79,11 @@ func (s *Session) find(id ID) (int, bool) {
 	return slices.BinarySearchFunc(s.subs, id, func(sub *Subscription, id ID) int { return bytes.Compare(sub.ID[:], id[:]) })
 }
 
+func (s *Session) has(sub *Subscription) bool {
+	_, found := s.find(sub.ID)
+	return found
+}
+
 // Remove ends a subscription, and returns it if there was one. Nothing of it is sent afterwards.
 func (s *Session) Remove(id ID) *Subscription {
 	s.mu.Lock()
@@ -88,7 +93,7 @@ func (s *Session) Remove(id ID) *Subscription {
 		return nil
 	}
 	sub := s.subs[i]
-	s.subs, sub.removed = slices.Delete(s.subs, i, i+1), true
+	s.subs = slices.Delete(s.subs, i, i+1)
 	s.mu.Unlock()
 	s.hub.leave(sub)
 	return sub
@@ -98,9 +103,6 @@ func (s *Session) Remove(id ID) *Subscription {
 func (s *Session) Close() {
 	s.mu.Lock()
 	subs := s.subs
-	for _, sub := range subs {
-		sub.removed = true
-	}
 	s.subs = nil
 	s.mu.Unlock()
 	for _, sub := range subs {
@@ -112,7 +114,7 @@ func (s *Session) Close() {
 func (s *Session) enqueue(sub *Subscription, notBefore time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if sub.removed {
+	if !s.has(sub) {
 		return
 	}
 	s.queue = append(s.queue, queued{sub, notBefore})
@@ -127,7 +129,7 @@ func (s *Session) dequeue() (next queued, ok bool) {
 	defer s.mu.Unlock()
 	for len(s.queue) > 0 {
 		next, s.queue = s.queue[0], s.queue[1:]
-		if !next.sub.removed {
+		if s.has(next.sub) {
 			return next, true
 		}
 	}
@@ -150,7 +152,7 @@ func (s *Session) turn(sub *Subscription, out *outbox) {
 	arrived, err := s.hub.Advance(s.ctx, sub.walker, s.turns, &out.Batch)
 	out.claim(sub)
 	s.mu.Lock()
-	wanted := !sub.removed
+	wanted := s.has(sub)
 	if wanted {
 		out.send()
 	}

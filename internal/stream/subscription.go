@@ -18,7 +18,7 @@ const (
 )
 
 // Subscription is a subscriber on a socket. A server holds a million of them,
-// nearly all live, so it keeps only what its lane doesn't know.
+// nearly all live, so it keeps only what its lane doesn't know: 64 bytes.
 type Subscription struct {
 	ID      ID
 	filter  match.Filter
@@ -29,10 +29,8 @@ type Subscription struct {
 	walker *Walker
 	// Entries is the number of list entries in the filter.
 	Entries int32
-	slot    int32 // its index in lane.members
 	form    match.Form
 	state   state // guarded by lane.mu
-	removed bool  // guarded by Session.mu
 }
 
 // pause separates a subscription's reply from its first notification, which
