@@ -24,7 +24,7 @@ func (b *bench) journal() {
 		dir, flags := b.newDir(), []string{"--account-source", "off", "--start-block", fmt.Sprint(blocks - size + 1)}
 		server = b.serve(node.url, dir, flags...)
 		var starts []time.Duration
-		for range 5 {
+		for range 9 {
 			server.stop()
 			began := time.Now()
 			server = b.serve(node.url, dir, flags...)
@@ -86,7 +86,7 @@ func copyOf(frames []byte) *listener {
 
 // stall opens sockets that ask for the last blocks and never read.
 func stall(s *server, head int) {
-	const sockets, blocks = 200, 42
+	const sockets, blocks = 200, 29
 	subscription := []any{"transactionReceipts", map[string]any{"fromBlock": head - blocks + 1}}
 	before, most := s.resident(), 0.0
 	for range sockets {

@@ -18,6 +18,9 @@ const (
 	cacheIdle = 500 * time.Millisecond
 )
 
+// unparsedKind is a kind of cache entry, beside those of the records: a block from BlockJSON.
+const unparsedKind = 0
+
 type cacheKey struct {
 	kind byte
 	ref  chain.Ref

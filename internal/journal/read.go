@@ -33,11 +33,23 @@ func (j *Journal) Header(ref chain.Ref) (chain.Header, error) {
 
 // Block returns a block on any branch. Readers share it, and may not modify it.
 func (j *Journal) Block(ref chain.Ref) (*chain.Block, error) {
+	return j.block(ref, receiptsKind, record.DecodeBlock)
+}
+
+// BlockJSON is Block for a reader that only passes the JSON on. The receipts' other fields may be unset.
+func (j *Journal) BlockJSON(ref chain.Ref) (*chain.Block, error) {
+	if _, parsed := j.cache.get(cacheKey{receiptsKind, ref}); parsed {
+		return j.Block(ref)
+	}
+	return j.block(ref, unparsedKind, record.SplitBlock)
+}
+
+func (j *Journal) block(ref chain.Ref, kind byte, decode func([]byte) (*chain.Block, error)) (*chain.Block, error) {
 	if ref.Number < j.View().Oldest.Number {
 		return nil, ErrNotFound
 	}
-	return cached(j.cache, cacheKey{receiptsKind, ref}, func() (*chain.Block, int, error) {
-		b, err := get(j, j.db, blockKey(receiptsKind, ref), record.DecodeBlock)
+	return cached(j.cache, cacheKey{kind, ref}, func() (*chain.Block, int, error) {
+		b, err := get(j, j.db, blockKey(receiptsKind, ref), decode)
 		if err != nil {
 			return nil, 0, err
 		}

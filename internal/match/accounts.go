@@ -144,10 +144,17 @@ func (f *AccountFilter) Match(c *chain.Change) bool {
 	case inScope && hasHash(f.slots, c.Slot):
 		return true
 	}
-	return len(f.values) > 0 && eachValue(c.Preimages, func(value []byte) bool {
+	return f.mayOccurIn(c.Preimages) && eachValue(c.Preimages, func(value []byte) bool {
 		_, listed := slices.BinarySearchFunc(f.values, value, bytes.Compare)
 		// An address that is both a key and an account is followed into every contract.
 		return listed && (inScope || len(value) == common.AddressLength && hasAddress(f.accounts, common.Address(value)))
+	})
+}
+
+// mayOccurIn quickly rules out most slots for a filter that has few values.
+func (f *AccountFilter) mayOccurIn(inputs [][]byte) bool {
+	return len(f.values) > few || slices.ContainsFunc(f.values, func(value []byte) bool {
+		return slices.ContainsFunc(inputs, func(input []byte) bool { return bytes.Contains(input, value) })
 	})
 }
 

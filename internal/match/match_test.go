@@ -134,6 +134,36 @@ func TestTheIndexFindsEveryFilterThatMatchesAndNoneThatHasLeft(t *testing.T) {
 	}
 }
 
+func TestALongListMatchesAsAShortOneDoes(t *testing.T) {
+	for s, key := range map[Stream]string{Receipts: "addresses", Accounts: "preKeccak256StorageKey"} {
+		w, matched := world{rand.New(rand.NewPCG(2, uint64(s)))}, 0
+		for range 2000 {
+			params := w.params(s)
+			short, _, err := Parse(s, Pushed, encode(t, params...), 100)
+			if err != nil || short.Filter == nil {
+				continue
+			}
+			var list []any
+			if err := json.Unmarshal(encode(t, params[0].(map[string]any)[key])[0], &list); err != nil {
+				t.Fatal(err)
+			}
+			for i := range few + 1 { // addresses that no item has
+				list = append(list, common.Address{0xbb, byte(i)})
+			}
+			params[0].(map[string]any)[key] = list
+			long, _, err := Parse(s, Pushed, encode(t, params...), 100)
+			if _, matches := w.item(s); err != nil || matches(long.Filter) != matches(short.Filter) {
+				t.Fatalf("%s: %v differs from its short form: %v", s, params, err)
+			} else if matches(short.Filter) {
+				matched++
+			}
+		}
+		if matched < 100 {
+			t.Errorf("%s: only %d matches", s, matched)
+		}
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	w := world{rand.New(rand.NewPCG(1, 1))}
 	for _, s := range []Stream{Receipts, Accounts, Logs, Receipts, Accounts} {

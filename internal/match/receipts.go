@@ -52,6 +52,21 @@ func (e entry) with(part int, a common.Address) entry {
 	return e
 }
 
+func (e *entry) part(part int) (a common.Address, has bool) {
+	return common.Address(e[1+part*common.AddressLength:]), e[0]&(1<<part) != 0
+}
+
+func (e *entry) matches(r *chain.Receipt) bool {
+	if from, has := e.part(partFrom); has && (!r.HasFrom || from != r.From) {
+		return false
+	}
+	if to, has := e.part(partTo); has && (!r.HasTo || to != r.To) {
+		return false
+	}
+	topic, has := e.part(partTopic)
+	return !has || slices.ContainsFunc(r.Logs, func(l chain.Log) bool { return slices.Contains(l.Topics, common.BytesToHash(topic[:])) })
+}
+
 func (e entry) key() Key { return Key(maphash.Comparable(seed, e)) }
 
 func compareEntries(a, b entry) int { return bytes.Compare(a[:], b[:]) }
@@ -140,8 +155,18 @@ func eachEntry(r *chain.Receipt, visit func(entry) bool) bool {
 	return false
 }
 
+// few is the length up to which trying each of a list's entries is quicker than
+// searching it for each that could match. That is most of a wallet's poll or catch-up.
+const few = 8
+
 func (f *receiptLists) Match(r *chain.Receipt) bool {
-	return hasHash(f.hashes, r.TxHash) || len(f.entries) > 0 && eachEntry(r, func(e entry) bool {
+	if hasHash(f.hashes, r.TxHash) {
+		return true
+	}
+	if len(f.entries) <= few {
+		return slices.ContainsFunc(f.entries, func(e entry) bool { return e.matches(r) })
+	}
+	return eachEntry(r, func(e entry) bool {
 		_, ok := slices.BinarySearchFunc(f.entries, e, compareEntries)
 		return ok
 	})

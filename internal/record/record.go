@@ -74,6 +74,20 @@ func EncodeBlock(b *chain.Block) []byte {
 
 // DecodeBlock is the inverse of EncodeBlock. The result doesn't point into data.
 func DecodeBlock(data []byte) (*chain.Block, error) {
+	b, err := SplitBlock(data)
+	if err != nil {
+		return nil, err
+	}
+	for i := range b.Receipts {
+		if b.Receipts[i], err = chain.ParseReceipt(b.Receipts[i].JSON); err != nil {
+			return nil, fmt.Errorf("block record: %w", err)
+		}
+	}
+	return b, nil
+}
+
+// SplitBlock is DecodeBlock in less than half the time: its receipts have only their JSON.
+func SplitBlock(data []byte) (*chain.Block, error) {
 	plain, err := unpacker.DecodeAll(data, nil)
 	if err != nil {
 		return nil, fmt.Errorf("block record: %w", err)
@@ -95,9 +109,7 @@ func DecodeBlock(data []byte) (*chain.Block, error) {
 		return nil, err
 	}
 	for i, raw := range parts[2:] {
-		if b.Receipts[i], err = chain.ParseReceipt(raw); err != nil {
-			return nil, fmt.Errorf("block record: %w", err)
-		}
+		b.Receipts[i].JSON = raw
 	}
 	return b, nil
 }

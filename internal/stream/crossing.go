@@ -40,7 +40,8 @@ func bareCrossing(stream match.Stream, m move) *crossing {
 	return &crossing{move: m, stream: stream, marker: sync.OnceValue(func() []byte { return marker(stream, m.to) })}
 }
 
-func (h *Hub) newCrossing(v *journal.View, stream match.Stream, m move) (*crossing, error) {
+// newCrossing reads a move's block. Unless filtered is set, the page can be encoded but not matched.
+func (h *Hub) newCrossing(v *journal.View, stream match.Stream, m move, filtered bool) (*crossing, error) {
 	x := bareCrossing(stream, m)
 	if m.bare {
 		return x, nil
@@ -51,8 +52,12 @@ func (h *Hub) newCrossing(v *journal.View, stream match.Stream, m move) (*crossi
 			x.page = changePage{m.block, x.changes.List}
 		}
 	} else {
+		read := h.journal.BlockJSON
+		if filtered || m.back { // a removal marks each log
+			read = h.journal.Block
+		}
 		var block *chain.Block
-		if block, err = h.journal.Block(m.block); err == nil {
+		if block, err = read(m.block); err == nil {
 			x.page = blockPage(stream, block)
 		}
 	}

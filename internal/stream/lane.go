@@ -199,7 +199,7 @@ func (l *lane) read(r route) (*crossing, error) {
 		_ = l.hub.deepReads.Take(context.Background()) // the wait is for a few other lanes' reads
 		defer l.hub.deepReads.Give()
 	}
-	return l.hub.newCrossing(r.view, l.stream, *r.move)
+	return l.hub.newCrossing(r.view, l.stream, *r.move, true)
 }
 
 // restart lets every live member find its own way, or its own error, and puts the lane at its target.

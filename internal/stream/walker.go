@@ -109,7 +109,7 @@ func (h *Hub) giveTurn(client Turns) {
 func (h *Hub) approach(w *Walker, r route) (*crossing, error) {
 	m := *r.move
 	m.bare = m.bare || m.back && !w.IncludeRemoved
-	x, err := h.newCrossing(r.view, w.Stream, m)
+	x, err := h.newCrossing(r.view, w.Stream, m, w.Filter != nil)
 	if err == nil && lacks(x.changes, w.Filter) {
 		return nil, h.gap(w, r)
 	}
