@@ -21,6 +21,7 @@ func (b *bench) filters() {
 		node := startRole("geth", b.sample().file)
 		server = b.serve(node.url, b.newDir(), "--account-source", "off")
 		ids = install(server, count)
+		time.Sleep(3 * time.Second) // for the store to finish compacting them
 		one := gather(server.url(), 1, func(int) [][]any { return [][]any{{"transactionReceipts"}} })
 		f := b.series(announced(node, one, firehose().due), server.process)
 		one.close()

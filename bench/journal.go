@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"net"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gobwas/ws"
@@ -18,7 +19,7 @@ func (b *bench) journal() {
 	for n := 1; n <= blocks; n++ {
 		node.ask("announce", n)
 	}
-	table("A journal ten times as large", "Blocks", "On disk", "From start to ready", "Memory")
+	table("A journal ten times as large", "Blocks", "On disk", "From start to ready", "Longest of 9", "Memory")
 	var server *server
 	for _, size := range []int{blocks / 10, blocks} {
 		dir, flags := b.newDir(), []string{"--account-source", "off", "--start-block", fmt.Sprint(blocks - size + 1)}
@@ -30,7 +31,7 @@ func (b *bench) journal() {
 			server = b.serve(node.url, dir, flags...)
 			starts = append(starts, time.Since(began))
 		}
-		row(fmt.Sprint(size), mb(sizeOf(dir)), ms(median(starts)), mb(server.resident()))
+		row(fmt.Sprint(size), mb(sizeOf(dir)), ms(median(starts)), ms(slices.Max(starts)), mb(server.resident()))
 	}
 	stall(server, blocks)
 

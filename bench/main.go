@@ -60,7 +60,7 @@ func main() {
 		names = append(names, w.name)
 	}
 	only := flag.String("only", strings.Join(names, ","), "the workloads to run")
-	flag.IntVar(&b.blocks, "blocks", 30, "measured blocks in each series")
+	flag.IntVar(&b.blocks, "blocks", 50, "measured blocks in each series")
 	flag.DurationVar(&b.sustain, "sustain", 5*time.Minute, "how long the sustained workload lasts")
 	flag.StringVar(&b.chart, "chart", "", "draw the fan-out figures in this SVG `file`")
 	flag.StringVar(&b.profile, "profile", "", "save ethpush's CPU and heap profiles in this `folder`")

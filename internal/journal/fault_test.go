@@ -12,6 +12,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/ethpush/ethpush/internal/ethtest"
 )
 
 // Losing power is harsher than kill -9: what wasn't synced is gone, or half there.
@@ -38,30 +40,44 @@ func TestWhatWasAcknowledgedSurvivesLosingPower(t *testing.T) {
 
 // Another program can fill the disk between our look at it and our write.
 func TestAWriteThatFailsStopsTheJournalAndLosesNothing(t *testing.T) {
-	var full atomic.Bool
-	disk := vfs.NewCrashableMem()
-	j := open(t, Options{FS: errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		if full.Load() && op.Kind.ReadOrWrite() == errorfs.OpIsWrite {
-			return syscall.ENOSPC
+	for _, file := range []string{".log", "MANIFEST"} { // written by the caller, and in the background
+		var full atomic.Bool
+		disk := vfs.NewCrashableMem()
+		j := open(t, Options{FS: errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if full.Load() && op.Kind.ReadOrWrite() == errorfs.OpIsWrite && strings.Contains(op.Path, file) {
+				return syscall.ENOSPC
+			}
+			return nil
+		}))})
+		blocks := branch(t, root, "a", 4)
+		check(t, j.Apply(t.Context(), to(blocks[:2])))
+		if full.Store(true); file == "MANIFEST" {
+			_, err := j.db.AsyncFlush()
+			check(t, err)
+			ethtest.Await(t, func() error {
+				if j.Health() == nil {
+					return errors.New("the journal is still healthy")
+				}
+				return nil
+			})
 		}
-		return nil
-	}))})
-	blocks := branch(t, root, "a", 4)
-	check(t, j.Apply(t.Context(), to(blocks[:2])))
-	full.Store(true)
-	for range 2 {
-		says(t, j.Apply(t.Context(), to(blocks)), "is full", "then restart")
-	}
-	says(t, j.Health(), "is full")
-	holds(t, j, blocks[:2])
-	check(t, j.Close())
+		for range 2 {
+			says(t, j.Apply(t.Context(), to(branch(t, root, "b", 3))), "is full", "then restart")
+		}
+		says(t, j.Health(), "is full")
+		if h, err := j.Canonical(blocks[0].Number); err == nil || j.View().Head != blocks[1].Header {
+			t.Errorf("after the failure the chain has %v, and ends at %v", h, j.View().Head)
+		}
+		check(t, j.Close())
 
-	j = open(t, Options{FS: disk.CrashClone(vfs.CrashCloneCfg{})})
-	defer j.Close()
-	holds(t, j, blocks[:2])
+		j = open(t, Options{FS: disk.CrashClone(vfs.CrashCloneCfg{})})
+		full.Store(false) // lets the old one's flush end
+		holds(t, j, blocks[:2])
+		check(t, j.Close())
+	}
 }
 
-// spoil flips a byte in the middle of each file with that suffix.
+// spoil flips a byte in each sizeable file with that suffix.
 func spoil(t *testing.T, fs vfs.FS, suffix string) {
 	names, err := fs.List("data")
 	check(t, err)
@@ -72,7 +88,7 @@ func spoil(t *testing.T, fs vfs.FS, suffix string) {
 		file, err := fs.OpenReadWrite(fs.PathJoin("data", name), vfs.WriteCategoryUnspecified)
 		check(t, err)
 		data, err := io.ReadAll(file)
-		if check(t, err); len(data) > 0 {
+		if check(t, err); len(data) > 4096 {
 			_, err = file.WriteAt([]byte{^data[len(data)/3]}, int64(len(data)/3))
 		}
 		check(t, errors.Join(err, file.Close()))

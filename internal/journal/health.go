@@ -3,6 +3,7 @@ package journal
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -18,7 +19,7 @@ const reserve = 64 << 20
 type health struct {
 	failure atomic.Pointer[error] // lasts until a restart
 	noRoom  atomic.Bool           // lasts until there is room
-	stuck   atomic.Bool           // Pebble may be holding its own locks
+	stuck   atomic.Bool           // a write failed: Pebble may show it all the same, and may hold its own locks
 }
 
 // Health returns nil, or what is wrong with the journal and how to repair it.
@@ -38,8 +39,9 @@ func (j *Journal) full() error {
 
 // Damaged records that the journal contradicts itself, and returns the error to report.
 func (j *Journal) Damaged(cause error) error {
-	return j.fail(fmt.Errorf("the journal in %s is damaged (%w); move that folder away and restart, with --start-block to fetch its blocks again",
-		j.dir, cause))
+	detail, _, _ := strings.Cut(cause.Error(), "\n")
+	return j.fail(fmt.Errorf("the journal in %s is damaged (%s); move that folder away and restart, with --start-block to fetch its blocks again",
+		j.dir, detail))
 }
 
 // required reports the absence of a record that the other records promise.
@@ -68,22 +70,28 @@ func (j *Journal) commit(batch *pebble.Batch, opts *pebble.WriteOptions) error {
 	if j.noRoom.Store(noRoom); noRoom {
 		return j.full()
 	}
-	err = j.survive(func() error { return batch.Commit(opts) })
-	switch {
-	case errors.Is(err, syscall.ENOSPC):
-		return j.fail(fmt.Errorf("%w, then restart", j.full()))
-	case err != nil:
-		return j.fail(fmt.Errorf("cannot write the journal in %s (%w); check the disk, then restart", j.dir, err))
+	if err := j.survive(func() error { return batch.Commit(opts) }); err != nil {
+		return j.writeFailed(err)
+	}
+	if err := j.failure.Load(); err != nil && j.stuck.Load() { // Pebble has told Fatalf instead
+		return *err
 	}
 	return nil
 }
 
-// survive turns Pebble's reaction to a failed write, a panic, into an error,
-// so that the server can go on serving what it has and say what is wrong.
+// writeFailed records that Pebble can't go on. The server can, to say what is wrong.
+func (j *Journal) writeFailed(cause error) error {
+	defer j.stuck.Store(true)
+	if errors.Is(cause, syscall.ENOSPC) {
+		return j.fail(fmt.Errorf("%w, then restart", j.full()))
+	}
+	return j.fail(fmt.Errorf("cannot write the journal in %s (%w); check the disk, then restart", j.dir, cause))
+}
+
+// survive turns one of Pebble's reactions to a failed write, a panic, into an error.
 func (j *Journal) survive(call func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			j.stuck.Store(true)
 			if err, _ = cause.(error); err == nil {
 				err = fmt.Errorf("%v", cause)
 			}
@@ -101,12 +109,14 @@ func (l pebbleLog) Errorf(format string, args ...any) {
 	l.j.opts.Log.Debug("journal store", "err", fmt.Sprintf(format, args...))
 }
 
-// Fatalf must not return. It panics with the cause, for survive to catch.
-func (pebbleLog) Fatalf(format string, args ...any) {
+// Fatalf is the other reaction. It may come on one of Pebble's own goroutines,
+// where a panic would end the process, so it returns: nothing more will be written.
+func (l pebbleLog) Fatalf(format string, args ...any) {
+	cause := fmt.Errorf(format, args...)
 	for _, arg := range args {
 		if err, ok := arg.(error); ok {
-			panic(err)
+			cause = err
 		}
 	}
-	panic(fmt.Errorf(format, args...))
+	_ = l.j.writeFailed(cause)
 }

@@ -92,9 +92,12 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 		FS: j.opts.FS,
 		// This version tells a damaged log from one that a crash cut short.
 		FormatMajorVersion: pebble.FormatWALSyncChunks,
-		// Blocks arrive in order and are compressed, so a small table costs no more compaction.
-		MemTableSize: 2 << 20,
-		Logger:       pebbleLog{j},
+		MemTableSize:       2 << 20,
+		// Each compaction rewrites the newest part of the transaction index, and
+		// Open waits for one that is due. So let eight flushes gather, not two.
+		L0CompactionThreshold: 16,
+		L0StopWritesThreshold: 64,
+		Logger:                pebbleLog{j},
 		EventListener: &pebble.EventListener{
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = j.Damaged(info.Details) },
 			BackgroundError: func(err error) { j.opts.Log.Debug("journal upkeep failed", "err", err) },
@@ -161,8 +164,7 @@ func (j *Journal) create(view *View) error {
 	}
 	// Pebble writes a new store's first log in an older format, in which damage
 	// passes for the end of the log. This starts the second.
-	_, err = j.db.AsyncFlush()
-	return err
+	return j.db.Flush()
 }
 
 // Bind ties the journal to a chain, for good.

@@ -19,6 +19,8 @@ func (j *Journal) Canonical(number uint64) (chain.Header, error) {
 		return chain.Header{}, ErrNotFound
 	case number == view.Head.Number:
 		return view.Head, nil
+	case j.stuck.Load(): // the failed write may have been a re-org, which the view doesn't have
+		return chain.Header{}, j.Health()
 	}
 	return get(j, j.db, canonicalKey(number), record.DecodeHeader)
 }
