@@ -114,19 +114,22 @@ func (f *Filters) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
-			f.Sweep(ctx)
+		case now := <-ticker.C:
+			// Only other servers can change the count behind our back.
+			if f.Shared || now.After(f.firstExpiry) {
+				f.Sweep(ctx)
+			}
 		}
 	}
 }
 
 // Sweep removes the idle filters and counts the rest, whoever made them. What
-// fails is left to the next sweep.
+// fails is left to the next sweep. It may not be called while Run runs.
 func (f *Filters) Sweep(ctx context.Context) {
 	f.mu.Lock()
 	f.sweeps++
 	f.mu.Unlock()
-	idle := map[stream.ID]uint64{}
+	idle, longestIdle := map[stream.ID]uint64{}, time.Now()
 	err := f.Store.Each(ctx, func(name string, raw []byte, revision uint64) {
 		id, ok := stream.ParseID(name)
 		state, err := decode[storedState](raw)
@@ -135,14 +138,19 @@ func (f *Filters) Sweep(ctx context.Context) {
 		}
 		if f.remember(id, int(state.Entries), nil); f.expired(&state) {
 			idle[id] = revision
+		} else if polled := time.Unix(0, int64(state.Polled)); polled.Before(longestIdle) {
+			longestIdle = polled
 		}
 	})
 	if err != nil {
 		f.pardon()
 		return
 	}
+	f.firstExpiry = longestIdle.Add(f.Guard.FilterTimeout)
 	for id, revision := range idle {
-		_ = f.expire(ctx, id, revision)
+		if f.expire(ctx, id, revision) != nil {
+			f.firstExpiry = time.Time{}
+		}
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -47,6 +47,8 @@ type Config struct {
 // polls at once, one moves the filter and the other starts again from there.
 type Filters struct {
 	Config
+	// firstExpiry is the soonest that a sweep could find an idle filter.
+	firstExpiry time.Time
 
 	mu     sync.Mutex
 	known  map[stream.ID]*known
