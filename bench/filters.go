@@ -11,7 +11,7 @@ import (
 // filters measures a block with and without idle HTTP filters, and then polls them.
 func (b *bench) filters() {
 	const installed, pollers = 100_000, 8
-	table("HTTP filters", "Idle filters", "CPU a block", "Memory")
+	table("HTTP filters", "Idle filters", "CPU for the median block", "Mean", "Memory")
 	var (
 		server *server
 		ids    []string
@@ -21,11 +21,10 @@ func (b *bench) filters() {
 		node := startRole("geth", b.sample().file)
 		server = b.serve(node.url, b.newDir(), "--account-source", "off")
 		ids = install(server, count)
-		time.Sleep(3 * time.Second) // for the store to finish compacting them
 		one := gather(server.url(), 1, func(int) [][]any { return [][]any{{"transactionReceipts"}} })
 		f := b.series(announced(node, one, firehose().due), server.process)
 		one.close()
-		row(fmt.Sprint(count), ms(f.cpu[0]), mb(f.memory))
+		row(fmt.Sprint(count), ms(f.typical), ms(f.cpu[0]), mb(f.memory))
 	}
 
 	// The last filters are not among those that the blocks pay.

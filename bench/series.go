@@ -11,6 +11,8 @@ import (
 type figures struct {
 	// cpu is the mean for each block, of each process that was measured.
 	cpu []time.Duration
+	// typical is the first process's CPU for the median block.
+	typical time.Duration
 	// median and last are the medians, over the blocks, of those two deliveries.
 	median, last time.Duration
 	// memory is the most that the first process had resident after a block, in MB.
@@ -25,7 +27,7 @@ const rest = 150 * time.Millisecond
 // block, unmeasured, and returns what announces it and waits for its deliveries.
 func (b *bench) series(prepare func(n int) func() []time.Duration, measured ...*process) figures {
 	f := figures{cpu: make([]time.Duration, len(measured))}
-	var medians, lasts []time.Duration
+	var spent, medians, lasts []time.Duration
 	for n := 1; n <= warmUp+b.blocks; n++ {
 		deliver := prepare(n)
 		before := make([]time.Duration, len(measured))
@@ -39,11 +41,12 @@ func (b *bench) series(prepare func(n int) func() []time.Duration, measured ...*
 		for i, p := range measured {
 			f.cpu[i] += (p.cpu() - before[i]) / time.Duration(b.blocks)
 		}
+		spent = append(spent, measured[0].cpu()-before[0])
 		medians, lasts = append(medians, median(waits)), append(lasts, slices.Max(waits))
 		resident := measured[0].resident()
 		f.memory, f.own = max(f.memory, resident), max(f.own, resident-measured[0].mapped())
 	}
-	f.median, f.last = median(medians), median(lasts)
+	f.typical, f.median, f.last = median(spent), median(medians), median(lasts)
 	return f
 }
 

@@ -219,7 +219,7 @@ func fragments(message string, n int) (frames []ws.Frame) {
 
 func (w *wire) expect(op ws.OpCode) string {
 	w.t.Helper()
-	frame, err := ws.ReadFrame(w.in)
+	frame, err := ws.ReadFrame(w.in) //nolint:staticcheck // deprecated for untrusted peers, and this is our server
 	if check(w.t, err); frame.Header.OpCode != op || !frame.Header.Fin {
 		w.t.Fatalf("got %+v with %.200q; want opcode %d", frame.Header, frame.Payload, op)
 	}

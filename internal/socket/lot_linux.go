@@ -60,7 +60,7 @@ func (l *Lot) watch() {
 	_ = raw.Read(func(fd uintptr) (done bool) {
 		for {
 			n, err := unix.EpollWait(int(fd), events, 0)
-			if n <= 0 && err != unix.EINTR { //nolint:errorlint // a bare errno
+			if n <= 0 && err != unix.EINTR {
 				return false
 			}
 			l.mu.Lock()

@@ -69,7 +69,7 @@ func FuzzFrames(f *testing.F) {
 		}
 		c.Release()
 		for closed := false; peer.out.Len() > 0; {
-			frame, err := ws.ReadFrame(&peer.out)
+			frame, err := ws.ReadFrame(&peer.out) //nolint:staticcheck // deprecated for untrusted peers, and this is our own output
 			if err != nil || closed || ws.CheckHeader(frame.Header, ws.StateClientSide) != nil {
 				t.Fatalf("sent %+v, %v (closed: %t)", frame, err, closed)
 			}
