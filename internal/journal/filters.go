@@ -60,7 +60,7 @@ func (f Filters) Create(_ context.Context, id string, request, state []byte) err
 
 // Request returns what a filter was created with.
 func (f Filters) Request(_ context.Context, id string) ([]byte, error) {
-	return get(f.j, f.j.db, filterKey(requestSpace, id), func(b []byte) ([]byte, error) { return bytes.Clone(b), nil })
+	return get(f.j, f.j.db, filterKey(requestSpace, id), clone)
 }
 
 // State returns a filter's state and its revision.
