@@ -48,4 +48,4 @@ dist:
 	scripts/dist $(VERSION) $(DIST) $(PLATFORMS)
 
 cluster: build
-	go run ./internal/cluster/local ./ethpush
+	go run ./internal/store/cluster/local ./ethpush

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/ethpush/ethpush/api"
-	"github.com/ethpush/ethpush/internal/ethtest/shareddata"
+	"github.com/ethpush/ethpush/internal/testkit/shareddata"
 )
 
 // A receipt that the client couldn't decode would end its stream, whatever the chain.

@@ -14,7 +14,7 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 	"github.com/ethereum/go-ethereum/rlp"
 
-	"github.com/ethpush/ethpush/internal/devnet"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
-	"github.com/ethpush/ethpush/internal/ethtest/mainnet"
-	"github.com/ethpush/ethpush/internal/ethtest/shareddata"
+	"github.com/ethpush/ethpush/internal/testkit/mainnet"
+	"github.com/ethpush/ethpush/internal/testkit/shareddata"
 )
 
 // million shows that a block's cost follows its matches. One real block arrives

@@ -9,26 +9,26 @@ import (
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/client"
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/inprocess"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 )
 
 var (
-	me       = ethtest.Addr(1)
+	me       = testkit.Addr(1)
 	myFilter = client.Involving(me)
-	myQuery  = ethtest.Query{Stream: ethtest.Receipts, Addresses: []ethtest.Entry{{From: me}, {To: me}, {Topic: me}}}
+	myQuery  = testkit.Query{Stream: testkit.Receipts, Addresses: []testkit.Entry{{From: me}, {To: me}, {Topic: me}}}
 )
 
 // rig is a chain, and a server that has caught up with it.
 type rig struct {
-	*ethtest.Chain
+	*testkit.Chain
 	t    *testing.T
 	addr string
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{Chain: ethtest.NewChain(t, devnet.Config{}), t: t}
+	r := &rig{Chain: testkit.NewChain(t, devnet.Config{}), t: t}
 	r.Add()
 	r.addr = r.serve(app.Config{})
 	return r
@@ -37,14 +37,14 @@ func newRig(t *testing.T) *rig {
 // serve starts a server on the rig's chain, and returns its host:port.
 func (r *rig) serve(cfg app.Config) string {
 	addr := inprocess.Start(r.t, cfg, r.WSURL()).Addr
-	ethtest.AwaitHead(r.t, addr, r.Head())
+	testkit.AwaitHead(r.t, addr, r.Head())
 	return addr
 }
 
 // add makes a block, and waits for the server to have it.
-func (r *rig) add(txs ...ethtest.Tx) ethtest.Block {
+func (r *rig) add(txs ...testkit.Tx) testkit.Block {
 	block := r.Add(txs...)
-	ethtest.AwaitHead(r.t, r.addr, block)
+	testkit.AwaitHead(r.t, r.addr, block)
 	return block
 }
 
@@ -71,14 +71,14 @@ func onStart(start func()) client.Options {
 }
 
 // take reads n items, and calls each, if given, with how many it has.
-func take[T any](t *testing.T, stream iter.Seq2[T, error], n int, each func(int)) (items []ethtest.Item) {
+func take[T any](t *testing.T, stream iter.Seq2[T, error], n int, each func(int)) (items []testkit.Item) {
 	t.Helper()
 	for value, err := range stream {
 		if err != nil {
 			t.Fatalf("after %d of %d items: %v", len(items), n, err)
 		}
 		raw, _ := json.Marshal(value)
-		item, err := ethtest.ParseItem(raw)
+		item, err := testkit.ParseItem(raw)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -16,30 +16,30 @@ import (
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/client"
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/contracts"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/nodes"
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
 func TestTypedValuesAgreeWithTheNode(t *testing.T) {
 	eachScheme(t, func(t *testing.T, scheme string) {
 		r := newRig(t)
 		before := r.State(r.Head())
-		call := ethtest.Invoke(1, ethtest.Layouts, contracts.Layouts.Call("setMember", me, 77))
-		call.Delegate = &ethtest.Slots
-		block := r.add(ethtest.Pay(0, ethtest.Addr(2), 1), call)
+		call := testkit.Invoke(1, testkit.Layouts, contracts.Layouts.Call("setMember", me, 77))
+		call.Delegate = &testkit.Slots
+		block := r.add(testkit.Pay(0, testkit.Addr(2), 1), call)
 		tx, after := block.Transactions()[1].Hash(), r.State(block)
 		c, opts := newClient(scheme+r.addr), client.Options{FromBlock: new(block.NumberU64())}
 
-		for got, err := range c.Receipts(ethtest.Context(t), myFilter, opts) {
-			if err != nil || got.TxHash != tx || got.From != me || *got.To != ethtest.Layouts || got.Status != 1 || got.TransactionIndex != 1 {
+		for got, err := range c.Receipts(testkit.Context(t), myFilter, opts) {
+			if err != nil || got.TxHash != tx || got.From != me || *got.To != testkit.Layouts || got.Status != 1 || got.TransactionIndex != 1 {
 				t.Fatalf("got %+v, error %v", got, err)
 			}
 			break
 		}
 
 		var got []*api.AccountUpdate
-		for u, err := range c.AccountUpdates(ethtest.Context(t), client.Activity(me), opts) {
+		for u, err := range c.AccountUpdates(testkit.Context(t), client.Activity(me), opts) {
 			if err != nil || u.BlockHash != block.Hash() || u.BlockNumber != block.NumberU64() || u.TxHash != tx || u.TxIndex != 1 {
 				t.Fatalf("got %+v, error %v", u, err)
 			}
@@ -53,12 +53,12 @@ func TestTypedValuesAgreeWithTheNode(t *testing.T) {
 		if b := got[1].Balance; b.Previous.Cmp(before.GetBalance(me).ToBig()) != 0 || b.Value.Cmp(after.GetBalance(me).ToBig()) != 0 {
 			t.Errorf("got the balances %v", b)
 		}
-		if code := got[2].Code; len(code.Previous) != 0 || !bytes.Equal(code.Value, types.AddressToDelegation(ethtest.Slots)) {
+		if code := got[2].Code; len(code.Previous) != 0 || !bytes.Equal(code.Value, types.AddressToDelegation(testkit.Slots)) {
 			t.Errorf("got the code %v", code)
 		}
 		slot := got[3].Slots[0]
 		hashed := common.BigToHash(new(big.Int).Add(crypto.Keccak256Hash(slot.Preimages[0]).Big(), big.NewInt(2)))
-		if slot.Address != ethtest.Layouts || slot.Slot != hashed || slot.Offset != 2 || slot.Value.Big().Int64() != 77 || slot.Previous != (common.Hash{}) {
+		if slot.Address != testkit.Layouts || slot.Slot != hashed || slot.Offset != 2 || slot.Value.Big().Int64() != 77 || slot.Previous != (common.Hash{}) {
 			t.Errorf("got the slot %+v", slot)
 		}
 	})
@@ -67,27 +67,27 @@ func TestTypedValuesAgreeWithTheNode(t *testing.T) {
 func TestDisconnectBeforeAnyItemLosesNothing(t *testing.T) {
 	eachScheme(t, func(t *testing.T, scheme string) {
 		r := newRig(t)
-		relay := ethtest.NewRelay(t, scheme+r.addr)
-		var missed ethtest.Block
+		relay := testkit.NewRelay(t, scheme+r.addr)
+		var missed testkit.Block
 		opts := onStart(func() {
 			relay.Cut()
-			missed = r.add(ethtest.Pay(0, me, 1))
+			missed = r.add(testkit.Pay(0, me, 1))
 		})
 		opts.OnRetry = func(error) { relay.Restore() }
-		got := take(t, newClient(relay.URL).Receipts(ethtest.Context(t), myFilter, opts), 1, nil)
-		ethtest.Same(t, got, r.Want(myQuery, missed))
+		got := take(t, newClient(relay.URL).Receipts(testkit.Context(t), myFilter, opts), 1, nil)
+		testkit.Same(t, got, r.Want(myQuery, missed))
 	})
 }
 
 func TestCursorResumesInsideABlock(t *testing.T) {
 	eachScheme(t, func(t *testing.T, scheme string) {
 		r := newRig(t)
-		block := r.add(slices.Repeat([]ethtest.Tx{ethtest.Pay(0, me, 1)}, 5)...)
+		block := r.add(slices.Repeat([]testkit.Tx{testkit.Pay(0, me, 1)}, 5)...)
 		c, opts := newClient(scheme+r.addr), client.Options{FromBlock: new(block.NumberU64())}
-		got := take(t, c.Receipts(ethtest.Context(t), myFilter, opts), 2, nil)
+		got := take(t, c.Receipts(testkit.Context(t), myFilter, opts), 2, nil)
 		opts.Cursor = got[1].Cursor
-		got = append(got, take(t, c.Receipts(ethtest.Context(t), myFilter, opts), 3, nil)...)
-		ethtest.Same(t, got, r.Want(myQuery, block))
+		got = append(got, take(t, c.Receipts(testkit.Context(t), myFilter, opts), 3, nil)...)
+		testkit.Same(t, got, r.Want(myQuery, block))
 	})
 }
 
@@ -96,13 +96,13 @@ func TestFailover(t *testing.T) {
 	eachScheme(t, func(t *testing.T, scheme string) {
 		r := newRig(t)
 		fork := r.Head()
-		old := r.add(ethtest.Pay(0, me, 1), ethtest.Pay(0, me, 2))
-		relay := ethtest.NewRelay(t, scheme+r.serve(app.Config{}))
+		old := r.add(testkit.Pay(0, me, 1), testkit.Pay(0, me, 2))
+		relay := testkit.NewRelay(t, scheme+r.serve(app.Config{}))
 		other := map[string]string{"ws://": "http://", "http://": "ws://"}[scheme]
-		replacement := r.On(fork, ethtest.Pay(2, me, 3))
+		replacement := r.On(fork, testkit.Pay(2, me, 3))
 
-		c := newClient(scheme+ethtest.FreeAddr(t), relay.URL, other+r.addr)
-		got := take(t, c.Receipts(ethtest.Context(t), myFilter, client.Options{FromBlock: new(old.NumberU64())}), 5, func(n int) {
+		c := newClient(scheme+testkit.FreeAddr(t), relay.URL, other+r.addr)
+		got := take(t, c.Receipts(testkit.Context(t), myFilter, client.Options{FromBlock: new(old.NumberU64())}), 5, func(n int) {
 			switch n {
 			case 1:
 				relay.Cut()
@@ -111,26 +111,26 @@ func TestFailover(t *testing.T) {
 			}
 		})
 		sent := r.Want(myQuery, old)
-		ethtest.Same(t, got, slices.Concat(sent, ethtest.Removals(sent), r.Want(myQuery, replacement)))
+		testkit.Same(t, got, slices.Concat(sent, testkit.Removals(sent), r.Want(myQuery, replacement)))
 	})
 }
 
 func TestAServerThatRetainsTooLittleIsPassedOver(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	early := r.add(ethtest.Pay(0, me, 1))
+	early := r.add(testkit.Pay(0, me, 1))
 	r.Grow(4)
 	c := newClient("ws://"+r.serve(app.Config{StartBlock: new(uint64(5))}), "ws://"+r.addr)
-	got := take(t, c.Receipts(ethtest.Context(t), myFilter, client.Options{FromBlock: new(early.NumberU64())}), 1, nil)
-	ethtest.Same(t, got, r.Want(myQuery, early))
+	got := take(t, c.Receipts(testkit.Context(t), myFilter, client.Options{FromBlock: new(early.NumberU64())}), 1, nil)
+	testkit.Same(t, got, r.Want(myQuery, early))
 }
 
 // Each of the first polls is carried out, and then its reply is lost, or its filter is.
 func TestPollingSurvivesLostRepliesAndFilters(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	blocks := r.Grow(6, ethtest.Pay(0, me, 1))
-	ethtest.AwaitHead(t, r.addr, r.Head())
+	blocks := r.Grow(6, testkit.Pay(0, me, 1))
+	testkit.AwaitHead(t, r.addr, r.Head())
 	proxy := nodes.NewProxy(t, "http://"+r.addr)
 	faults := make(chan func(*nodes.Exchange), 3)
 	lose := func(x *nodes.Exchange) { x.Forward(); x.HangUp = true }
@@ -141,15 +141,15 @@ func TestPollingSurvivesLostRepliesAndFilters(t *testing.T) {
 		}
 	})
 	opts := client.Options{FromBlock: new(blocks[0].NumberU64())}
-	got := take(t, newClient(proxy.HTTPURL()).Receipts(ethtest.Context(t), myFilter, opts), 7, func(n int) {
+	got := take(t, newClient(proxy.HTTPURL()).Receipts(testkit.Context(t), myFilter, opts), 7, func(n int) {
 		if n == 6 {
-			blocks = append(blocks, r.add(ethtest.Pay(0, me, 2)))
+			blocks = append(blocks, r.add(testkit.Pay(0, me, 2)))
 			faults <- lose
 			faults <- func(x *nodes.Exchange) { x.Calls[0].Fail(api.CodeNotFound, "filter not found") }
 			faults <- func(x *nodes.Exchange) { x.Status = 429 }
 		}
 	})
-	ethtest.Same(t, got, r.Want(myQuery, blocks...))
+	testkit.Same(t, got, r.Want(myQuery, blocks...))
 	if len(faults) > 0 {
 		t.Errorf("%d faults were never met", len(faults))
 	}
@@ -158,7 +158,7 @@ func TestPollingSurvivesLostRepliesAndFilters(t *testing.T) {
 func TestWhatCannotWorkIsAnError(t *testing.T) {
 	eachScheme(t, func(t *testing.T, scheme string) {
 		r := newRig(t)
-		c, ctx := newClient(scheme+r.addr), ethtest.Context(t)
+		c, ctx := newClient(scheme+r.addr), testkit.Context(t)
 		receipts := func(c *client.Client, filter client.ReceiptFilter, opts client.Options) error {
 			return failure(c.Receipts(ctx, filter, opts))
 		}
@@ -170,7 +170,7 @@ func TestWhatCannotWorkIsAnError(t *testing.T) {
 			"code -32602":        receipts(c, myFilter, client.Options{Cursor: "nonsense"}),
 			"has no URL":         receipts(newClient(), myFilter, client.Options{}),
 			"URL 1 is not":       receipts(newClient(r.addr), myFilter, client.Options{}),
-			"connection refused": receipts(newClient(scheme+ethtest.FreeAddr(t)+"/secret"), myFilter, client.Options{}),
+			"connection refused": receipts(newClient(scheme+testkit.FreeAddr(t)+"/secret"), myFilter, client.Options{}),
 		} {
 			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 				t.Errorf("got %v, want %q", err, want)

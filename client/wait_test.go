@@ -10,16 +10,16 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/ethpush/ethpush/client"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/nodes"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
 // waitThrough calls WaitForReceipt for block's first transaction, through a proxy with a fault.
-func waitThrough(t *testing.T, url string, block ethtest.Block, finality client.Finality, fault nodes.Fault) {
+func waitThrough(t *testing.T, url string, block testkit.Block, finality client.Finality, fault nodes.Fault) {
 	t.Helper()
 	proxy := nodes.NewProxy(t, url)
 	proxy.SetFault(fault)
-	got, err := newClient(proxy.HTTPURL()).WaitForReceipt(ethtest.Context(t), block.Transactions()[0].Hash(), finality)
+	got, err := newClient(proxy.HTTPURL()).WaitForReceipt(testkit.Context(t), block.Transactions()[0].Hash(), finality)
 	if err != nil || got.BlockHash != block.Hash() {
 		t.Fatalf("got %+v and error %v, want block %s", got, err, block.Hash())
 	}
@@ -31,7 +31,7 @@ func TestWaitForReceiptHasNoRace(t *testing.T) {
 	for _, method := range []string{"eth_newTransactionReceiptFilter", "eth_getFilterChanges", "eth_getBlockByNumber", "eth_getTransactionReceipt"} {
 		for _, after := range []bool{false, true} {
 			// The block is mined just before, or just after, the server answers that request.
-			block := r.On(r.Head(), ethtest.Pay(0, me, 1))
+			block := r.On(r.Head(), testkit.Pay(0, me, 1))
 			var once sync.Once
 			waitThrough(t, "http://"+r.addr, block, client.Latest, func(x *nodes.Exchange) {
 				if len(x.Find(method)) > 0 {
@@ -40,7 +40,7 @@ func TestWaitForReceiptHasNoRace(t *testing.T) {
 							x.Forward()
 						}
 						r.Move(block)
-						ethtest.AwaitHead(t, r.addr, block)
+						testkit.AwaitHead(t, r.addr, block)
 					})
 				}
 			})
@@ -51,7 +51,7 @@ func TestWaitForReceiptHasNoRace(t *testing.T) {
 func TestWaitForReceiptDistrustsALaggingNode(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	block := r.add(ethtest.Pay(0, me, 1))
+	block := r.add(testkit.Pay(0, me, 1))
 	filters := 0
 	waitThrough(t, "http://"+r.addr, block, client.Latest, func(x *nodes.Exchange) {
 		filters += len(x.Find("eth_newTransactionReceiptFilter"))
@@ -68,7 +68,7 @@ func TestWaitForReceiptHonoursFinality(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.Grow(3)
-	fork, pay := r.Head(), ethtest.Pay(0, me, 1)
+	fork, pay := r.Head(), testkit.Pay(0, me, 1)
 	r.add(pay)
 	again := r.On(r.On(fork), pay)
 	head := r.Branch(again, 2)[1]
@@ -82,9 +82,9 @@ func TestWaitForReceiptHonoursFinality(t *testing.T) {
 func TestWaitForReceiptOverWebSocket(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	block := r.add(ethtest.Pay(0, me, 1))
+	block := r.add(testkit.Pay(0, me, 1))
 	c := newClient("ws://" + r.addr)
-	if got, err := c.WaitForReceipt(ethtest.Context(t), block.Transactions()[0].Hash(), client.Latest); err != nil || got.BlockHash != block.Hash() {
+	if got, err := c.WaitForReceipt(testkit.Context(t), block.Transactions()[0].Hash(), client.Latest); err != nil || got.BlockHash != block.Hash() {
 		t.Errorf("got %+v, error %v", got, err)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)

@@ -17,9 +17,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/demo"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/watch"
+	"github.com/ethpush/ethpush/internal/cli/watch"
+	"github.com/ethpush/ethpush/internal/dev/demo"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/web"
 )
 

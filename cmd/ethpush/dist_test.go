@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 func TestTheReleaseArchiveRunsAwayFromTheCheckout(t *testing.T) {
@@ -30,19 +30,19 @@ func TestTheReleaseArchiveRunsAwayFromTheCheckout(t *testing.T) {
 	has(t, output("cat", filepath.Join(dist, "SHA256SUMS")), fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256(archive), name))
 	has(t, output("tar", "-xvzf", filepath.Join(dist, name+".tar.gz"), "-C", elsewhere), "LICENSE", "NOTICE", "COPYING.LESSER", "docs/api.md")
 
-	binary, addr := filepath.Join(elsewhere, name, "ethpush"), ethtest.FreeAddr(t)
+	binary, addr := filepath.Join(elsewhere, name, "ethpush"), testkit.FreeAddr(t)
 	has(t, output(binary, "--version"), "v0.0.0-test")
 	dev := exec.CommandContext(t.Context(), binary, "dev")
 	dev.Dir, dev.Env = elsewhere, []string{"ETHPUSH_LISTEN=" + addr} // with no PATH, it can call on no other program
 	check(t, dev.Start())
-	ethtest.AwaitReady(t, addr)
-	_, page, err := ethtest.HTTP(addr).Do(ethtest.Context(t), http.MethodGet, "/", nil)
+	testkit.AwaitReady(t, addr)
+	_, page, err := testkit.HTTP(addr).Do(testkit.Context(t), http.MethodGet, "/", nil)
 	check(t, err)
 	has(t, string(page), "<title>ethpush")
 
-	feed := ethtest.WebSocket.Open(t, addr, ethtest.Query{Stream: ethtest.Receipts})
+	feed := testkit.WebSocket.Open(t, addr, testkit.Query{Stream: testkit.Receipts})
 	var tx string
-	check(t, ethtest.Call(ethtest.Context(t), ethtest.HTTP(addr), &tx, "eth_sendTransaction", map[string]any{"from": ethtest.Addr(0), "to": ethtest.Addr(1)}))
+	check(t, testkit.Call(testkit.Context(t), testkit.HTTP(addr), &tx, "eth_sendTransaction", map[string]any{"from": testkit.Addr(0), "to": testkit.Addr(1)}))
 	if got := feed.Take(t, 1)[0].Fields()["transactionHash"]; got != tx {
 		t.Errorf("got the receipt of %v; want %s", got, tx)
 	}

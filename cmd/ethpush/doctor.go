@@ -5,8 +5,8 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ethpush/ethpush/internal/doctor"
-	"github.com/ethpush/ethpush/internal/statediff"
+	"github.com/ethpush/ethpush/internal/cli/doctor"
+	"github.com/ethpush/ethpush/internal/ingest/statediff"
 )
 
 func doctorCommand() *cli.Command {

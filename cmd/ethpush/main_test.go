@@ -13,8 +13,8 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 func check(t testing.TB, err error) {
@@ -41,18 +41,18 @@ func write(t testing.TB, path, text string) string {
 
 func runArgs(t testing.TB, args ...string) (status int, stdout, stderr string) {
 	var out, errs bytes.Buffer
-	status = run(ethtest.Context(t), append([]string{"ethpush"}, args...), &out, &errs)
+	status = run(testkit.Context(t), append([]string{"ethpush"}, args...), &out, &errs)
 	return status, out.String(), errs.String()
 }
 
 func TestWhatStopsTheStartGetsOneLineThatSaysWhatToDo(t *testing.T) {
-	node, dir := ethtest.NewChain(t, devnet.Config{}), t.TempDir()
+	node, dir := testkit.NewChain(t, devnet.Config{}), t.TempDir()
 	busy, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	defer busy.Close()
 	locked, lockedDev := t.TempDir(), t.TempDir()
-	ethtest.Serve(t, node.WSURL(), "--data-dir", locked)
-	dev := ethtest.NewProcess(t, "dev", "--data-dir", lockedDev)
+	testkit.Serve(t, node.WSURL(), "--data-dir", locked)
+	dev := testkit.NewProcess(t, "dev", "--data-dir", lockedDev)
 	dev.Start()
 	dev.AwaitListening()
 
@@ -60,7 +60,7 @@ func TestWhatStopsTheStartGetsOneLineThatSaysWhatToDo(t *testing.T) {
 		return append([]string{"serve", "--upstream", node.WSURL(), "--listen", "127.0.0.1:0", "--data-dir", t.TempDir()}, args...)
 	}
 	for _, c := range []struct{ args, want []string }{
-		{[]string{"serve", "--upstream", "ws://" + ethtest.FreeAddr(t), "--listen", "127.0.0.1:0", "--data-dir", t.TempDir()}, []string{"refused", "--upstream"}},
+		{[]string{"serve", "--upstream", "ws://" + testkit.FreeAddr(t), "--listen", "127.0.0.1:0", "--data-dir", t.TempDir()}, []string{"refused", "--upstream"}},
 		{serve("--listen", busy.Addr().String()), []string{"already in use", "--listen"}},
 		{serve("--admin", busy.Addr().String()), []string{"already in use", "--admin"}},
 		{serve("--data-dir", locked), []string{"in use by another ethpush", "--data-dir"}},
@@ -98,7 +98,7 @@ func TestWhatStopsTheStartGetsOneLineThatSaysWhatToDo(t *testing.T) {
 func TestListeningBeyondLoopbackWithoutKeysIsWarnedOf(t *testing.T) {
 	keys := write(t, filepath.Join(t.TempDir(), "keys"), strings.Repeat("k", 16))
 	for flags, want := range map[string]bool{"--listen=0.0.0.0:0": true, "--listen=127.0.0.1:0": false, "--listen=0.0.0.0:0 --api-keys=" + keys: false} {
-		_, _, log := runArgs(t, append(strings.Fields("serve "+flags), "--upstream", "http://"+ethtest.FreeAddr(t), "--data-dir", t.TempDir())...)
+		_, _, log := runArgs(t, append(strings.Fields("serve "+flags), "--upstream", "http://"+testkit.FreeAddr(t), "--data-dir", t.TempDir())...)
 		if strings.Contains(log, "no API keys") != want {
 			t.Errorf("%s logged: %s", flags, log)
 		}
@@ -154,7 +154,7 @@ func TestVersionAndCompletion(t *testing.T) {
 		}
 	}
 	// This is how those scripts ask. The library reads it from the process's own arguments.
-	offered, err := exec.Command(ethtest.Binary(t), "serve", "--max-fi", "--generate-shell-completion").Output()
+	offered, err := exec.Command(testkit.Binary(t), "serve", "--max-fi", "--generate-shell-completion").Output()
 	check(t, err)
 	has(t, string(offered), "--max-filters", "--max-filter-entries")
 }

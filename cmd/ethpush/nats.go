@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ethpush/ethpush/internal/cluster"
+	"github.com/ethpush/ethpush/internal/store/cluster"
 )
 
 const clustering = "Cluster"

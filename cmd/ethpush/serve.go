@@ -9,7 +9,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/app"
 	"github.com/ethpush/ethpush/internal/chain"
-	"github.com/ethpush/ethpush/internal/statediff"
+	"github.com/ethpush/ethpush/internal/ingest/statediff"
 	"github.com/ethpush/ethpush/web"
 )
 

@@ -14,10 +14,10 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ethpush/ethpush/internal/access"
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/journal"
-	"github.com/ethpush/ethpush/internal/limit"
+	"github.com/ethpush/ethpush/internal/serve/access"
+	"github.com/ethpush/ethpush/internal/serve/quota"
+	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/web"
 )
 
@@ -48,7 +48,7 @@ func serverFlags(listen, logLevel string) []cli.Flag {
 }
 
 func limitFlags() (flags []cli.Flag) {
-	var l limit.Limits
+	var l quota.Limits
 	for _, b := range l.Sizes() {
 		flags = append(flags, &cli.IntFlag{Category: limits, Name: b.Flag, Value: b.Default, Usage: "at most `N` " + b.What, Sources: env(b.Flag)})
 	}
@@ -58,7 +58,7 @@ func limitFlags() (flags []cli.Flag) {
 	return flags
 }
 
-func readBounds[T int | time.Duration](bounds []limit.Bound[T], read func(flag string) T) error {
+func readBounds[T int | time.Duration](bounds []quota.Bound[T], read func(flag string) T) error {
 	for _, b := range bounds {
 		if *b.Value = read(b.Flag); *b.Value <= 0 {
 			return fmt.Errorf("--%s is %v; want more than zero", b.Flag, *b.Value)

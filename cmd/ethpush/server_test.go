@@ -23,13 +23,13 @@ import (
 	"github.com/coder/websocket"
 	"github.com/urfave/cli/v3"
 
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
-func awaitOutput(t *testing.T, p *ethtest.Process, want string) {
+func awaitOutput(t *testing.T, p *testkit.Process, want string) {
 	t.Helper()
-	ethtest.Await(t, func() error {
+	testkit.Await(t, func() error {
 		if !strings.Contains(p.Output(), want) {
 			return fmt.Errorf("ethpush has not said %q", want)
 		}
@@ -40,15 +40,15 @@ func awaitOutput(t *testing.T, p *ethtest.Process, want string) {
 func TestSIGHUPReadsTheKeysAgain(t *testing.T) {
 	const revoked, kept, added = "revoked-0123456789", "kept-0123456789abc", "added-0123456789ab"
 	keys := write(t, filepath.Join(t.TempDir(), "keys"), revoked+"\n"+kept)
-	p := ethtest.Serve(t, ethtest.NewChain(t, devnet.Config{}).WSURL(), "--api-keys", keys)
+	p := testkit.Serve(t, testkit.NewChain(t, devnet.Config{}).WSURL(), "--api-keys", keys)
 	works := func(key string) bool {
-		socket, err := ethtest.Dial(ethtest.Context(t), p.Addr+"/"+key)
+		socket, err := testkit.Dial(testkit.Context(t), p.Addr+"/"+key)
 		if err == nil {
 			socket.Close()
 		}
 		return err == nil
 	}
-	doomed, spared := ethtest.Connect(t, p.Addr+"/"+revoked), ethtest.Connect(t, p.Addr+"/"+kept)
+	doomed, spared := testkit.Connect(t, p.Addr+"/"+revoked), testkit.Connect(t, p.Addr+"/"+kept)
 
 	write(t, keys, added+"\nnot a key")
 	p.Signal(syscall.SIGHUP)
@@ -63,10 +63,10 @@ func TestSIGHUPReadsTheKeysAgain(t *testing.T) {
 	if works(revoked) || !works(added) {
 		t.Error("the new file did not take effect")
 	}
-	if code, _ := ethtest.Closed(ethtest.Call(ethtest.Context(t), doomed, nil, "ethpush_status")); code != 1008 {
+	if code, _ := testkit.Closed(testkit.Call(testkit.Context(t), doomed, nil, "ethpush_status")); code != 1008 {
 		t.Errorf("the revoked key's socket has close code %d", code)
 	}
-	check(t, ethtest.Call(ethtest.Context(t), spared, nil, "ethpush_status"))
+	check(t, testkit.Call(testkit.Context(t), spared, nil, "ethpush_status"))
 	if strings.Contains(p.Output(), "0123456789") {
 		t.Errorf("a key is in the log: %s", p.Output())
 	}
@@ -90,11 +90,11 @@ func certify(t *testing.T, certFile, keyFile string) *http.Client {
 }
 
 func TestAStreamOverTLSOutlivesItsCertificate(t *testing.T) {
-	node, dir := ethtest.NewChain(t, devnet.Config{}), t.TempDir()
+	node, dir := testkit.NewChain(t, devnet.Config{}), t.TempDir()
 	certFile, keyFile := filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
 	trusting := certify(t, certFile, keyFile)
-	p := ethtest.Serve(t, node.WSURL(), "--tls-cert", certFile, "--tls-key", keyFile)
-	ctx, q := ethtest.Context(t), ethtest.Query{Stream: ethtest.Receipts}
+	p := testkit.Serve(t, node.WSURL(), "--tls-cert", certFile, "--tls-key", keyFile)
+	ctx, q := testkit.Context(t), testkit.Query{Stream: testkit.Receipts}
 	socket, _, err := websocket.Dial(ctx, "wss://"+p.Addr, &websocket.DialOptions{HTTPClient: trusting})
 	check(t, err)
 	defer socket.CloseNow() //nolint:errcheck // the server has closed it
@@ -110,14 +110,14 @@ func TestAStreamOverTLSOutlivesItsCertificate(t *testing.T) {
 	check(t, response.Body.Close())
 
 	// Each block takes several writes.
-	for _, want := range node.Want(q, node.Grow(3, slices.Repeat([]ethtest.Tx{ethtest.Pay(0, ethtest.Addr(1), 1)}, 300)...)...) {
-		var notification ethtest.Reply
+	for _, want := range node.Want(q, node.Grow(3, slices.Repeat([]testkit.Tx{testkit.Pay(0, testkit.Addr(1), 1)}, 300)...)...) {
+		var notification testkit.Reply
 		_, message, err := socket.Read(ctx)
 		check(t, err)
 		check(t, json.Unmarshal(message, &notification))
-		got, err := ethtest.ParseItem(notification.Params.Result)
+		got, err := testkit.ParseItem(notification.Params.Result)
 		check(t, err)
-		ethtest.Same(t, []ethtest.Item{got}, []ethtest.Item{want})
+		testkit.Same(t, []testkit.Item{got}, []testkit.Item{want})
 	}
 	p.Signal(syscall.SIGTERM)
 	if _, _, err := socket.Read(ctx); websocket.CloseStatus(err) != 1012 || p.Wait() != 0 {
@@ -127,15 +127,15 @@ func TestAStreamOverTLSOutlivesItsCertificate(t *testing.T) {
 
 func TestAClientsTextCannotForgeALogLine(t *testing.T) {
 	const forgery = "x\ntime=0 level=ERROR msg=forged\r\n{\"msg\":\"forged\"}\x1b[2J"
-	node := ethtest.NewChain(t, devnet.Config{})
+	node := testkit.NewChain(t, devnet.Config{})
 	for format, wellFormed := range map[string]func(string) bool{
 		"text": func(line string) bool { return strings.HasPrefix(line, "time=2") },
 		"json": func(line string) bool { return json.Valid([]byte(line)) && strings.HasPrefix(line, `{"time"`) },
 	} {
-		p := ethtest.Serve(t, node.WSURL(), "--log-format", format, "--log-level", "debug")
-		socket := ethtest.Connect(t, p.Addr)
+		p := testkit.Serve(t, node.WSURL(), "--log-format", format, "--log-level", "debug")
+		socket := testkit.Connect(t, p.Addr)
 		for _, method := range []string{forgery, "eth_subscribe", "eth_getBalance", "eth_getFilterChanges"} {
-			if ethtest.Call(ethtest.Context(t), socket, nil, method, forgery) == nil {
+			if testkit.Call(testkit.Context(t), socket, nil, method, forgery) == nil {
 				t.Errorf("%q was accepted", method)
 			}
 		}

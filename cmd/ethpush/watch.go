@@ -15,7 +15,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ethpush/ethpush/client"
-	"github.com/ethpush/ethpush/internal/watch"
+	"github.com/ethpush/ethpush/internal/cli/watch"
 )
 
 func watchCommand() *cli.Command {

@@ -12,7 +12,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/ethpush/ethpush/internal/chain"
-	"github.com/ethpush/ethpush/internal/journal"
+	"github.com/ethpush/ethpush/internal/store/journal"
 )
 
 // AdminAddr returns the host and port of the admin listener. Config.Admin must have been set.

@@ -16,13 +16,13 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/ethereum/go-ethereum/params"
 
-	"github.com/ethpush/ethpush/internal/cluster"
-	"github.com/ethpush/ethpush/internal/journal"
-	"github.com/ethpush/ethpush/internal/limit"
+	"github.com/ethpush/ethpush/internal/deliver/poll"
+	"github.com/ethpush/ethpush/internal/deliver/stream"
 	"github.com/ethpush/ethpush/internal/metrics"
-	"github.com/ethpush/ethpush/internal/poll"
-	"github.com/ethpush/ethpush/internal/server"
-	"github.com/ethpush/ethpush/internal/stream"
+	"github.com/ethpush/ethpush/internal/serve/quota"
+	"github.com/ethpush/ethpush/internal/serve/rpc"
+	"github.com/ethpush/ethpush/internal/store/cluster"
+	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
@@ -44,7 +44,7 @@ type Config struct {
 	// NATS, if it has URLs, makes the server one of a cluster.
 	NATS cluster.NATS
 
-	Server  server.Options
+	Server  rpc.Options
 	Version string
 	Log     *slog.Logger
 }
@@ -58,7 +58,7 @@ type App struct {
 	journal  *journal.Journal
 	upstream *upstream.Client
 	source   source
-	server   *server.Server
+	server   *rpc.Server
 
 	// ctx ends with Close, or with the failure of a part.
 	ctx  context.Context
@@ -135,7 +135,7 @@ func (a *App) dial(ctx context.Context) (err error) {
 }
 
 func (a *App) serve(ctx context.Context) error {
-	guard := limit.NewGuard(a.cfg.Server.Limits, a.metrics)
+	guard := quota.NewGuard(a.cfg.Server.Limits, a.metrics)
 	hub := stream.NewHub(a.journal, a.source.caughtUp, a.metrics)
 	a.onClose(hub.Wait)
 
@@ -143,7 +143,7 @@ func (a *App) serve(ctx context.Context) error {
 	filters.Sweep(ctx) // the stored filters count against the limits from the first request
 	a.background(filters.Run)
 
-	a.server = server.New(a.cfg.Server, server.Parts{
+	a.server = rpc.New(a.cfg.Server, rpc.Parts{
 		Journal: a.journal, Hub: hub, Filters: filters, Upstream: a.upstream, Guard: guard,
 		Ready: a.Ready, Version: a.cfg.Version, Log: a.cfg.Log, Metrics: a.metrics,
 	})

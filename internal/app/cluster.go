@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/ethpush/ethpush/internal/chain"
-	"github.com/ethpush/ethpush/internal/cluster"
+	"github.com/ethpush/ethpush/internal/store/cluster"
 )
 
 // joinCluster makes the cluster the journal's source. The upstream is followed only while this server leads.

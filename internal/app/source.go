@@ -6,10 +6,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ethpush/ethpush/internal/attach"
 	"github.com/ethpush/ethpush/internal/chain"
-	"github.com/ethpush/ethpush/internal/follow"
-	"github.com/ethpush/ethpush/internal/poll"
+	"github.com/ethpush/ethpush/internal/deliver/poll"
+	"github.com/ethpush/ethpush/internal/ingest/derive"
+	"github.com/ethpush/ethpush/internal/ingest/follow"
 )
 
 // source is how the journal is filled, and where HTTP filters are kept.
@@ -29,7 +29,7 @@ func (a *App) startSource(ctx context.Context) error {
 	}
 	// The last run's account source may not be this one's. Subscribers wait for
 	// the new choice. If the disk is full, the follower will say so.
-	_ = a.journal.Apply(ctx, chain.Update{Source: &chain.Source{}})
+	_ = a.journal.Apply(ctx, chain.Update{Source: &chain.SourceInfo{}})
 
 	follower, run := a.ingest(a.journal.Apply)
 	a.spawn(run)
@@ -51,7 +51,7 @@ func (a *App) ingest(write func(context.Context, chain.Update) error) (*follow.F
 		parts, ctx := errgroup.WithContext(ctx)
 		parts.Go(func() error { return follower.Run(ctx) })
 		parts.Go(func() error {
-			return attach.Run(ctx, attach.Config{
+			return derive.Run(ctx, derive.Config{
 				Upstream: a.upstream, Journal: a.journal, Write: write,
 				Mode: a.cfg.AccountSource, Genesis: a.cfg.Genesis, Log: a.cfg.Log, Metrics: a.metrics,
 			})

@@ -89,27 +89,3 @@ func SortChanges(changes []Change) {
 		return cmp.Or(a.Item().Compare(b.Item()), a.Address.Cmp(b.Address), bytes.Compare(a.Slot[:], b.Slot[:]))
 	})
 }
-
-// Changes are a block's account changes.
-type Changes struct {
-	// Missing says that the changes could not be had, as when the node has
-	// pruned the state. List is then empty.
-	Missing bool
-	// Preimages says that slots were resolved, so that one without preimages has none.
-	Preimages bool
-	// List is in the order of SortChanges.
-	List []Change
-}
-
-// Source describes where account changes come from.
-type Source struct {
-	// Name is "replay", "trace" or "off"; empty until a source has been chosen.
-	Name string
-	// Reason says why it was chosen and, if something is lacking, what would provide it.
-	Reason      string
-	Preimages   bool
-	SystemCalls bool
-}
-
-// SourceOff is the Source.Name of a server that has no account changes.
-const SourceOff = "off"

@@ -17,20 +17,20 @@ type Update struct {
 	// Safe and Finalized move those pointers. One that is neither canonical nor
 	// older than the journal is ignored.
 	Safe, Finalized *Ref
-	// Changes attaches account changes to blocks. Unknown blocks are ignored.
-	Changes []BlockChanges
-	// Source records where account changes come from.
-	Source *Source
+	// Derived adds derived data to blocks. Unknown blocks are ignored.
+	Derived []BlockDerived
+	// Source records where derived data comes from.
+	Source *SourceInfo
 	// Mark says where in a cluster's stream the update came from. The journal
 	// keeps that of its last update, so any other writer clears it.
 	Mark []byte
 }
 
-// BlockChanges pairs a block with its account changes.
-type BlockChanges struct {
+// BlockDerived pairs a block with its derived data.
+type BlockDerived struct {
 	Block   Ref
-	Changes *Changes
-	// Encoded is nil, or the record of Changes.
+	Derived *Derived
+	// Encoded is nil, or the record of Derived.
 	Encoded []byte
 	// Replace overrules what the block has, so that a cluster's servers agree.
 	Replace bool

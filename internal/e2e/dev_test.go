@@ -8,34 +8,34 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
-	"github.com/ethpush/ethpush/internal/demo"
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/dev/demo"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
-func startDev(t *testing.T, args ...string) *ethtest.Process {
+func startDev(t *testing.T, args ...string) *testkit.Process {
 	t.Helper()
-	dev := ethtest.NewProcess(t, append([]string{"dev"}, args...)...)
+	dev := testkit.NewProcess(t, append([]string{"dev"}, args...)...)
 	// With no program to be found, and one folder for all that it might write.
 	dev.Env = []string{"PATH=", "HOME=" + dev.Dir, "TMPDIR=" + dev.Dir}
 	dev.Start()
-	ethtest.AwaitReady(t, dev.Addr)
+	testkit.AwaitReady(t, dev.Addr)
 	return dev
 }
 
-func devCall[T any](t *testing.T, dev *ethtest.Process, method string, params ...any) (result T) {
+func devCall[T any](t *testing.T, dev *testkit.Process, method string, params ...any) (result T) {
 	t.Helper()
-	if err := ethtest.Call(ethtest.Context(t), ethtest.HTTP(dev.Addr), &result, method, params...); err != nil {
+	if err := testkit.Call(testkit.Context(t), testkit.HTTP(dev.Addr), &result, method, params...); err != nil {
 		t.Fatalf("%s: %v", method, err)
 	}
 	return result
 }
 
-func devPay(t *testing.T, dev *ethtest.Process) string {
+func devPay(t *testing.T, dev *testkit.Process) string {
 	t.Helper()
 	return devCall[string](t, dev, "eth_sendTransaction", map[string]any{"from": alice, "to": stranger, "value": "0x5"})
 }
 
-func interrupt(t *testing.T, dev *ethtest.Process) {
+func interrupt(t *testing.T, dev *testkit.Process) {
 	t.Helper()
 	dev.Signal(os.Interrupt)
 	equal(t, "the exit code", []int{dev.Wait()}, 0)
@@ -51,10 +51,10 @@ func TestDev(t *testing.T) {
 	if accounts := devCall[[]common.Address](t, dev, "eth_accounts"); len(accounts) != 10 || accounts[0] != alice {
 		t.Errorf("eth_accounts: %v", accounts)
 	}
-	receipts := ethtest.WebSocket.Open(t, dev.Addr, allReceipts)
-	balances := ethtest.Polling.Open(t, dev.Addr, ethtest.Query{Stream: ethtest.Updates, Accounts: of(stranger)})
+	receipts := testkit.WebSocket.Open(t, dev.Addr, allReceipts)
+	balances := testkit.Polling.Open(t, dev.Addr, testkit.Query{Stream: testkit.Updates, Accounts: of(stranger)})
 	var got []string
-	take := func(feed *ethtest.Feed, n int, key string) {
+	take := func(feed *testkit.Feed, n int, key string) {
 		for _, it := range feed.Take(t, n) {
 			got = append(got, fmt.Sprint(it.Number, " ", it.Fields()[key], " ", it.Removed))
 		}
@@ -78,22 +78,22 @@ func TestDev(t *testing.T) {
 func TestDevBlockTime(t *testing.T) {
 	t.Parallel()
 	dev := startDev(t, "--block-time", "50ms")
-	markers := ethtest.WebSocket.Open(t, dev.Addr, allReceipts.With("progress", 0)).Take(t, 4)
+	markers := testkit.WebSocket.Open(t, dev.Addr, allReceipts.With("progress", 0)).Take(t, 4)
 	equal(t, "blocks mined with no transaction", []uint64{markers[3].Number - markers[0].Number}, 3)
 }
 
 func TestDevDataDirKeepsTheChainAndItsCursors(t *testing.T) {
 	t.Parallel()
 	dev := startDev(t, "--data-dir", t.TempDir())
-	filter := ethtest.Polling.Open(t, dev.Addr, allReceipts.With("includeCursor", true))
+	filter := testkit.Polling.Open(t, dev.Addr, allReceipts.With("includeCursor", true))
 	devPay(t, dev)
 	first := filter.Take(t, 1)[0]
 	interrupt(t, dev)
 
 	dev.Start()
-	ethtest.AwaitReady(t, dev.Addr)
+	testkit.AwaitReady(t, dev.Addr)
 	hash := devPay(t, dev)
-	for _, feed := range []*ethtest.Feed{filter, ethtest.WebSocket.Open(t, dev.Addr, allReceipts.With("cursor", first.Cursor))} {
+	for _, feed := range []*testkit.Feed{filter, testkit.WebSocket.Open(t, dev.Addr, allReceipts.With("cursor", first.Cursor))} {
 		next := feed.Take(t, 1)[0]
 		equal(t, "the next receipt", []any{next.Number, next.Fields()["transactionHash"]}, any(first.Number+1), any(hash))
 	}
@@ -102,7 +102,7 @@ func TestDevDataDirKeepsTheChainAndItsCursors(t *testing.T) {
 func TestDemoPrintsOneWalletsLife(t *testing.T) {
 	t.Parallel()
 	dev := startDev(t, "--demo")
-	ethtest.Await(t, func() error {
+	testkit.Await(t, func() error {
 		output := dev.Output()
 		for _, want := range []string{
 			`"eth_subscribe"`, strings.ToLower(demo.Wallet.Hex()),

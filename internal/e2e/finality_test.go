@@ -6,22 +6,22 @@ import (
 	"testing"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/nodes"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
 // marked returns what a subscriber that takes every marker gets for blocks.
-func (r *rig) marked(q ethtest.Query, blocks ...ethtest.Block) (items []ethtest.Item) {
+func (r *rig) marked(q testkit.Query, blocks ...testkit.Block) (items []testkit.Item) {
 	for _, block := range blocks {
-		items = append(append(items, r.Want(q, block)...), ethtest.End(block))
+		items = append(append(items, r.Want(q, block)...), testkit.End(block))
 	}
 	return items
 }
 
 func TestFinalityTags(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr ethtest.Transport, q ethtest.Query) {
+	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
 		q = q.With("progress", 0)
 		refused(t, tr, r.addr, q.With("finality", "safe"), -32004)
 		refused(t, tr, r.addr, q.With("fromBlock", "finalized"), -32004)
@@ -34,8 +34,8 @@ func TestFinalityTags(t *testing.T) {
 		r.SetSafe(blocks[1])
 		r.follow(blocks[3])
 		final, safe := tr.Open(t, r.addr, q.With("finality", "finalized")), tr.Open(t, r.addr, q.With("finality", "safe"))
-		final.Expect(t, ethtest.End(blocks[0]))
-		safe.Expect(t, ethtest.End(blocks[1]))
+		final.Expect(t, testkit.End(blocks[0]))
+		safe.Expect(t, testkit.End(blocks[1]))
 
 		// Neither hears of a branch that comes and goes above it. Then finality jumps 32 blocks, with no new head.
 		r.follow(last(r.Branch(blocks[1], 3, busy...)))
@@ -56,7 +56,7 @@ func TestFinalityTags(t *testing.T) {
 }
 
 func TestFinalityAsADepth(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr ethtest.Transport, q ethtest.Query) {
+	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
 		blocks := r.Branch(r.Head(), 6, busy...)
 		r.follow(blocks[3])
 		feed := tr.Open(t, r.addr, q.With("finality", 2))
@@ -67,18 +67,18 @@ func TestFinalityAsADepth(t *testing.T) {
 		feed.Expect(t, r.Want(q, blocks[2:4]...)...)
 		deep := r.Branch(blocks[2], 4, busy...)
 		r.Move(last(deep))
-		feed.Expect(t, slices.Concat(ethtest.Removals(r.Want(q, blocks[3])), r.Want(q, deep[:2]...))...)
+		feed.Expect(t, slices.Concat(testkit.Removals(r.Want(q, blocks[3])), r.Want(q, deep[:2]...))...)
 	})
 }
 
 func TestPositionPastTheTargetWaits(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr ethtest.Transport, q ethtest.Query) {
+	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
 		blocks := r.Branch(r.Head(), 6, busy...)
 		r.follow(blocks[2])
 		cursor := tr.Open(t, r.addr, q.With("fromBlock", "latest")).Take(t, 1)[0].Cursor
 		feed := tr.Open(t, r.addr, q.With("cursor", cursor).With("finality", 2))
-		if tr == ethtest.Polling {
-			ethtest.Same(t, must(feed.Poll(t.Context())), nil)
+		if tr == testkit.Polling {
+			testkit.Same(t, must(feed.Poll(t.Context())), nil)
 		}
 		r.Move(blocks[5])
 		feed.Expect(t, r.Want(q, blocks[2:4]...)[1:]...)
@@ -86,20 +86,20 @@ func TestPositionPastTheTargetWaits(t *testing.T) {
 }
 
 func TestProgressMarkers(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr ethtest.Transport, q ethtest.Query) {
-		if q.Stream == ethtest.Receipts {
-			q.Addresses = []ethtest.Entry{{To: stranger}}
+	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
+		if q.Stream == testkit.Receipts {
+			q.Addresses = []testkit.Entry{{To: stranger}}
 		} else {
 			q.Accounts = of(stranger)
 		}
 		q = q.With("includeCursor", true)
 		start := r.follow(r.On(r.Head(), busy...))
 		every, seldom, soon := tr.Open(t, r.addr, q.With("progress", 0)), tr.Open(t, r.addr, q.With("progress", 3600)), tr.Open(t, r.addr, q.With("progress", 1))
-		for _, feed := range []*ethtest.Feed{every, seldom, soon} {
-			feed.Expect(t, ethtest.End(start))
+		for _, feed := range []*testkit.Feed{every, seldom, soon} {
+			feed.Expect(t, testkit.End(start))
 		}
-		match := ethtest.Pay(byAlice, stranger, 1)
-		blocks := []ethtest.Block{r.Add(busy...), r.Add(match, match), r.Add(), r.Add(match), r.Add(busy...)}
+		match := testkit.Pay(byAlice, stranger, 1)
+		blocks := []testkit.Block{r.Add(busy...), r.Add(match, match), r.Add(), r.Add(match), r.Add(busy...)}
 		every.Expect(t, r.marked(q, blocks...)...)
 		sent := seldom.Expect(t, r.marked(q, blocks[1], blocks[3])...)
 		idle := last(soon.Until(t, blocks[4])) // comes when its second is up, with no further block
@@ -107,14 +107,14 @@ func TestProgressMarkers(t *testing.T) {
 		// A marker comes first only from the end of a block.
 		tr.Open(t, r.addr, q.With("progress", 3600).With("cursor", sent[0].Cursor)).Expect(t, sent[1:]...)
 		resumed := tr.Open(t, r.addr, q.With("progress", 3600).With("cursor", idle.Cursor))
-		resumed.Expect(t, append([]ethtest.Item{idle}, r.marked(q, r.Add(match))...)...)
+		resumed.Expect(t, append([]testkit.Item{idle}, r.marked(q, r.Add(match))...)...)
 	})
 }
 
 func TestReceiptsDoNotWaitForAccountChanges(t *testing.T) {
 	t.Parallel()
-	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
-		chain := ethtest.NewChain(t, devnet.Config{})
+	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
+		chain := testkit.NewChain(t, devnet.Config{})
 		proxy := nodes.NewProxy(t, chain.HTTPURL())
 		ready := chain.Add(busy...)
 		r := serve(t, chain, app.Config{Upstream: upstream.Config{URLs: []string{proxy.HTTPURL()}}})
@@ -131,11 +131,11 @@ func TestReceiptsDoNotWaitForAccountChanges(t *testing.T) {
 		})
 		blocks := r.Grow(2, busy...)
 		receipts.Expect(t, r.Want(allReceipts, blocks...)...)
-		status := ethtest.GetStatus(t, r.addr)
+		status := testkit.GetStatus(t, r.addr)
 		equal(t, "the heads", []string{status.Head.String(), status.AccountUpdates.Head.String()}, hexNumber(blocks[1]), hexNumber(ready))
-		ethtest.AwaitReady(t, r.addr)
+		testkit.AwaitReady(t, r.addr)
 
 		close(release)
-		updates.Expect(t, append([]ethtest.Item{ethtest.End(ready)}, r.marked(allUpdates, blocks...)...)...)
+		updates.Expect(t, append([]testkit.Item{testkit.End(ready)}, r.marked(allUpdates, blocks...)...)...)
 	})
 }

@@ -16,11 +16,11 @@ import (
 	"github.com/ethereum/go-ethereum/crypto"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/contracts"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/inprocess"
-	"github.com/ethpush/ethpush/internal/ethtest/nodes"
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
@@ -29,14 +29,14 @@ import (
 // plainSubscription is a subscription whose results are any JSON.
 type plainSubscription struct {
 	t      *testing.T
-	socket *ethtest.Socket
+	socket *testkit.Socket
 	id     string
 }
 
 func subscribePlain(t *testing.T, addr string, params ...any) *plainSubscription {
 	t.Helper()
-	s := &plainSubscription{t: t, socket: ethtest.Connect(t, addr)}
-	ok(t, ethtest.Call(ethtest.Context(t), s.socket, &s.id, "eth_subscribe", params...))
+	s := &plainSubscription{t: t, socket: testkit.Connect(t, addr)}
+	ok(t, testkit.Call(testkit.Context(t), s.socket, &s.id, "eth_subscribe", params...))
 	return s
 }
 
@@ -44,7 +44,7 @@ func (s *plainSubscription) take(n int) []any {
 	s.t.Helper()
 	results := make([]any, n)
 	for i := range results {
-		raw, err := s.socket.Next(ethtest.Context(s.t), s.id)
+		raw, err := s.socket.Next(testkit.Context(s.t), s.id)
 		ok(s.t, err)
 		ok(s.t, json.Unmarshal(raw, &results[i]))
 	}
@@ -62,13 +62,13 @@ func (r *rig) gethAddr() string { return strings.TrimPrefix(r.HTTPURL(), "http:/
 
 func askFor(t *testing.T, addr, method string, params ...any) (result any) {
 	t.Helper()
-	ok(t, ethtest.Call(ethtest.Context(t), ethtest.HTTP(addr), &result, method, params...))
+	ok(t, testkit.Call(testkit.Context(t), testkit.HTTP(addr), &result, method, params...))
 	return result
 }
 
 // behindProxy is a rig whose server reaches the chain through a proxy.
 func behindProxy(t *testing.T, url func(*nodes.Proxy) string) (*rig, *nodes.Proxy) {
-	chain := ethtest.NewChain(t, devnet.Config{})
+	chain := testkit.NewChain(t, devnet.Config{})
 	proxy := nodes.NewProxy(t, chain.HTTPURL())
 	return serve(t, chain, app.Config{Upstream: upstream.Config{URLs: []string{url(proxy)}}}), proxy
 }
@@ -92,7 +92,7 @@ func TestNewHeadsAreGethsWithNoneSkipped(t *testing.T) {
 	}
 }
 
-func headersOf(blocks []ethtest.Block) (headers []*types.Header) {
+func headersOf(blocks []testkit.Block) (headers []*types.Header) {
 	for _, b := range blocks {
 		headers = append(headers, b.Header())
 	}
@@ -102,12 +102,12 @@ func headersOf(blocks []ethtest.Block) (headers []*types.Header) {
 func TestLogsAreGethsWithRemovalsNewestFirst(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	mint := func(token, to common.Address) ethtest.Tx {
-		return ethtest.Invoke(byAlice, token, contracts.Token.Call("mint", to, 5))
+	mint := func(token, to common.Address) testkit.Tx {
+		return testkit.Invoke(byAlice, token, contracts.Token.Call("mint", to, 5))
 	}
-	txs := []ethtest.Tx{
-		mint(ethtest.Token, alice), mint(ethtest.OtherToken, bob), mint(ethtest.Token, bob),
-		ethtest.Invoke(byBob, ethtest.Token, contracts.Token.Call("approve", carol, 1)),
+	txs := []testkit.Tx{
+		mint(testkit.Token, alice), mint(testkit.OtherToken, bob), mint(testkit.Token, bob),
+		testkit.Invoke(byBob, testkit.Token, contracts.Token.Call("approve", carol, 1)),
 	}
 	transfer := crypto.Keccak256Hash([]byte("Transfer(address,address,uint256)"))
 	fork := r.follow(r.On(r.Head(), txs...))
@@ -116,8 +116,8 @@ func TestLogsAreGethsWithRemovalsNewestFirst(t *testing.T) {
 		perBlock int
 	}{
 		{map[string]any{}, 4},
-		{map[string]any{"address": ethtest.OtherToken}, 1},
-		{map[string]any{"address": []any{ethtest.Token, stranger}, "topics": []any{transfer}}, 2},
+		{map[string]any{"address": testkit.OtherToken}, 1},
+		{map[string]any{"address": []any{testkit.Token, stranger}, "topics": []any{transfer}}, 2},
 		{map[string]any{"topics": []any{nil, nil, []any{padded(bob), padded(carol)}}}, 3},
 		{map[string]any{"topics": []any{[]any{}, padded(bob)}, "fromBlock": "0x0", "toBlock": "latest"}, 1},
 	}
@@ -125,7 +125,7 @@ func TestLogsAreGethsWithRemovalsNewestFirst(t *testing.T) {
 	for _, c := range cases {
 		ours, geths = append(ours, subscribePlain(t, r.addr, "logs", c.filter)), append(geths, subscribePlain(t, r.gethAddr(), "logs", c.filter))
 	}
-	bounds := map[string]any{"address": ethtest.OtherToken, "fromBlock": "0x3", "toBlock": "0x3"}
+	bounds := map[string]any{"address": testkit.OtherToken, "fromBlock": "0x3", "toBlock": "0x3"}
 	ourBounded, gethsBounded := subscribePlain(t, r.addr, "logs", bounds), subscribePlain(t, r.gethAddr(), "logs", bounds)
 
 	for range 3 {
@@ -195,13 +195,13 @@ func TestPendingTransactionsShareOneUpstreamFeed(t *testing.T) {
 func TestUpstreamFiltersWorkThroughTheServer(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	logs := askFor(t, r.addr, "eth_newFilter", map[string]any{"address": ethtest.Token})
+	logs := askFor(t, r.addr, "eth_newFilter", map[string]any{"address": testkit.Token})
 	blocks := askFor(t, r.addr, "eth_newBlockFilter")
 	block := r.Add(busy...)
 	want := askFor(t, r.gethAddr(), "eth_getLogs", map[string]any{"blockHash": block.Hash()})
 	for id, want := range map[any]any{logs: want, blocks: []any{block.Hash().Hex()}} {
 		var got []any
-		ethtest.Await(t, func() error {
+		testkit.Await(t, func() error {
 			if got = askFor(t, r.addr, "eth_getFilterChanges", id).([]any); len(got) == 0 {
 				return fmt.Errorf("filter %v has nothing", id)
 			}
@@ -216,7 +216,7 @@ func TestUpstreamFiltersWorkThroughTheServer(t *testing.T) {
 func TestAnUnknownFilterIsNotFoundOnEveryNode(t *testing.T) {
 	t.Parallel()
 	for name, url := range map[string]func(*testing.T) string{
-		"geth":    func(t *testing.T) string { return ethtest.NewChain(t, devnet.Config{}).WSURL() },
+		"geth":    func(t *testing.T) string { return testkit.NewChain(t, devnet.Config{}).WSURL() },
 		"anvil":   func(t *testing.T) string { return nodes.Anvil(t).WSURL() },
 		"Hardhat": func(t *testing.T) string { return nodes.Hardhat(t).WSURL() },
 	} {
@@ -226,7 +226,7 @@ func TestAnUnknownFilterIsNotFoundOnEveryNode(t *testing.T) {
 			sameValues(t, "uninstalling", askFor(t, addr, "eth_uninstallFilter", id), true)
 			// The second is like one of ours that has expired.
 			for _, id := range []any{id, "0x" + strings.Repeat("f", 32)} {
-				err := ethtest.Call(ethtest.Context(t), ethtest.HTTP(addr), nil, "eth_getFilterChanges", id)
+				err := testkit.Call(testkit.Context(t), testkit.HTTP(addr), nil, "eth_getFilterChanges", id)
 				sameValues(t, "the message", refusal(t, err, -32000).Message, "filter not found")
 				sameValues(t, "uninstalling again", askFor(t, addr, "eth_uninstallFilter", id), false)
 			}
@@ -237,7 +237,7 @@ func TestAnUnknownFilterIsNotFoundOnEveryNode(t *testing.T) {
 func TestAnAnnouncedReceiptIsNeverNull(t *testing.T) {
 	t.Parallel()
 	r, proxy := behindProxy(t, (*nodes.Proxy).WSURL)
-	feed := ethtest.WebSocket.Open(t, r.addr, ethtest.Query{Stream: ethtest.Receipts, NoRemoved: true})
+	feed := testkit.WebSocket.Open(t, r.addr, testkit.Query{Stream: testkit.Receipts, NoRemoved: true})
 	fork := r.Head()
 	tx := r.Add(busy[0]).Transactions()[0].Hash()
 	var announced any
@@ -264,7 +264,7 @@ func TestOtherCallsGetTheNodesOwnAnswers(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.follow(r.On(r.Head(), busy...))
-	overdraft := map[string]any{"from": carol, "to": ethtest.Token, "data": hexutil.Bytes(contracts.Token.Call("transfer", bob, 1))}
+	overdraft := map[string]any{"from": carol, "to": testkit.Token, "data": hexutil.Bytes(contracts.Token.Call("transfer", bob, 1))}
 	for _, request := range []string{
 		`"method":"eth_getBlockByNumber","params":["0x1",true]`,
 		`"method":"net_version"`,
@@ -275,9 +275,9 @@ func TestOtherCallsGetTheNodesOwnAnswers(t *testing.T) {
 		`"method":"eth_call","params":[` + string(must(json.Marshal(overdraft))) + `,"latest"]`,
 	} {
 		message := []byte(`{"jsonrpc":"2.0","id":"a",` + request + `}`)
-		want := must(ethtest.HTTP(r.gethAddr()).Send(ethtest.Context(t), message))
-		for _, conn := range []ethtest.Conn{ethtest.HTTP(r.addr), ethtest.Connect(t, r.addr)} {
-			sameValues(t, request, must(conn.Send(ethtest.Context(t), message)), want)
+		want := must(testkit.HTTP(r.gethAddr()).Send(testkit.Context(t), message))
+		for _, conn := range []testkit.Conn{testkit.HTTP(r.addr), testkit.Connect(t, r.addr)} {
+			sameValues(t, request, must(conn.Send(testkit.Context(t), message)), want)
 		}
 	}
 }

@@ -10,12 +10,12 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/crypto"
 
-	"github.com/ethpush/ethpush/internal/contracts"
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
-func layout(method string, args ...any) ethtest.Tx {
-	return ethtest.Invoke(byCarol, ethtest.Layouts, contracts.Layouts.Call(method, args...))
+func layout(method string, args ...any) testkit.Tx {
+	return testkit.Invoke(byCarol, testkit.Layouts, contracts.Layouts.Call(method, args...))
 }
 
 // path describes a slot by its inputs and offset, and works out the slot that they imply.
@@ -30,7 +30,7 @@ func slotPath(slot common.Hash, offset uint64, inputs []hexutil.Bytes) string {
 func plus(hash common.Hash, n *big.Int) common.Hash { return common.BigToHash(n.Add(n, hash.Big())) }
 
 // paths returns the path of each slot in storage updates, sorted.
-func paths(items []ethtest.Item) (all []string) {
+func paths(items []testkit.Item) (all []string) {
 	for _, it := range items {
 		for _, slots := range must(it.Update()).StorageUpdate {
 			for slot, change := range slots {
@@ -43,19 +43,19 @@ func paths(items []ethtest.Item) (all []string) {
 
 func sorted(list ...string) []string { return slices.Sorted(slices.Values(list)) }
 
-func byKey(key []byte) ethtest.Query {
-	return ethtest.Query{Stream: ethtest.Updates, Keys: []hexutil.Bytes{key}}
+func byKey(key []byte) testkit.Query {
+	return testkit.Query{Stream: testkit.Updates, Keys: []hexutil.Bytes{key}}
 }
 
 func TestWatchingAnAddressFindsItsSlotsInEveryLayoutAndNoOthers(t *testing.T) {
 	t.Parallel()
-	var txs []ethtest.Tx
+	var txs []testkit.Tx
 	for _, who := range of(alice, bob) {
 		txs = append(txs,
 			layout("setFlat", who, 1), layout("setMember", who, 1), layout("push", who, 1), layout("push", who, 2),
 			layout("setNested", who, stranger, 1), layout("setNested", stranger, who, 1),
 			layout("setSlotFirst", who, 1), layout("setPacked", who, 1),
-			ethtest.Invoke(byCarol, ethtest.Token, contracts.Token.Call("approve", who, 1)))
+			testkit.Invoke(byCarol, testkit.Token, contracts.Token.Call("approve", who, 1)))
 	}
 	me, other := padded(alice), padded(stranger)
 	nested := func(outer, inner common.Hash) string {
@@ -95,20 +95,20 @@ func TestWhichHashesAreKnown(t *testing.T) {
 	}
 	for _, c := range []struct {
 		name string
-		txs  []ethtest.Tx
+		txs  []testkit.Tx
 		want []string
 	}{
-		{"a key of any length", []ethtest.Tx{layout("setNamed", "é", 1)}, []string{path(0, append([]byte("é"), word(4).Bytes()...))}},
-		{"256 bytes", []ethtest.Tx{layout("setAfterHashing", 256, alice, 1)}, []string{path(0, make([]byte, 256)), flat}},
-		{"257 bytes", []ethtest.Tx{layout("setAfterHashing", 257, alice, 2)}, []string{unresolved(crypto.Keccak256Hash(make([]byte, 257))), flat}},
-		{"a reverted frame", []ethtest.Tx{layout("setAfterRevertedHash", []byte(input), hash, 1)}, []string{path(0, input)}},
-		{"the greatest offset", []ethtest.Tx{layout("setAfterRevertedHash", []byte(input), farthest, 1)}, []string{path(1<<64-1, input)}},
-		{"past the greatest offset", []ethtest.Tx{layout("setAfterRevertedHash", []byte(input), tooFar, 1)}, []string{unresolved(tooFar)}},
-		{"below a hash", []ethtest.Tx{layout("setAfterRevertedHash", []byte(input), below, 1)}, []string{unresolved(below)}},
-		{"at most 16 inputs", []ethtest.Tx{layout("setChained", word(1), 20, 1)}, []string{path(0, links[4:]...)}},
-		{"another step's hash", []ethtest.Tx{layout("hashAndRevert", []byte(input)), layout("setAfterRevertedHash", []byte{1}, hash, 2)}, []string{unresolved(hash)}},
+		{"a key of any length", []testkit.Tx{layout("setNamed", "é", 1)}, []string{path(0, append([]byte("é"), word(4).Bytes()...))}},
+		{"256 bytes", []testkit.Tx{layout("setAfterHashing", 256, alice, 1)}, []string{path(0, make([]byte, 256)), flat}},
+		{"257 bytes", []testkit.Tx{layout("setAfterHashing", 257, alice, 2)}, []string{unresolved(crypto.Keccak256Hash(make([]byte, 257))), flat}},
+		{"a reverted frame", []testkit.Tx{layout("setAfterRevertedHash", []byte(input), hash, 1)}, []string{path(0, input)}},
+		{"the greatest offset", []testkit.Tx{layout("setAfterRevertedHash", []byte(input), farthest, 1)}, []string{path(1<<64-1, input)}},
+		{"past the greatest offset", []testkit.Tx{layout("setAfterRevertedHash", []byte(input), tooFar, 1)}, []string{unresolved(tooFar)}},
+		{"below a hash", []testkit.Tx{layout("setAfterRevertedHash", []byte(input), below, 1)}, []string{unresolved(below)}},
+		{"at most 16 inputs", []testkit.Tx{layout("setChained", word(1), 20, 1)}, []string{path(0, links[4:]...)}},
+		{"another step's hash", []testkit.Tx{layout("hashAndRevert", []byte(input)), layout("setAfterRevertedHash", []byte{1}, hash, 2)}, []string{unresolved(hash)}},
 	} {
-		got := r.observe(c.txs, ethtest.Query{Stream: ethtest.Updates, Accounts: of(ethtest.Layouts)})[0]
+		got := r.observe(c.txs, testkit.Query{Stream: testkit.Updates, Accounts: of(testkit.Layouts)})[0]
 		equal(t, c.name, paths(got), sorted(c.want...)...)
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/guarantee"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/guarantee"
 )
 
 var (
@@ -24,7 +24,7 @@ func TestEveryCursorEverSentResumesToTheRightState(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", s), func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
-			traffic := ethtest.NewTraffic(r.Chain, s)
+			traffic := testkit.NewTraffic(r.Chain, s)
 			traffic.MaxTxs = 3
 			clients := []*guarantee.Client{guarantee.Record(t, transport(int(s)), allUpdates, guarantee.At(r.addr))}
 			for i := range 4 {
@@ -58,7 +58,7 @@ func TestEveryCursorEverSentResumesToTheRightState(t *testing.T) {
 }
 
 // resumeEverywhere cuts a history after each item, and lets the server finish it from that item's cursor.
-func resumeEverywhere(t *testing.T, r *rig, tr ethtest.Transport, h guarantee.History) {
+func resumeEverywhere(t *testing.T, r *rig, tr testkit.Transport, h guarantee.History) {
 	t.Helper()
 	checker, head, tried := guarantee.NewChecker(r.Oracle, h.Query), r.Head(), map[string]bool{}
 	for i, it := range h.Items {

@@ -11,9 +11,9 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/guarantee"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/guarantee"
 )
 
 // The tests that call liveHeap measure the whole process, so they don't run in parallel.
@@ -28,21 +28,21 @@ func liveHeap() int64 {
 func TestStalledReadersDelayNobodyAndLoseNothing(t *testing.T) {
 	cfg := app.Config{AccountSource: "off"}
 	cfg.Server.Limits.WriteTimeout = time.Hour // on a slow machine, the stall may outlast the default
-	r := serve(t, ethtest.NewChain(t, devnet.Config{}), cfg)
+	r := serve(t, testkit.NewChain(t, devnet.Config{}), cfg)
 	// Each receipt has a log of 100,000 bytes. Sixty make 12 MB of JSON, more than a socket's buffers hold.
 	const backlog, silent = 12 << 20, 20
-	blocks := r.Branch(r.Head(), 60, ethtest.Tx{From: byAlice, Data: common.FromHex("0x620186a05fa0")})
+	blocks := r.Branch(r.Head(), 60, testkit.Tx{From: byAlice, Data: common.FromHex("0x620186a05fa0")})
 	want, head := r.Want(allReceipts, blocks...), last(blocks)
 
 	record := func() *guarantee.Client {
-		return guarantee.Record(t, ethtest.WebSocket, allReceipts, guarantee.At(r.addr))
+		return guarantee.Record(t, testkit.WebSocket, allReceipts, guarantee.At(r.addr))
 	}
 	stalled := record()
 	stalled.Stall()
 	for range silent {
-		ethtest.WebSocket.Open(t, r.addr, allReceipts)
+		testkit.WebSocket.Open(t, r.addr, allReceipts)
 	}
-	trickling, healthy := ethtest.WebSocket.Open(t, r.addr, allReceipts), record()
+	trickling, healthy := testkit.WebSocket.Open(t, r.addr, allReceipts), record()
 
 	before := liveHeap()
 	var trickled int
@@ -71,21 +71,21 @@ func TestDroppedSubscriptionsLeaveNothingBehind(t *testing.T) {
 	r := newRig(t)
 	// A round opens 1,000 on each socket, and drops them in both ways: by request, and with the socket.
 	round := func(sockets int) {
-		ctx := ethtest.Context(t)
+		ctx := testkit.Context(t)
 		for s := range sockets {
-			socket := must(ethtest.Dial(ctx, r.addr))
+			socket := must(testkit.Dial(ctx, r.addr))
 			var ids []string
 			for i := range 1000 {
 				who := common.Address{byte(s), byte(i), byte(i >> 8), 1}
-				q := ethtest.Query{Stream: ethtest.Receipts, Addresses: []ethtest.Entry{{From: who}, {Topic: who}}}
+				q := testkit.Query{Stream: testkit.Receipts, Addresses: []testkit.Entry{{From: who}, {Topic: who}}}
 				if i%2 == 0 {
 					q = byKey(who[:])
 				}
-				ids = append(ids, must(ethtest.Subscribe(ctx, socket, q.Stream, q.Params()...)).ID)
+				ids = append(ids, must(testkit.Subscribe(ctx, socket, q.Stream, q.Params()...)).ID)
 			}
 			r.follow(r.On(r.Head()))
 			for _, id := range ids[:300] {
-				ok(t, ethtest.Call(ctx, socket, nil, "eth_unsubscribe", id))
+				ok(t, testkit.Call(ctx, socket, nil, "eth_unsubscribe", id))
 			}
 			socket.Close()
 		}
@@ -93,7 +93,7 @@ func TestDroppedSubscriptionsLeaveNothingBehind(t *testing.T) {
 	round(1) // whatever is made once is made now
 	heap, goroutines := liveHeap(), runtime.NumGoroutine()
 	round(10)
-	ethtest.Await(t, func() error {
+	testkit.Await(t, func() error {
 		// A leak of 100 bytes for each subscription would be seen. The goroutines allow for idle HTTP connections.
 		if grown, more := liveHeap()-heap, runtime.NumGoroutine()-goroutines; grown > 1e6 || more > 5 {
 			return fmt.Errorf("the heap has grown by %d bytes, and there are %d more goroutines", grown, more)
@@ -104,12 +104,12 @@ func TestDroppedSubscriptionsLeaveNothingBehind(t *testing.T) {
 
 func TestFiveThousandMatchesInOneBlock(t *testing.T) {
 	t.Parallel()
-	genesis := ethtest.Genesis(devnet.MainnetRules())
+	genesis := testkit.Genesis(devnet.MainnetRules())
 	genesis.GasLimit = 5000 * params.TxGas * 2
-	r := serve(t, ethtest.NewChain(t, devnet.Config{Genesis: genesis}), app.Config{AccountSource: "off"})
-	q := ethtest.Query{Stream: ethtest.Receipts, Addresses: []ethtest.Entry{{To: stranger}}}
-	socket, filter := ethtest.WebSocket.Open(t, r.addr, q), ethtest.Polling.Open(t, r.addr, q)
-	want := r.Want(q, r.Add(slices.Repeat([]ethtest.Tx{ethtest.Pay(byAlice, stranger, 1)}, 5000)...))
+	r := serve(t, testkit.NewChain(t, devnet.Config{Genesis: genesis}), app.Config{AccountSource: "off"})
+	q := testkit.Query{Stream: testkit.Receipts, Addresses: []testkit.Entry{{To: stranger}}}
+	socket, filter := testkit.WebSocket.Open(t, r.addr, q), testkit.Polling.Open(t, r.addr, q)
+	want := r.Want(q, r.Add(slices.Repeat([]testkit.Tx{testkit.Pay(byAlice, stranger, 1)}, 5000)...))
 	equal(t, "the matches", []int{len(want)}, 5000)
 	socket.Expect(t, want...)
 	filter.Expect(t, want...)
@@ -118,7 +118,7 @@ func TestFiveThousandMatchesInOneBlock(t *testing.T) {
 func TestManyResumeAtOnceWhileTheChainMoves(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	traffic := ethtest.NewTraffic(r.Chain, 5)
+	traffic := testkit.NewTraffic(r.Chain, 5)
 	traffic.Extend(20)
 	r.sync()
 	var clients []*guarantee.Client
@@ -133,6 +133,6 @@ func TestManyResumeAtOnceWhileTheChainMoves(t *testing.T) {
 	}
 }
 
-func transport(i int) ethtest.Transport {
-	return []ethtest.Transport{ethtest.WebSocket, ethtest.Polling}[i%2]
+func transport(i int) testkit.Transport {
+	return []testkit.Transport{testkit.WebSocket, testkit.Polling}[i%2]
 }

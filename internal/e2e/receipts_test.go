@@ -15,49 +15,49 @@ import (
 	"github.com/ethereum/go-ethereum/ethclient"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/contracts"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
 func TestReceiptFilters(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	txs := []ethtest.Tx{
-		0: ethtest.Pay(byAlice, bob, 1),
-		1: ethtest.Pay(byBob, alice, 1),
-		2: ethtest.Invoke(byBob, ethtest.Token, contracts.Token.Call("mint", alice, 5)),
+	txs := []testkit.Tx{
+		0: testkit.Pay(byAlice, bob, 1),
+		1: testkit.Pay(byBob, alice, 1),
+		2: testkit.Invoke(byBob, testkit.Token, contracts.Token.Call("mint", alice, 5)),
 		3: {From: byCarol, Data: contracts.Mortal.Creation},
-		4: ethtest.Invoke(byCarol, ethtest.Token, contracts.Token.Call("transfer", alice, 99)), // fails
-		5: ethtest.Pay(byAlice, alice, 1),
-		6: ethtest.Invoke(byCarol, ethtest.Forwarder, contracts.Forwarder.Call("pay", alice)).Paying(1),
+		4: testkit.Invoke(byCarol, testkit.Token, contracts.Token.Call("transfer", alice, 99)), // fails
+		5: testkit.Pay(byAlice, alice, 1),
+		6: testkit.Invoke(byCarol, testkit.Forwarder, contracts.Forwarder.Call("pay", alice)).Paying(1),
 	}
 	hashes := r.On(r.Head(), txs...).Transactions()
-	type entries = []ethtest.Entry
+	type entries = []testkit.Entry
 	cases := []struct {
 		name  string
-		query ethtest.Query
+		query testkit.Query
 		want  string
 	}{
-		{"neither list", ethtest.Query{}, "0123456"},
-		{"from", ethtest.Query{Addresses: entries{{From: alice}}}, "05"},
-		{"to", ethtest.Query{Addresses: entries{{To: alice}}}, "15"},
-		{"topic", ethtest.Query{Addresses: entries{{Topic: alice}}}, "2"},
-		{"an entry needs all it has", ethtest.Query{Addresses: entries{{From: bob, To: ethtest.Token}, {From: carol, Topic: alice}}}, "2"},
-		{"two entries match once", ethtest.Query{Addresses: entries{{From: alice}, {To: alice}, {From: alice, To: alice}}}, "015"},
-		{"a creation's to", ethtest.Query{Addresses: entries{{To: crypto.CreateAddress(carol, 0)}}}, "3"},
-		{"a failed transaction", ethtest.Query{Addresses: entries{{From: carol, To: ethtest.Token}}}, "4"},
-		{"a bare address", ethtest.Query{Addresses: entries{{From: bob}, {To: bob}}}.With("addresses", []string{bob.Hex()}), "012"},
-		{"hashes", ethtest.Query{Hashes: []common.Hash{hashes[6].Hash(), hashes[1].Hash(), {1}}}, "16"},
-		{"either list", ethtest.Query{Addresses: entries{{From: alice}}, Hashes: []common.Hash{hashes[0].Hash(), hashes[3].Hash()}}, "035"},
-		{"hashes beside no addresses", ethtest.Query{Hashes: []common.Hash{hashes[3].Hash()}}.With("addresses", entries{}), "3"},
-		{"includeRemoved is off by default", ethtest.Query{NoRemoved: true}.With("includeRemoved", nil), "0123456"},
-		{"nobody", ethtest.Query{Addresses: entries{{To: stranger}}}, ""},
+		{"neither list", testkit.Query{}, "0123456"},
+		{"from", testkit.Query{Addresses: entries{{From: alice}}}, "05"},
+		{"to", testkit.Query{Addresses: entries{{To: alice}}}, "15"},
+		{"topic", testkit.Query{Addresses: entries{{Topic: alice}}}, "2"},
+		{"an entry needs all it has", testkit.Query{Addresses: entries{{From: bob, To: testkit.Token}, {From: carol, Topic: alice}}}, "2"},
+		{"two entries match once", testkit.Query{Addresses: entries{{From: alice}, {To: alice}, {From: alice, To: alice}}}, "015"},
+		{"a creation's to", testkit.Query{Addresses: entries{{To: crypto.CreateAddress(carol, 0)}}}, "3"},
+		{"a failed transaction", testkit.Query{Addresses: entries{{From: carol, To: testkit.Token}}}, "4"},
+		{"a bare address", testkit.Query{Addresses: entries{{From: bob}, {To: bob}}}.With("addresses", []string{bob.Hex()}), "012"},
+		{"hashes", testkit.Query{Hashes: []common.Hash{hashes[6].Hash(), hashes[1].Hash(), {1}}}, "16"},
+		{"either list", testkit.Query{Addresses: entries{{From: alice}}, Hashes: []common.Hash{hashes[0].Hash(), hashes[3].Hash()}}, "035"},
+		{"hashes beside no addresses", testkit.Query{Hashes: []common.Hash{hashes[3].Hash()}}.With("addresses", entries{}), "3"},
+		{"includeRemoved is off by default", testkit.Query{NoRemoved: true}.With("includeRemoved", nil), "0123456"},
+		{"nobody", testkit.Query{Addresses: entries{{To: stranger}}}, ""},
 	}
-	var queries []ethtest.Query
+	var queries []testkit.Query
 	for _, c := range cases {
-		c.query.Stream = ethtest.Receipts
+		c.query.Stream = testkit.Receipts
 		queries = append(queries, c.query)
 	}
 	for i, items := range r.observe(txs, queries...) {
@@ -74,10 +74,10 @@ func TestReceiptFilters(t *testing.T) {
 func TestEmptyListsNeverMeanTheWholeChain(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
 		refused(t, tr, r.addr, allReceipts.With("addresses", []string{}), -32602)
 		refused(t, tr, r.addr, allUpdates.With("balance", false).With("storageSlots", []string{}), -32602)
-		_, err := tr.TryOpen(t, r.addr, ethtest.Updates, struct{}{}, []string{})
+		_, err := tr.TryOpen(t, r.addr, testkit.Updates, struct{}{}, []string{})
 		refusal(t, err, -32602)
 	})
 }
@@ -89,34 +89,34 @@ func TestNodesFormIsAnArrayForEachBlock(t *testing.T) {
 	a, empty := r.On(start, busy...), r.On(start)
 	b := r.On(empty, busy...)
 	wanted := a.Transactions()[1].Hash()
-	byHash := ethtest.Query{Stream: ethtest.Receipts, NoRemoved: true, Hashes: []common.Hash{wanted}}
-	plain := ethtest.Query{Stream: ethtest.Receipts, NoRemoved: true}
+	byHash := testkit.Query{Stream: testkit.Receipts, NoRemoved: true, Hashes: []common.Hash{wanted}}
+	plain := testkit.Query{Stream: testkit.Receipts, NoRemoved: true}
 
-	ctx, socket := ethtest.Context(t), ethtest.Connect(t, r.addr)
-	open := func(params ...any) *ethtest.Feed {
-		return must(ethtest.Subscribe(ctx, socket, ethtest.Receipts, params...))
+	ctx, socket := testkit.Context(t), testkit.Connect(t, r.addr)
+	open := func(params ...any) *testkit.Feed {
+		return must(testkit.Subscribe(ctx, socket, testkit.Receipts, params...))
 	}
-	arrays := map[*ethtest.Feed]ethtest.Query{
+	arrays := map[*testkit.Feed]testkit.Query{
 		open(): plain, open(nil): plain, open(struct{}{}): plain,
 		open(map[string]any{"transactionHashes": byHash.Hashes}): byHash,
 	}
-	singles := map[*ethtest.Feed]ethtest.Query{
+	singles := map[*testkit.Feed]testkit.Query{
 		open(map[string]any{"addresses": nil}):                                                                                         plain,
 		open(map[string]any{"transactionHashes": byHash.Hashes, "fromBlock": nil}):                                                     byHash,
-		must(ethtest.NewFilter(ctx, ethtest.HTTP(r.addr), ethtest.Receipts)):                                                           plain,
-		must(ethtest.NewFilter(ctx, ethtest.Connect(t, r.addr), ethtest.Receipts, map[string]any{"transactionHashes": byHash.Hashes})): byHash,
+		must(testkit.NewFilter(ctx, testkit.HTTP(r.addr), testkit.Receipts)):                                                           plain,
+		must(testkit.NewFilter(ctx, testkit.Connect(t, r.addr), testkit.Receipts, map[string]any{"transactionHashes": byHash.Hashes})): byHash,
 	}
 	// The second head abandons the first, and passes an empty block: neither sends anything.
-	for _, head := range []ethtest.Block{a, b} {
+	for _, head := range []testkit.Block{a, b} {
 		r.Move(head)
 		for feed, q := range arrays {
 			var receipts []json.RawMessage
 			ok(t, json.Unmarshal(must(socket.Next(ctx, feed.ID)), &receipts))
-			var got []ethtest.Item
+			var got []testkit.Item
 			for _, receipt := range receipts {
-				got = append(got, must(ethtest.ParseItem(receipt)))
+				got = append(got, must(testkit.ParseItem(receipt)))
 			}
-			ethtest.Same(t, got, r.Want(q, head))
+			testkit.Same(t, got, r.Want(q, head))
 		}
 		for feed, q := range singles {
 			feed.Expect(t, r.Want(q, head)...)
@@ -127,14 +127,14 @@ func TestNodesFormIsAnArrayForEachBlock(t *testing.T) {
 func TestGoEthereumsClientWorksUnchanged(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	ctx := ethtest.Context(t)
+	ctx := testkit.Context(t)
 	ours, nodes := must(ethclient.Dial("ws://"+r.addr)), must(ethclient.Dial(r.WSURL()))
 	defer ours.Close()
 	defer nodes.Close()
-	for _, query := range []func(ethtest.Block) *ethereum.TransactionReceiptsQuery{
-		func(ethtest.Block) *ethereum.TransactionReceiptsQuery { return nil },
-		func(ethtest.Block) *ethereum.TransactionReceiptsQuery { return &ethereum.TransactionReceiptsQuery{} },
-		func(b ethtest.Block) *ethereum.TransactionReceiptsQuery {
+	for _, query := range []func(testkit.Block) *ethereum.TransactionReceiptsQuery{
+		func(testkit.Block) *ethereum.TransactionReceiptsQuery { return nil },
+		func(testkit.Block) *ethereum.TransactionReceiptsQuery { return &ethereum.TransactionReceiptsQuery{} },
+		func(b testkit.Block) *ethereum.TransactionReceiptsQuery {
 			return &ethereum.TransactionReceiptsQuery{TransactionHashes: []common.Hash{b.Transactions()[1].Hash()}}
 		},
 	} {
@@ -162,17 +162,17 @@ func TestGoEthereumsClientWorksUnchanged(t *testing.T) {
 func TestUnsubscribeAndUninstall(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	ctx, socket := ethtest.Context(t), ethtest.Connect(t, r.addr)
-	dropped := must(ethtest.Subscribe(ctx, socket, ethtest.Receipts, allReceipts.Params()...))
-	kept := must(ethtest.Subscribe(ctx, socket, ethtest.Receipts, allReceipts.Params()...))
-	filter := ethtest.Polling.Open(t, r.addr, allReceipts)
-	ethtest.Same(t, must(filter.Poll(ctx)), nil)
+	ctx, socket := testkit.Context(t), testkit.Connect(t, r.addr)
+	dropped := must(testkit.Subscribe(ctx, socket, testkit.Receipts, allReceipts.Params()...))
+	kept := must(testkit.Subscribe(ctx, socket, testkit.Receipts, allReceipts.Params()...))
+	filter := testkit.Polling.Open(t, r.addr, allReceipts)
+	testkit.Same(t, must(filter.Poll(ctx)), nil)
 
-	end := func(conn ethtest.Conn, method, id string) (ended bool, err error) {
-		err = ethtest.Call(ctx, conn, &ended, method, id)
+	end := func(conn testkit.Conn, method, id string) (ended bool, err error) {
+		err = testkit.Call(ctx, conn, &ended, method, id)
 		return ended, err
 	}
-	_, err := end(ethtest.Connect(t, r.addr), "eth_unsubscribe", kept.ID) // another connection's
+	_, err := end(testkit.Connect(t, r.addr), "eth_unsubscribe", kept.ID) // another connection's
 	refusal(t, err, -32000)
 	equal(t, "the replies", []bool{
 		must(end(socket, "eth_unsubscribe", dropped.ID)),
@@ -199,7 +199,7 @@ func TestUnsubscribeAndUninstall(t *testing.T) {
 func TestEachKindOfUpstreamURL(t *testing.T) {
 	t.Parallel()
 	ipc := filepath.Join(t.TempDir(), "ipc")
-	chain := ethtest.NewChain(t, devnet.Config{IPCPath: ipc})
+	chain := testkit.NewChain(t, devnet.Config{IPCPath: ipc})
 	for i, url := range []string{chain.WSURL(), chain.HTTPURL(), ipc} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			serve(t, chain.For(t), app.Config{Upstream: upstream.Config{URLs: []string{url}}}).observe(busy, allReceipts, allUpdates)

@@ -9,13 +9,13 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/contracts"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 // recipe opens the subscriptions under a heading of docs/guarantees.md, with its placeholders filled in.
-func (r *rig) recipe(tr ethtest.Transport, heading string, fill ...string) (feeds []*ethtest.Feed) {
+func (r *rig) recipe(tr testkit.Transport, heading string, fill ...string) (feeds []*testkit.Feed) {
 	r.t.Helper()
 	_, text, _ := strings.Cut(string(must(os.ReadFile("../../docs/guarantees.md"))), "### "+heading)
 	_, text, _ = strings.Cut(text, "```json")
@@ -23,7 +23,7 @@ func (r *rig) recipe(tr ethtest.Transport, heading string, fill ...string) (feed
 	for requests := json.NewDecoder(strings.NewReader(strings.NewReplacer(fill...).Replace(text))); requests.More(); {
 		var params []any
 		ok(r.t, requests.Decode(&params))
-		feed, err := tr.TryOpen(r.t, r.addr, ethtest.Stream(params[0].(string)), params[1:]...)
+		feed, err := tr.TryOpen(r.t, r.addr, testkit.Stream(params[0].(string)), params[1:]...)
 		ok(r.t, err)
 		feeds = append(feeds, feed)
 	}
@@ -35,7 +35,7 @@ func (r *rig) recipe(tr ethtest.Transport, heading string, fill ...string) (feed
 
 func TestWalletRecipe(t *testing.T) {
 	t.Parallel()
-	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
 		r := newRig(t)
 		noted := r.Add()
 		mined := r.Add(busy...)
@@ -50,19 +50,19 @@ func TestWalletRecipe(t *testing.T) {
 
 func TestExchangeRecipe(t *testing.T) {
 	t.Parallel()
-	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
-		chain := ethtest.NewChain(t, devnet.Config{})
+	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
+		chain := testkit.NewChain(t, devnet.Config{})
 		start := chain.Add()
 		chain.SetFinalized(start)
 		r := serve(t, chain, app.Config{})
 		feeds := r.recipe(tr, "An exchange", "0x<deposit address>", stranger.Hex())
 
-		r.follow(r.On(start, ethtest.Pay(byAlice, stranger, 1000))) // never final
+		r.follow(r.On(start, testkit.Pay(byAlice, stranger, 1000))) // never final
 		final := r.follow(r.On(start,
-			ethtest.Pay(byAlice, stranger, 1),
-			ethtest.Invoke(byBob, ethtest.Forwarder, contracts.Forwarder.Call("pay", stranger)).Paying(20),
-			ethtest.Invoke(byBob, ethtest.Token, contracts.Token.Call("mint", stranger, 5)),
-			ethtest.Withdraw(stranger, 3)))
+			testkit.Pay(byAlice, stranger, 1),
+			testkit.Invoke(byBob, testkit.Forwarder, contracts.Forwarder.Call("pay", stranger)).Paying(20),
+			testkit.Invoke(byBob, testkit.Token, contracts.Token.Call("mint", stranger, 5)),
+			testkit.Withdraw(stranger, 3)))
 		r.SetFinalized(final)
 		r.Add()
 
@@ -72,31 +72,31 @@ func TestExchangeRecipe(t *testing.T) {
 			credits = append(credits, u.BalanceUpdate[0]-common.HexToHash(u.Previous).Big().Uint64())
 		}
 		equal(t, "the credits in wei", credits, 1, 20, 3e9)
-		ethtest.Same(t, withoutMarkers(feeds[1].Until(t, final)), r.Want(allReceipts, final)[2:])
+		testkit.Same(t, withoutMarkers(feeds[1].Until(t, final)), r.Want(allReceipts, final)[2:])
 	})
 }
 
 func TestIndexerRecipe(t *testing.T) {
 	t.Parallel()
-	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
 		r := newRig(t)
-		set := func(slot, value int) ethtest.Tx {
-			return ethtest.Invoke(byAlice, ethtest.Slots, contracts.Slots.Call("set", slot, value))
+		set := func(slot, value int) testkit.Tx {
+			return testkit.Invoke(byAlice, testkit.Slots, contracts.Slots.Call("set", slot, value))
 		}
 		fork := r.Add(set(0, 1), set(1, 1))
 		r.follow(r.On(fork, set(1, 2), set(2, 2)))
-		feed := r.recipe(tr, "An indexer", "0x<contract>", ethtest.Slots.Hex())[0]
+		feed := r.recipe(tr, "An indexer", "0x<contract>", testkit.Slots.Hex())[0]
 		at := map[string]any{"blockHash": feed.Take(t, 1)[0].Block}
 		r.Add(set(0, 3)) // the chain moves on while the snapshot is read
 		index := make([]common.Hash, 3)
 		for slot := range index {
-			ok(t, ethtest.Call(t.Context(), ethtest.HTTP(r.addr), &index[slot], "eth_getStorageAt", ethtest.Slots, word(byte(slot)), at))
+			ok(t, testkit.Call(t.Context(), testkit.HTTP(r.addr), &index[slot], "eth_getStorageAt", testkit.Slots, word(byte(slot)), at))
 		}
 		equal(t, "the snapshot", index, word(1), word(2), word(2))
 
 		// The snapshot's own block is abandoned.
 		for _, it := range withoutMarkers(feed.Until(t, r.Move(r.On(fork, set(0, 4))))) {
-			for slot, change := range must(it.Update()).StorageUpdate[ethtest.Slots] {
+			for slot, change := range must(it.Update()).StorageUpdate[testkit.Slots] {
 				index[slot[31]] = change.Value
 			}
 		}

@@ -14,10 +14,10 @@ import (
 	"github.com/ethereum/go-ethereum/rlp"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/contracts"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/inprocess"
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 )
 
 var release = flag.String("release", "", "store what this version writes in testdata/released/`name`, which must be new")
@@ -32,15 +32,15 @@ type released struct {
 }
 
 type releasedStream struct {
-	Stream ethtest.Stream
+	Stream testkit.Stream
 	// Cursors are those of every item that was sent, removals too, in order.
 	Cursors []string
 	// Filter was last polled on the abandoned block.
 	Filter string
 }
 
-func releasedQuery(stream ethtest.Stream) ethtest.Query {
-	return ethtest.Query{Stream: stream}.With("includeCursor", true)
+func releasedQuery(stream testkit.Stream) testkit.Query {
+	return testkit.Query{Stream: stream}.With("includeCursor", true)
 }
 
 func TestWhatEarlierVersionsStoredStillOpens(t *testing.T) {
@@ -61,7 +61,7 @@ func openRelease(t *testing.T, dir string) {
 	text, err := os.ReadFile(filepath.Join(dir, "release.json"))
 	ok(t, err)
 	ok(t, json.Unmarshal(text, &stored))
-	c, blocks := ethtest.NewChain(t, devnet.Config{Genesis: stored.Genesis}), make([]ethtest.Block, len(stored.Blocks))
+	c, blocks := testkit.NewChain(t, devnet.Config{Genesis: stored.Genesis}), make([]testkit.Block, len(stored.Blocks))
 	for i, raw := range stored.Blocks {
 		blocks[i] = new(types.Block)
 		ok(t, rlp.DecodeBytes(raw, blocks[i]))
@@ -71,13 +71,13 @@ func openRelease(t *testing.T, dir string) {
 	data := t.TempDir()
 	ok(t, os.CopyFS(data, os.DirFS(filepath.Join(dir, "journal"))))
 	server := inprocess.Start(t, app.Config{DataDir: data}, c.WSURL())
-	next := c.Add(ethtest.Pay(5, ethtest.Addr(6), 1))
+	next := c.Add(testkit.Pay(5, testkit.Addr(6), 1))
 
 	for _, s := range stored.Streams {
 		q := releasedQuery(s.Stream)
 		shared, abandoned, after := c.Want(q, blocks[0]), c.Want(q, blocks[1]), c.Want(q, blocks[2], blocks[3], next)
-		removals := ethtest.Removals(abandoned)
-		(&ethtest.Feed{ID: s.Filter, Conn: ethtest.HTTP(server.Addr)}).Expect(t, slices.Concat(removals, after)...)
+		removals := testkit.Removals(abandoned)
+		(&testkit.Feed{ID: s.Filter, Conn: testkit.HTTP(server.Addr)}).Expect(t, slices.Concat(removals, after)...)
 
 		history := slices.Concat(shared, abandoned, removals, after)
 		for i, cursor := range s.Cursors {
@@ -85,9 +85,9 @@ func openRelease(t *testing.T, dir string) {
 			if taken := i + 1 - len(shared); taken <= 0 {
 				want = slices.Concat(shared[i+1:], after)
 			} else if taken <= len(abandoned) {
-				want = slices.Concat(ethtest.Removals(abandoned[:taken]), after)
+				want = slices.Concat(testkit.Removals(abandoned[:taken]), after)
 			}
-			ethtest.Polling.Open(t, server.Addr, q.With("cursor", cursor)).Expect(t, want...)
+			testkit.Polling.Open(t, server.Addr, q.With("cursor", cursor)).Expect(t, want...)
 		}
 	}
 }
@@ -96,17 +96,17 @@ func storeRelease(t *testing.T, dir string) {
 	ok(t, os.MkdirAll(filepath.Dir(dir), 0o755))
 	ok(t, os.Mkdir(dir, 0o755))
 	stored := released{Genesis: devnet.Genesis(devnet.MainnetRules())}
-	stored.Genesis.Alloc[ethtest.Token] = ethtest.Genesis(devnet.MainnetRules()).Alloc[ethtest.Token]
-	c := ethtest.NewChain(t, devnet.Config{Genesis: stored.Genesis})
+	stored.Genesis.Alloc[testkit.Token] = testkit.Genesis(devnet.MainnetRules()).Alloc[testkit.Token]
+	c := testkit.NewChain(t, devnet.Config{Genesis: stored.Genesis})
 	server := inprocess.Start(t, app.Config{DataDir: filepath.Join(dir, "journal")}, c.WSURL())
-	ethtest.AwaitHead(t, server.Addr, c.Head())
-	var pushed, polled []*ethtest.Feed
-	for _, stream := range []ethtest.Stream{ethtest.Receipts, ethtest.Updates} {
-		pushed = append(pushed, ethtest.WebSocket.Open(t, server.Addr, releasedQuery(stream)))
-		polled = append(polled, ethtest.Polling.Open(t, server.Addr, releasedQuery(stream)))
+	testkit.AwaitHead(t, server.Addr, c.Head())
+	var pushed, polled []*testkit.Feed
+	for _, stream := range []testkit.Stream{testkit.Receipts, testkit.Updates} {
+		pushed = append(pushed, testkit.WebSocket.Open(t, server.Addr, releasedQuery(stream)))
+		polled = append(polled, testkit.Polling.Open(t, server.Addr, releasedQuery(stream)))
 		stored.Streams = append(stored.Streams, releasedStream{Stream: stream, Filter: polled[len(polled)-1].ID})
 	}
-	hear := func(want func(ethtest.Query) []ethtest.Item, poll bool) {
+	hear := func(want func(testkit.Query) []testkit.Item, poll bool) {
 		for i := range stored.Streams {
 			s := &stored.Streams[i]
 			items := want(releasedQuery(s.Stream))
@@ -118,13 +118,13 @@ func storeRelease(t *testing.T, dir string) {
 			}
 		}
 	}
-	txs := []ethtest.Tx{ethtest.Invoke(0, ethtest.Token, contracts.Token.Call("mint", ethtest.Addr(1), 5)), ethtest.Pay(1, common.Address{7}, 1), ethtest.Withdraw(ethtest.Addr(2), 3)}
+	txs := []testkit.Tx{testkit.Invoke(0, testkit.Token, contracts.Token.Call("mint", testkit.Addr(1), 5)), testkit.Pay(1, common.Address{7}, 1), testkit.Withdraw(testkit.Addr(2), 3)}
 	first := c.Grow(2, txs...)
-	hear(func(q ethtest.Query) []ethtest.Item { return c.Want(q, first...) }, true)
+	hear(func(q testkit.Query) []testkit.Item { return c.Want(q, first...) }, true)
 	second := c.Branch(first[0], 2, txs[0])
 	c.Move(second[1])
-	hear(func(q ethtest.Query) []ethtest.Item {
-		return append(ethtest.Removals(c.Want(q, first[1])), c.Want(q, second...)...)
+	hear(func(q testkit.Query) []testkit.Item {
+		return append(testkit.Removals(c.Want(q, first[1])), c.Want(q, second...)...)
 	}, false)
 	for _, feed := range pushed {
 		feed.Close()

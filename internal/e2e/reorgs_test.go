@@ -11,23 +11,23 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/contracts"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 func TestReorgsLongerShorterAndBackAgain(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr ethtest.Transport, q ethtest.Query) {
+	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
 		fork := r.follow(r.On(r.Head(), busy...))
-		traffic := ethtest.NewTraffic(r.Chain, 3)
-		branch := func(n int) []ethtest.Block { return r.Path(fork, traffic.Branch(r.On(fork, busy...), n-1)) }
+		traffic := testkit.NewTraffic(r.Chain, 3)
+		branch := func(n int) []testkit.Block { return r.Path(fork, traffic.Branch(r.On(fork, busy...), n-1)) }
 		a, longer, shorter := branch(3), branch(5), branch(2)
 
 		feed, mirror := tr.Open(t, r.addr, q), must(r.Mirror(fork))
-		var held []ethtest.Block
-		for _, blocks := range [][]ethtest.Block{a, longer, shorter, a, longer, a[:1], longer} {
+		var held []testkit.Block
+		for _, blocks := range [][]testkit.Block{a, longer, shorter, a, longer, a[:1], longer} {
 			r.Move(last(blocks))
-			got := feed.Expect(t, slices.Concat(ethtest.Removals(r.Want(q, held...)), r.Want(q, blocks...))...)
+			got := feed.Expect(t, slices.Concat(testkit.Removals(r.Want(q, held...)), r.Want(q, blocks...))...)
 			if held = blocks; q.WholeState() {
 				ok(t, mirror.Apply(got...))
 				ok(t, mirror.Check(r.Head()))
@@ -38,35 +38,35 @@ func TestReorgsLongerShorterAndBackAgain(t *testing.T) {
 }
 
 func TestWithoutIncludeRemovedTheWalkBackIsSilent(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr ethtest.Transport, q ethtest.Query) {
+	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
 		q.NoRemoved = true
 		feed := tr.Open(t, r.addr, q)
 		a, b := r.On(r.Head(), busy...), r.On(r.Head(), busy...)
 		equal(t, "the transaction that is mined again", []common.Hash{b.Transactions()[0].Hash()}, a.Transactions()[0].Hash())
-		for _, head := range []ethtest.Block{a, b, a} {
+		for _, head := range []testkit.Block{a, b, a} {
 			feed.Expect(t, r.Want(q, r.Move(head))...)
 		}
 	})
 }
 
 func TestRemovalCanBeTheFirstThatASubscriberHears(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr ethtest.Transport, q ethtest.Query) {
+	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
 		a, b := r.On(r.Head(), busy...), r.On(r.Head(), busy...)
 		r.follow(a)
 		feed := tr.Open(t, r.addr, q)
 		r.Move(b)
-		feed.Expect(t, slices.Concat(ethtest.Removals(r.Want(q, a)), r.Want(q, b))...)
+		feed.Expect(t, slices.Concat(testkit.Removals(r.Want(q, a)), r.Want(q, b))...)
 	})
 }
 
 func TestSubscriberThatIsBehindIsNotShownAnAbandonedBlock(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr ethtest.Transport, q ethtest.Query) {
+	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
 		start := r.Head()
 		feed := tr.Open(t, r.addr, q.With("progress", 3600))
-		cursor := feed.Expect(t, ethtest.End(start))[0].Cursor
+		cursor := feed.Expect(t, testkit.End(start))[0].Cursor
 		r.follow(r.On(start, busy...))
 		b := r.follow(r.On(start, busy...))
-		if tr == ethtest.WebSocket { // a socket is behind only if it has been away
+		if tr == testkit.WebSocket { // a socket is behind only if it has been away
 			feed = tr.Open(t, r.addr, q.With("cursor", cursor))
 		}
 		feed.Expect(t, r.Want(q, b)...)
@@ -74,7 +74,7 @@ func TestSubscriberThatIsBehindIsNotShownAnAbandonedBlock(t *testing.T) {
 }
 
 func TestHeadsThatSkipAndBranchesThatWereNeverAnnounced(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr ethtest.Transport, q ethtest.Query) {
+	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
 		feed := tr.Open(t, r.addr, q)
 		old := r.Grow(3, busy...)
 		feed.Expect(t, r.Want(q, old...)...)
@@ -82,22 +82,22 @@ func TestHeadsThatSkipAndBranchesThatWereNeverAnnounced(t *testing.T) {
 		// Heads 3, 2′, 4′.
 		other := r.Branch(old[0], 3, busy...)
 		r.Move(other[0])
-		feed.Expect(t, slices.Concat(ethtest.Removals(r.Want(q, old[1:]...)), r.Want(q, other[0]))...)
+		feed.Expect(t, slices.Concat(testkit.Removals(r.Want(q, old[1:]...)), r.Want(q, other[0]))...)
 		r.Move(other[2])
 		feed.Expect(t, r.Want(q, other[1:]...)...)
 
 		// Head 4′, then 5″ on an unannounced 4″.
 		third := r.Branch(other[1], 2, busy...)
 		r.Move(third[1])
-		feed.Expect(t, slices.Concat(ethtest.Removals(r.Want(q, other[2])), r.Want(q, third...))...)
+		feed.Expect(t, slices.Concat(testkit.Removals(r.Want(q, other[2])), r.Want(q, third...))...)
 	})
 }
 
 func TestOnlyTheMatchIsRemoved(t *testing.T) {
 	t.Parallel()
-	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
 		r := newRig(t)
-		start, q := r.Head(), ethtest.Query{Stream: ethtest.Receipts, Addresses: []ethtest.Entry{{Topic: alice}}}
+		start, q := r.Head(), testkit.Query{Stream: testkit.Receipts, Addresses: []testkit.Entry{{Topic: alice}}}
 		feed := tr.Open(t, r.addr, q.With("progress", 0))
 		abandoned := r.Add(busy...)
 		feed.Until(t, abandoned)
@@ -115,12 +115,12 @@ func TestOnlyTheMatchIsRemoved(t *testing.T) {
 
 func TestSlotGoesBackThroughEachOfItsValues(t *testing.T) {
 	t.Parallel()
-	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
 		r := newRig(t)
-		set := func(value int) ethtest.Tx {
-			return ethtest.Invoke(byAlice, ethtest.Slots, contracts.Slots.Call("set", 0, value))
+		set := func(value int) testkit.Tx {
+			return testkit.Invoke(byAlice, testkit.Slots, contracts.Slots.Call("set", 0, value))
 		}
-		feed := tr.Open(t, r.addr, ethtest.Query{Stream: ethtest.Updates, Accounts: of(ethtest.Slots)})
+		feed := tr.Open(t, r.addr, testkit.Query{Stream: testkit.Updates, Accounts: of(testkit.Slots)})
 		fork := r.Add(set(1))
 		r.Add(set(2))
 		r.Add(set(3))
@@ -128,7 +128,7 @@ func TestSlotGoesBackThroughEachOfItsValues(t *testing.T) {
 		r.Move(r.On(fork))
 		var got []string
 		for _, it := range append(items, feed.Take(t, 2)...) {
-			slot := must(it.Update()).StorageUpdate[ethtest.Slots][word(0)]
+			slot := must(it.Update()).StorageUpdate[testkit.Slots][word(0)]
 			got = append(got, fmt.Sprint(it.Number, ": ", slot.Previous.Big(), " to ", slot.Value.Big(), " ", it.Removed))
 		}
 		equal(t, "the slot", got, "1: 0 to 1 false", "2: 1 to 2 false", "3: 2 to 3 false", "3: 3 to 2 true", "2: 2 to 1 true")
@@ -136,11 +136,11 @@ func TestSlotGoesBackThroughEachOfItsValues(t *testing.T) {
 }
 
 func TestRemovalsComeFromOurCopyWhenTheNodeForgets(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr ethtest.Transport, q ethtest.Query) {
+	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
 		feed := tr.Open(t, r.addr, q)
 		blocks := r.Grow(3, busy...)
 		feed.Expect(t, r.Want(q, blocks...)...)
-		removals := ethtest.Removals(r.Want(q, blocks[1:]...))
+		removals := testkit.Removals(r.Want(q, blocks[1:]...))
 
 		node := r.Attach()
 		defer node.Close()
@@ -153,16 +153,16 @@ func TestRemovalsComeFromOurCopyWhenTheNodeForgets(t *testing.T) {
 }
 
 // ended returns the code with which a feed ends, having checked that it sends nothing more.
-func ended(t *testing.T, tr ethtest.Transport, feed *ethtest.Feed) int {
+func ended(t *testing.T, tr testkit.Transport, feed *testkit.Feed) int {
 	t.Helper()
-	it, err := feed.Next(ethtest.Context(t))
+	it, err := feed.Next(testkit.Context(t))
 	if err == nil {
 		t.Fatalf("got %s, want an error", it)
 	}
-	if tr == ethtest.Polling {
-		return ethtest.Code(err)
+	if tr == testkit.Polling {
+		return testkit.Code(err)
 	}
-	status, reason := ethtest.Closed(err)
+	status, reason := testkit.Closed(err)
 	code, cause, _ := strings.Cut(reason, " "+feed.ID+": ")
 	if status != 4000 || cause == "" {
 		t.Fatalf("got %v, want close code 4000 with the error code, the subscription and the cause", err)
@@ -172,30 +172,30 @@ func ended(t *testing.T, tr ethtest.Transport, feed *ethtest.Feed) int {
 
 func TestChainThatNoLongerMeetsTheJournal(t *testing.T) {
 	t.Parallel()
-	for name, replace := range map[string]func(*testing.T, *ethtest.Chain) *ethtest.Chain{
-		"a re-org deeper than the journal": func(_ *testing.T, chain *ethtest.Chain) *ethtest.Chain {
+	for name, replace := range map[string]func(*testing.T, *testkit.Chain) *testkit.Chain{
+		"a re-org deeper than the journal": func(_ *testing.T, chain *testkit.Chain) *testkit.Chain {
 			chain.Move(last(chain.Branch(chain.Chain().GetBlockByNumber(1), 8, busy...)))
 			return chain
 		},
-		"a node restarted from scratch": func(t *testing.T, chain *ethtest.Chain) *ethtest.Chain {
+		"a node restarted from scratch": func(t *testing.T, chain *testkit.Chain) *testkit.Chain {
 			port := must(strconv.Atoi(must(url.Parse(chain.HTTPURL())).Port()))
 			ok(t, chain.Close())
-			chain = ethtest.NewChain(t, devnet.Config{Port: port})
+			chain = testkit.NewChain(t, devnet.Config{Port: port})
 			chain.Grow(2, busy...)
 			return chain
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			_, port, _ := strings.Cut(ethtest.FreeAddr(t), ":")
-			chain := ethtest.NewChain(t, devnet.Config{Port: must(strconv.Atoi(port))})
+			_, port, _ := strings.Cut(testkit.FreeAddr(t), ":")
+			chain := testkit.NewChain(t, devnet.Config{Port: must(strconv.Atoi(port))})
 			chain.Grow(6, busy...)
 			r := serve(t, chain, app.Config{StartBlock: new(uint64(4))})
 			var checks []func()
-			for _, tr := range []ethtest.Transport{ethtest.WebSocket, ethtest.Polling} {
-				for _, q := range []ethtest.Query{allReceipts, allUpdates} {
+			for _, tr := range []testkit.Transport{testkit.WebSocket, testkit.Polling} {
+				for _, q := range []testkit.Query{allReceipts, allUpdates} {
 					feed := tr.Open(t, r.addr, q.With("progress", 0))
-					cursor := feed.Expect(t, ethtest.End(r.Head()))[0].Cursor
+					cursor := feed.Expect(t, testkit.End(r.Head()))[0].Cursor
 					checks = append(checks, func() {
 						equal(t, "the error", []int{ended(t, tr, feed)}, -32001)
 						refused(t, tr, r.addr, q.With("cursor", cursor), -32001, "reason", "unknown")

@@ -6,26 +6,26 @@ import (
 	"testing"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/nodes"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
 func TestKilledServerSleepsThroughAReorg(t *testing.T) {
 	t.Parallel()
-	chain := ethtest.NewChain(t, devnet.Config{})
-	server := ethtest.Serve(t, chain.WSURL())
-	ethtest.AwaitHead(t, server.Addr, chain.Head())
+	chain := testkit.NewChain(t, devnet.Config{})
+	server := testkit.Serve(t, chain.WSURL())
+	testkit.AwaitHead(t, server.Addr, chain.Head())
 	type reader struct {
-		query        ethtest.Query
-		polled, idle *ethtest.Feed
+		query        testkit.Query
+		polled, idle *testkit.Feed
 		cursor       string
 	}
 	var readers []*reader
-	for _, q := range []ethtest.Query{allReceipts, allUpdates} {
-		polled := ethtest.Polling.Open(t, server.Addr, q.With("includeCursor", true))
-		readers = append(readers, &reader{query: q, polled: polled, idle: ethtest.Polling.Open(t, server.Addr, q)})
+	for _, q := range []testkit.Query{allReceipts, allUpdates} {
+		polled := testkit.Polling.Open(t, server.Addr, q.With("includeCursor", true))
+		readers = append(readers, &reader{query: q, polled: polled, idle: testkit.Polling.Open(t, server.Addr, q)})
 	}
 	before := chain.Grow(3, busy...)
 	for _, r := range readers {
@@ -37,27 +37,27 @@ func TestKilledServerSleepsThroughAReorg(t *testing.T) {
 	chain.Move(last(after))
 	server.Start()
 	server.AwaitListening()
-	ethtest.AwaitHead(t, server.Addr, chain.Head())
+	testkit.AwaitHead(t, server.Addr, chain.Head())
 
 	for _, r := range readers {
-		want := slices.Concat(ethtest.Removals(chain.Want(r.query, before[1:]...)), chain.Want(r.query, after...))
+		want := slices.Concat(testkit.Removals(chain.Want(r.query, before[1:]...)), chain.Want(r.query, after...))
 		r.polled.Expect(t, want...)
-		ethtest.WebSocket.Open(t, server.Addr, r.query.With("cursor", r.cursor)).Expect(t, want...)
+		testkit.WebSocket.Open(t, server.Addr, r.query.With("cursor", r.cursor)).Expect(t, want...)
 		r.idle.Expect(t, chain.Want(r.query, append(before[:1:1], after...)...)...)
 	}
 }
 
 func TestSIGTERMClosesSocketsWith1012(t *testing.T) {
 	t.Parallel()
-	chain := ethtest.NewChain(t, devnet.Config{})
-	server := ethtest.Serve(t, chain.WSURL())
-	ethtest.AwaitHead(t, server.Addr, chain.Head())
-	feed, bare := ethtest.WebSocket.Open(t, server.Addr, allReceipts), ethtest.Connect(t, server.Addr)
-	ok(t, ethtest.Call(t.Context(), bare, nil, "ethpush_status"))
+	chain := testkit.NewChain(t, devnet.Config{})
+	server := testkit.Serve(t, chain.WSURL())
+	testkit.AwaitHead(t, server.Addr, chain.Head())
+	feed, bare := testkit.WebSocket.Open(t, server.Addr, allReceipts), testkit.Connect(t, server.Addr)
+	ok(t, testkit.Call(t.Context(), bare, nil, "ethpush_status"))
 	server.Signal(syscall.SIGTERM)
-	for _, feed := range []*ethtest.Feed{feed, bare.Feed("none")} {
-		_, err := feed.Next(ethtest.Context(t))
-		if code, _ := ethtest.Closed(err); code != 1012 {
+	for _, feed := range []*testkit.Feed{feed, bare.Feed("none")} {
+		_, err := feed.Next(testkit.Context(t))
+		if code, _ := testkit.Closed(err); code != 1012 {
 			t.Errorf("got %v, want close code 1012", err)
 		}
 	}
@@ -67,8 +67,8 @@ func TestSIGTERMClosesSocketsWith1012(t *testing.T) {
 func TestDowntimeLongerThanTheNodeKeepsState(t *testing.T) {
 	t.Parallel()
 	// The server's node is pruned. Its twin keeps all state, to be the oracle.
-	archive, pruned := ethtest.NewChain(t, devnet.Config{}), ethtest.NewChain(t, devnet.Config{Pruned: true})
-	grow := func(n int) []ethtest.Block {
+	archive, pruned := testkit.NewChain(t, devnet.Config{}), testkit.NewChain(t, devnet.Config{Pruned: true})
+	grow := func(n int) []testkit.Block {
 		blocks := archive.Grow(n, busy[0])
 		for _, block := range blocks {
 			ok(t, pruned.Insert(block))
@@ -79,9 +79,9 @@ func TestDowntimeLongerThanTheNodeKeepsState(t *testing.T) {
 	proxy := nodes.NewProxy(t, pruned.WSURL())
 	r := serve(t, pruned, app.Config{Upstream: upstream.Config{URLs: []string{proxy.WSURL()}}})
 	r.Chain = archive
-	transports := []ethtest.Transport{ethtest.WebSocket, ethtest.Polling}
+	transports := []testkit.Transport{testkit.WebSocket, testkit.Polling}
 	q := allUpdates.With("progress", 3600)
-	var receipts, updates []*ethtest.Feed
+	var receipts, updates []*testkit.Feed
 	for _, tr := range transports {
 		receipts, updates = append(receipts, tr.Open(t, r.addr, allReceipts)), append(updates, tr.Open(t, r.addr, q))
 	}
@@ -92,7 +92,7 @@ func TestDowntimeLongerThanTheNodeKeepsState(t *testing.T) {
 	during := grow(140)
 	proxy.SetOutage(false)
 	r.sync()
-	lost := slices.IndexFunc(during, func(b ethtest.Block) bool { return pruned.Chain().HasState(archive.Block(b.ParentHash()).Root()) })
+	lost := slices.IndexFunc(during, func(b testkit.Block) bool { return pruned.Chain().HasState(archive.Block(b.ParentHash()).Root()) })
 	if lost < 2 {
 		t.Fatalf("the node lacks the parent's state for %d blocks", lost)
 	}
@@ -101,44 +101,44 @@ func TestDowntimeLongerThanTheNodeKeepsState(t *testing.T) {
 	for i, tr := range transports {
 		receipts[i].Expect(t, r.Want(allReceipts, slices.Concat(before, during)...)...)
 		// Every match before the trouble comes first, and a marker.
-		marker := last(updates[i].Expect(t, append([]ethtest.Item{ethtest.End(start)}, r.marked(q, before...)...)...))
+		marker := last(updates[i].Expect(t, append([]testkit.Item{testkit.End(start)}, r.marked(q, before...)...)...))
 		equal(t, "the error", []int{ended(t, tr, updates[i])}, -32002)
 
 		reply := refused(t, tr, r.addr, q.With("cursor", marker.Cursor), -32002, gap...)
 		past := reply.Detail("cursor")
 		tr.Open(t, r.addr, allUpdates.With("cursor", past)).Expect(t, r.Want(q, during[lost:]...)...)
-		if tr == ethtest.Polling {
+		if tr == testkit.Polling {
 			_, err := updates[i].Poll(t.Context())
 			refusal(t, err, -32002, gap...)
-			ethtest.Same(t, withoutMarkers(must(updates[i].Poll(t.Context(), past))), r.Want(q, during[lost:]...))
+			testkit.Same(t, withoutMarkers(must(updates[i].Poll(t.Context(), past))), r.Want(q, during[lost:]...))
 		}
 	}
 }
 
 func TestRetain(t *testing.T) {
 	t.Parallel()
-	chain := ethtest.NewChain(t, devnet.Config{})
-	server := ethtest.Serve(t, chain.WSURL(), "--retain", "1s")
+	chain := testkit.NewChain(t, devnet.Config{})
+	server := testkit.Serve(t, chain.WSURL(), "--retain", "1s")
 	start := chain.Head()
-	ethtest.AwaitHead(t, server.Addr, start)
-	idle := ethtest.Polling.Open(t, server.Addr, allReceipts)
+	testkit.AwaitHead(t, server.Addr, start)
+	idle := testkit.Polling.Open(t, server.Addr, allReceipts)
 	var old []string // a cursor in an abandoned block, and one in a canonical block
 	for range 2 {
-		ethtest.AwaitHead(t, server.Addr, chain.Move(chain.On(start, busy...)))
-		old = append(old, ethtest.WebSocket.Open(t, server.Addr, allReceipts.With("fromBlock", 1)).Take(t, 1)[0].Cursor)
+		testkit.AwaitHead(t, server.Addr, chain.Move(chain.On(start, busy...)))
+		old = append(old, testkit.WebSocket.Open(t, server.Addr, allReceipts.With("fromBlock", 1)).Take(t, 1)[0].Cursor)
 	}
 	blocks := chain.Grow(270, busy[0])
-	ethtest.AwaitHead(t, server.Addr, chain.Head())
+	testkit.AwaitHead(t, server.Addr, chain.Head())
 	kept := blocks[len(blocks)-256:]
 	oldest := []string{"oldest", hexNumber(kept[0])}
 
 	_, err := idle.Poll(t.Context())
 	refusal(t, err, 4444, oldest...)
-	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
 		for _, cursor := range old {
 			refused(t, tr, server.Addr, allReceipts.With("cursor", cursor), 4444, oldest...)
 		}
-		for _, q := range []ethtest.Query{allReceipts, allUpdates} {
+		for _, q := range []testkit.Query{allReceipts, allUpdates} {
 			refused(t, tr, server.Addr, q.With("fromBlock", kept[0].NumberU64()-1), 4444, oldest...)
 			tr.Open(t, server.Addr, q.With("fromBlock", "earliest")).Expect(t, chain.Want(q, kept...)...)
 		}

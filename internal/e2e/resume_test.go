@@ -6,15 +6,15 @@ import (
 	"time"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 func TestWhenItemsHaveCursors(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr ethtest.Transport, q ethtest.Query) {
+	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
 		cursor := tr.Open(t, r.addr, q.With("progress", 0)).Take(t, 1)[0].Cursor
-		var feeds []*ethtest.Feed
-		for _, q := range []ethtest.Query{
+		var feeds []*testkit.Feed
+		for _, q := range []testkit.Query{
 			q, q.With("includeCursor", true), q.With("fromBlock", 1), q.With("cursor", cursor),
 			q.With("fromBlock", 1).With("includeCursor", false),
 		} {
@@ -31,24 +31,24 @@ func TestWhenItemsHaveCursors(t *testing.T) {
 
 // A client may go away after any item: in a block, between blocks, in a walk back.
 func TestResumingGivesExactlyTheRest(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr ethtest.Transport, q ethtest.Query) {
-		five := slices.Repeat([]ethtest.Tx{ethtest.Pay(byAlice, bob, 1)}, 5)
+	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
+		five := slices.Repeat([]testkit.Tx{testkit.Pay(byAlice, bob, 1)}, 5)
 		feed := tr.Open(t, r.addr, q.With("includeCursor", true))
 		kept := r.Add(five...)
 		abandoned := r.Grow(2, busy...)
 		sent := feed.Expect(t, r.Want(q, r.Path(r.Chain.Chain().Genesis(), r.Head())...)...)
 		branch := r.Branch(kept, 3, busy...)
 		r.follow(last(branch))
-		sent = append(sent, feed.Expect(t, ethtest.Removals(r.Want(q, abandoned...))...)...)
+		sent = append(sent, feed.Expect(t, testkit.Removals(r.Want(q, abandoned...))...)...)
 
 		inKept, inAbandoned, rest := r.Want(q, kept), r.Want(q, abandoned...), r.Want(q, branch...)
 		for i, it := range sent {
-			var want []ethtest.Item
+			var want []testkit.Item
 			switch taken := i + 1 - len(inKept); {
 			case taken <= 0:
 				want = inKept[i+1:]
 			case taken <= len(inAbandoned):
-				want = ethtest.Removals(inAbandoned[:taken])
+				want = testkit.Removals(inAbandoned[:taken])
 			default:
 				want = sent[i+1:]
 			}
@@ -62,10 +62,10 @@ func TestResumingGivesExactlyTheRest(t *testing.T) {
 
 func TestResumingWithAnotherFilterBackfillsNothing(t *testing.T) {
 	t.Parallel()
-	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
 		r := newRig(t)
-		block := r.follow(r.On(r.Head(), ethtest.Pay(byAlice, bob, 1), ethtest.Pay(byBob, bob, 1), ethtest.Pay(byCarol, bob, 1)))
-		bobs := ethtest.Query{Stream: ethtest.Receipts, Addresses: []ethtest.Entry{{From: bob}}}
+		block := r.follow(r.On(r.Head(), testkit.Pay(byAlice, bob, 1), testkit.Pay(byBob, bob, 1), testkit.Pay(byCarol, bob, 1)))
+		bobs := testkit.Query{Stream: testkit.Receipts, Addresses: []testkit.Entry{{From: bob}}}
 		cursor := tr.Open(t, r.addr, bobs.With("fromBlock", 1)).Take(t, 1)[0].Cursor
 		tr.Open(t, r.addr, allReceipts.With("cursor", cursor)).Expect(t, r.Want(allReceipts, block)[2])
 		refused(t, tr, r.addr, allUpdates.With("cursor", cursor), -32602)
@@ -74,33 +74,33 @@ func TestResumingWithAnotherFilterBackfillsNothing(t *testing.T) {
 
 func TestPollingWithACursorRecoversALostReply(t *testing.T) {
 	t.Parallel()
-	for _, q := range []ethtest.Query{allReceipts, allUpdates} {
+	for _, q := range []testkit.Query{allReceipts, allUpdates} {
 		r := newRig(t)
-		ctx := ethtest.Context(t)
-		filter := ethtest.Polling.Open(t, r.addr, q.With("includeCursor", true))
+		ctx := testkit.Context(t)
+		filter := testkit.Polling.Open(t, r.addr, q.With("includeCursor", true))
 		want := r.Want(q, r.follow(r.On(r.Head(), busy...)))
 		lost := must(filter.Poll(ctx))
-		ethtest.Same(t, lost, want)
-		ethtest.Same(t, must(filter.Poll(ctx)), nil)
+		testkit.Same(t, lost, want)
+		testkit.Same(t, must(filter.Poll(ctx)), nil)
 		for range 2 {
-			ethtest.Same(t, must(filter.Poll(ctx, lost[0].Cursor)), want[1:])
+			testkit.Same(t, must(filter.Poll(ctx, lost[0].Cursor)), want[1:])
 		}
-		ethtest.Same(t, must(filter.Poll(ctx)), nil)
+		testkit.Same(t, must(filter.Poll(ctx)), nil)
 	}
 }
 
 func TestFromBlock(t *testing.T) {
 	t.Parallel()
-	chain := ethtest.NewChain(t, devnet.Config{})
-	blocks := append([]ethtest.Block{chain.Head()}, chain.Grow(8, busy...)...)
+	chain := testkit.NewChain(t, devnet.Config{})
+	blocks := append([]testkit.Block{chain.Head()}, chain.Grow(8, busy...)...)
 	chain.SetFinalized(blocks[4])
 	chain.SetSafe(blocks[6])
 	r := serve(t, chain, app.Config{StartBlock: new(uint64(2))})
 	blocks = append(blocks, r.Branch(blocks[8], 3, busy...)...)
 
 	var checks []func()
-	for _, tr := range []ethtest.Transport{ethtest.WebSocket, ethtest.Polling} {
-		for _, q := range []ethtest.Query{allReceipts, allUpdates} {
+	for _, tr := range []testkit.Transport{testkit.WebSocket, testkit.Polling} {
+		for _, q := range []testkit.Query{allReceipts, allUpdates} {
 			for from, first := range map[any]int{nil: 9, 3: 3, "0x5": 5, "earliest": 2, "finalized": 4, "safe": 6, "latest": 8, 9: 9, 11: 11} {
 				feed := tr.Open(t, r.addr, q.With("fromBlock", from))
 				checks = append(checks, func() { feed.Expect(t, r.Want(q, blocks[first:]...)...) })
@@ -118,13 +118,13 @@ func TestCursorWorksOnAnotherServerWithAnotherSource(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	block := r.follow(r.On(r.Head(), busy...))
-	sent := ethtest.WebSocket.Open(t, r.addr, allUpdates.With("fromBlock", 1)).Expect(t, r.Want(allUpdates, block)...)
+	sent := testkit.WebSocket.Open(t, r.addr, allUpdates.With("fromBlock", 1)).Expect(t, r.Want(allUpdates, block)...)
 	next := r.Add(busy...)
 
 	traced := serve(t, r.Chain, app.Config{AccountSource: "trace"})
-	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
 		for i, it := range sent {
-			want := slices.DeleteFunc(slices.Concat(sent[i+1:], r.Want(allUpdates, next)), func(it ethtest.Item) bool {
+			want := slices.DeleteFunc(slices.Concat(sent[i+1:], r.Want(allUpdates, next)), func(it testkit.Item) bool {
 				return must(it.Update()).Cause == "system"
 			})
 			tr.Open(t, traced.addr, allUpdates.With("cursor", it.Cursor)).Expect(t, want...)
@@ -134,11 +134,11 @@ func TestCursorWorksOnAnotherServerWithAnotherSource(t *testing.T) {
 
 func TestCursorFromABlockThatThisServerLacks(t *testing.T) {
 	t.Parallel()
-	ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
 		t.Parallel()
 		ahead, behind := newRig(t), newRig(t)
 		fork := ahead.Head()
-		cursorIn := func(block ethtest.Block) ethtest.Query {
+		cursorIn := func(block testkit.Block) testkit.Query {
 			ahead.follow(block)
 			q := allReceipts.With("fromBlock", "latest")
 			return allReceipts.With("cursor", tr.Open(t, ahead.addr, q).Take(t, 1)[0].Cursor)

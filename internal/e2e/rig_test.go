@@ -9,18 +9,18 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/contracts"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/inprocess"
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 )
 
 // Two streams with no filter, and three people with funds.
 var (
-	allReceipts = ethtest.Query{Stream: ethtest.Receipts}
-	allUpdates  = ethtest.Query{Stream: ethtest.Updates}
+	allReceipts = testkit.Query{Stream: testkit.Receipts}
+	allUpdates  = testkit.Query{Stream: testkit.Updates}
 
-	alice, bob, carol = ethtest.Addr(byAlice), ethtest.Addr(byBob), ethtest.Addr(byCarol)
+	alice, bob, carol = testkit.Addr(byAlice), testkit.Addr(byBob), testkit.Addr(byCarol)
 	stranger          = common.HexToAddress("0x57a49e0000000000000000000000000000000001")
 )
 
@@ -31,24 +31,24 @@ const (
 )
 
 // A block of these has several items in each stream.
-var busy = []ethtest.Tx{
-	ethtest.Pay(byAlice, bob, 1),
-	ethtest.Invoke(byBob, ethtest.Token, contracts.Token.Call("mint", alice, 5)),
-	ethtest.Withdraw(carol, 1),
+var busy = []testkit.Tx{
+	testkit.Pay(byAlice, bob, 1),
+	testkit.Invoke(byBob, testkit.Token, contracts.Token.Call("mint", alice, 5)),
+	testkit.Withdraw(carol, 1),
 }
 
 // rig is a chain with a server in front of it.
 type rig struct {
-	*ethtest.Chain
+	*testkit.Chain
 	server *inprocess.Server
 	addr   string
 	t      *testing.T
 }
 
-func newRig(t *testing.T) *rig { return serve(t, ethtest.NewChain(t, devnet.Config{}), app.Config{}) }
+func newRig(t *testing.T) *rig { return serve(t, testkit.NewChain(t, devnet.Config{}), app.Config{}) }
 
 // serve returns once the server has caught up. The upstream defaults to the chain's socket.
-func serve(t *testing.T, chain *ethtest.Chain, cfg app.Config) *rig {
+func serve(t *testing.T, chain *testkit.Chain, cfg app.Config) *rig {
 	t.Helper()
 	if len(cfg.Upstream.URLs) == 0 {
 		cfg.Upstream.URLs = []string{chain.WSURL()}
@@ -60,26 +60,26 @@ func serve(t *testing.T, chain *ethtest.Chain, cfg app.Config) *rig {
 }
 
 // sync waits until the server has the chain's head, and returns it.
-func (r *rig) sync() ethtest.Block {
+func (r *rig) sync() testkit.Block {
 	r.t.Helper()
 	head := r.Head()
-	ethtest.AwaitHead(r.t, r.addr, head)
+	testkit.AwaitHead(r.t, r.addr, head)
 	return head
 }
 
 // follow moves the head, and waits for the server to do the same.
-func (r *rig) follow(head ethtest.Block) ethtest.Block {
+func (r *rig) follow(head testkit.Block) testkit.Block {
 	r.t.Helper()
 	r.Move(head)
 	return r.sync()
 }
 
 // everyWay runs test for each stream on each transport, with a rig of its own.
-func everyWay(t *testing.T, test func(*testing.T, *rig, ethtest.Transport, ethtest.Query)) {
+func everyWay(t *testing.T, test func(*testing.T, *rig, testkit.Transport, testkit.Query)) {
 	t.Parallel()
-	for _, q := range []ethtest.Query{allReceipts, allUpdates} {
+	for _, q := range []testkit.Query{allReceipts, allUpdates} {
 		t.Run(string(q.Stream), func(t *testing.T) {
-			ethtest.EachTransport(t, func(t *testing.T, tr ethtest.Transport) {
+			testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
 				t.Parallel()
 				test(t, newRig(t), tr, q)
 			})
@@ -90,15 +90,15 @@ func everyWay(t *testing.T, test func(*testing.T, *rig, ethtest.Transport, ethte
 // observe mines a block, and returns what each query selects from it. The
 // answer must be the oracle's in all four ways of asking: on each transport,
 // live and from the journal.
-func (r *rig) observe(txs []ethtest.Tx, queries ...ethtest.Query) [][]ethtest.Item {
+func (r *rig) observe(txs []testkit.Tx, queries ...testkit.Query) [][]testkit.Item {
 	r.t.Helper()
 	parent := r.sync()
-	feeds := make([][]*ethtest.Feed, len(queries))
+	feeds := make([][]*testkit.Feed, len(queries))
 	open := func(option string, value any) {
 		for i, q := range queries {
-			for _, tr := range []ethtest.Transport{ethtest.WebSocket, ethtest.Polling} {
+			for _, tr := range []testkit.Transport{testkit.WebSocket, testkit.Polling} {
 				feed := tr.Open(r.t, r.addr, q.With("progress", 0).With(option, value))
-				feed.Expect(r.t, ethtest.End(parent))
+				feed.Expect(r.t, testkit.End(parent))
 				feeds[i] = append(feeds[i], feed)
 			}
 		}
@@ -107,20 +107,20 @@ func (r *rig) observe(txs []ethtest.Tx, queries ...ethtest.Query) [][]ethtest.It
 	block := r.follow(r.On(parent, txs...))
 	open("fromBlock", block.NumberU64())
 
-	got := make([][]ethtest.Item, len(queries))
+	got := make([][]testkit.Item, len(queries))
 	for i, q := range queries {
 		r.t.Log(q)
 		for _, feed := range feeds[i] {
 			got[i] = withoutMarkers(feed.Until(r.t, block))
-			ethtest.Same(r.t, got[i], r.Want(q, block))
+			testkit.Same(r.t, got[i], r.Want(q, block))
 			feed.Close()
 		}
 	}
 	return got
 }
 
-func withoutMarkers(items []ethtest.Item) []ethtest.Item {
-	return slices.DeleteFunc(items, func(it ethtest.Item) bool { return it.Marker })
+func withoutMarkers(items []testkit.Item) []testkit.Item {
+	return slices.DeleteFunc(items, func(it testkit.Item) bool { return it.Marker })
 }
 
 func last[T any](list []T) T { return list[len(list)-1] }
@@ -147,9 +147,9 @@ func equal[T comparable](t testing.TB, what string, got []T, want ...T) {
 }
 
 // refusal returns the JSON-RPC error in err, which must have a code and these keys and values in its data.
-func refusal(t testing.TB, err error, code int, data ...string) ethtest.Error {
+func refusal(t testing.TB, err error, code int, data ...string) testkit.Error {
 	t.Helper()
-	reply, is := errors.AsType[*ethtest.Error](err)
+	reply, is := errors.AsType[*testkit.Error](err)
 	if !is || reply.Code != code {
 		t.Fatalf("got %v, want error %d", err, code)
 	}
@@ -162,13 +162,13 @@ func refusal(t testing.TB, err error, code int, data ...string) ethtest.Error {
 }
 
 // refused is refusal for a query that must not be accepted.
-func refused(t testing.TB, tr ethtest.Transport, addr string, q ethtest.Query, code int, data ...string) ethtest.Error {
+func refused(t testing.TB, tr testkit.Transport, addr string, q testkit.Query, code int, data ...string) testkit.Error {
 	t.Helper()
 	_, err := tr.TryOpen(t, addr, q.Stream, q.Params()...)
 	return refusal(t, err, code, data...)
 }
 
-func hexNumber(block ethtest.Block) string { return hexutil.EncodeUint64(block.NumberU64()) }
+func hexNumber(block testkit.Block) string { return hexutil.EncodeUint64(block.NumberU64()) }
 
 func word(n byte) common.Hash { return common.Hash{31: n} }
 

@@ -20,50 +20,50 @@ import (
 	"github.com/ethereum/go-ethereum/tests"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/shareddata"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/shareddata"
 )
 
 // checkRoots takes a whole chain through a server, and returns its updates.
 // Each receipt must equal the node's eth_getTransactionReceipt, and each block's
 // updates, applied to its parent's state, must give its state root.
-func checkRoots(t *testing.T, chain *ethtest.Chain, rules *params.ChainConfig, tr ethtest.Transport) (all []ethtest.Item) {
+func checkRoots(t *testing.T, chain *testkit.Chain, rules *params.ChainConfig, tr testkit.Transport) (all []testkit.Item) {
 	t.Helper()
 	r := serve(t, chain, app.Config{Genesis: rules, StartBlock: new(uint64)})
-	node := ethtest.HTTP(strings.TrimPrefix(chain.HTTPURL(), "http://"))
-	open := func(stream ethtest.Stream) *ethtest.Feed {
-		return tr.Open(t, r.addr, ethtest.Query{Stream: stream, NoRemoved: true}.With("fromBlock", 1).With("progress", 0))
+	node := testkit.HTTP(strings.TrimPrefix(chain.HTTPURL(), "http://"))
+	open := func(stream testkit.Stream) *testkit.Feed {
+		return tr.Open(t, r.addr, testkit.Query{Stream: stream, NoRemoved: true}.With("fromBlock", 1).With("progress", 0))
 	}
-	receipts, updates := open(ethtest.Receipts), open(ethtest.Updates)
+	receipts, updates := open(testkit.Receipts), open(testkit.Updates)
 	for _, block := range chain.Path(chain.Chain().Genesis(), chain.Head()) {
-		var want []ethtest.Item
+		var want []testkit.Item
 		for _, tx := range block.Transactions() {
 			var receipt json.RawMessage
-			ok(t, ethtest.Call(t.Context(), node, &receipt, "eth_getTransactionReceipt", tx.Hash()))
-			want = append(want, must(ethtest.ParseItem(receipt)))
+			ok(t, testkit.Call(t.Context(), node, &receipt, "eth_getTransactionReceipt", tx.Hash()))
+			want = append(want, must(testkit.ParseItem(receipt)))
 		}
-		ethtest.Same(t, withoutMarkers(receipts.Until(t, block)), want)
+		testkit.Same(t, withoutMarkers(receipts.Until(t, block)), want)
 
 		got := withoutMarkers(updates.Until(t, block))
 		mirror := must(chain.Mirror(chain.Block(block.ParentHash())))
 		ok(t, mirror.Apply(got...))
 		ok(t, mirror.Check(block))
-		ethtest.Same(t, got, chain.Want(ethtest.Query{Stream: ethtest.Updates, NoRemoved: true}, block))
+		testkit.Same(t, got, chain.Want(testkit.Query{Stream: testkit.Updates, NoRemoved: true}, block))
 		all = append(all, got...)
 	}
 	return all
 }
 
-func imported(t *testing.T, genesis *core.Genesis, blocks []ethtest.Block) *ethtest.Chain {
+func imported(t *testing.T, genesis *core.Genesis, blocks []testkit.Block) *testkit.Chain {
 	t.Helper()
-	chain := ethtest.NewChain(t, devnet.Config{Genesis: genesis})
+	chain := testkit.NewChain(t, devnet.Config{Genesis: genesis})
 	ok(t, chain.Insert(blocks...))
 	chain.Move(last(blocks))
 	return chain
 }
 
-func causes(updates []ethtest.Item) []string {
+func causes(updates []testkit.Item) []string {
 	seen := map[string]bool{}
 	var list []string
 	for _, it := range updates {
@@ -78,9 +78,9 @@ func TestStateRootsOfTheConformanceChain(t *testing.T) {
 	t.Parallel()
 	genesis := new(core.Genesis)
 	ok(t, json.Unmarshal(shareddata.Read(t, "conformance-chain", "genesis.json"), genesis))
-	var blocks []ethtest.Block
+	var blocks []testkit.Block
 	for file := rlp.NewStream(bytes.NewReader(shareddata.Read(t, "conformance-chain", "chain.rlp")), 0); ; {
-		var block ethtest.Block
+		var block testkit.Block
 		err := file.Decode(&block)
 		if errors.Is(err, io.EOF) {
 			break
@@ -91,7 +91,7 @@ func TestStateRootsOfTheConformanceChain(t *testing.T) {
 	if len(blocks) != 54 {
 		t.Fatalf("the chain has %d blocks", len(blocks))
 	}
-	updates := checkRoots(t, imported(t, genesis, blocks), genesis.Config, ethtest.WebSocket)
+	updates := checkRoots(t, imported(t, genesis, blocks), genesis.Config, testkit.WebSocket)
 	equal(t, "causes", causes(updates), "reward", "system", "transaction", "withdrawal")
 }
 
@@ -108,8 +108,8 @@ type blockchainTest struct {
 }
 
 // load returns the case's genesis and its valid blocks.
-func (bt blockchainTest) load(t *testing.T) (genesis *core.Genesis, blocks []ethtest.Block) {
-	decode := func(data []byte) (block ethtest.Block) {
+func (bt blockchainTest) load(t *testing.T) (genesis *core.Genesis, blocks []testkit.Block) {
+	decode := func(data []byte) (block testkit.Block) {
 		ok(t, rlp.DecodeBytes(data, &block))
 		return block
 	}
@@ -147,7 +147,7 @@ func TestStateRootsOfTheBlockchainTests(t *testing.T) {
 					t.Skip("its only block is invalid, so no node serves it")
 				}
 				equal(t, "the head", []common.Hash{last(blocks).Hash()}, bt.LastBlockHash)
-				checkRoots(t, imported(t, genesis, blocks), genesis.Config, ethtest.WebSocket)
+				checkRoots(t, imported(t, genesis, blocks), genesis.Config, testkit.WebSocket)
 			})
 		}
 	}
@@ -164,16 +164,16 @@ func TestStateRootsOfGeneratedChains(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			chain := ethtest.NewChain(t, devnet.Config{Genesis: ethtest.Genesis(c.rules)})
-			traffic := ethtest.NewTraffic(chain, 1)
+			chain := testkit.NewChain(t, devnet.Config{Genesis: testkit.Genesis(c.rules)})
+			traffic := testkit.NewTraffic(chain, 1)
 			traffic.MaxTxs = 8
 			traffic.Extend(40)
-			checkRoots(t, chain, c.given, ethtest.Polling)
+			checkRoots(t, chain, c.given, testkit.Polling)
 		})
 	}
 	t.Run("proof of work", func(t *testing.T) {
 		t.Parallel()
-		genesis := ethtest.Genesis(params.AllEthashProtocolChanges)
+		genesis := testkit.Genesis(params.AllEthashProtocolChanges)
 		genesis.Difficulty = params.GenesisDifficulty
 		_, blocks, _ := core.GenerateChainWithGenesis(genesis, ethash.NewFaker(), 4, func(i int, b *core.BlockGen) {
 			b.SetCoinbase(bob)
@@ -181,7 +181,7 @@ func TestStateRootsOfGeneratedChains(t *testing.T) {
 				b.AddUncle(&types.Header{ParentHash: b.PrevBlock(i - 2).Hash(), Number: big.NewInt(int64(i)), Coinbase: carol})
 			}
 		})
-		equal(t, "rewards", describe(checkRoots(t, imported(t, genesis, blocks), genesis.Config, ethtest.WebSocket))[1:4],
+		equal(t, "rewards", describe(checkRoots(t, imported(t, genesis, blocks), genesis.Config, testkit.WebSocket))[1:4],
 			"reward bob balance", "reward carol balance", "reward bob balance")
 	})
 }

@@ -17,11 +17,11 @@ import (
 	"github.com/holiman/uint256"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/contracts"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/inprocess"
-	"github.com/ethpush/ethpush/internal/ethtest/nodes"
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
 func TestOneScenarioOnEachNode(t *testing.T) {
@@ -59,9 +59,9 @@ type scenario struct {
 	kind              string
 	node              *rpc.Client
 	chainID           hexutil.U256
-	receipts, updates *ethtest.Feed
+	receipts, updates *testkit.Feed
 
-	standing []ethtest.Item // the receipts that have not been removed
+	standing []testkit.Item // the receipts that have not been removed
 	removals int
 	accounts map[common.Address]*knownAccount
 }
@@ -84,10 +84,10 @@ func newScenario(t *testing.T, kind, url, mode string) *scenario {
 	t.Cleanup(s.node.Close)
 	s.call(&s.chainID, "eth_chainId")
 	server := inprocess.Start(t, app.Config{AccountSource: mode}, url)
-	ethtest.AwaitReady(t, server.Addr)
+	testkit.AwaitReady(t, server.Addr)
 	options := map[string]any{"progress": 0, "fromBlock": 1}
-	s.receipts = ethtest.WebSocket.Open(t, server.Addr, ethtest.Query{Stream: ethtest.Receipts, Options: options})
-	s.updates = ethtest.WebSocket.Open(t, server.Addr, ethtest.Query{Stream: ethtest.Updates, Options: options})
+	s.receipts = testkit.WebSocket.Open(t, server.Addr, testkit.Query{Stream: testkit.Receipts, Options: options})
+	s.updates = testkit.WebSocket.Open(t, server.Addr, testkit.Query{Stream: testkit.Updates, Options: options})
 	if mode != "trace" {
 		s.account(params.BeaconRootsAddress)
 		s.account(params.HistoryStorageAddress)
@@ -97,7 +97,7 @@ func newScenario(t *testing.T, kind, url, mode string) *scenario {
 
 func (s *scenario) play() {
 	isGeth := s.kind == "geth"
-	alice, bob, heir := ethtest.Addr(1), common.Address{0xb0}, common.Address{0xe1}
+	alice, bob, heir := testkit.Addr(1), common.Address{0xb0}, common.Address{0xe1}
 	s.account(heir)
 	token, slots, factory := s.deploy(contracts.Token), s.deploy(contracts.Slots), s.deploy(contracts.Factory)
 	mortalAt := func(salt common.Hash) common.Address {
@@ -107,18 +107,18 @@ func (s *scenario) play() {
 	}
 	mortalAt(common.Hash{3})
 	s.send(
-		ethtest.Pay(0, bob, 7),
-		ethtest.Invoke(0, token, contracts.Token.Call("mint", alice, 100)),
-		ethtest.Invoke(1, token, contracts.Token.Call("approve", bob, 5)),
-		ethtest.Invoke(1, token, contracts.Token.Call("transfer", bob, 100)),
-		ethtest.Invoke(1, token, contracts.Token.Call("transfer", bob, 1)), // reverts
+		testkit.Pay(0, bob, 7),
+		testkit.Invoke(0, token, contracts.Token.Call("mint", alice, 100)),
+		testkit.Invoke(1, token, contracts.Token.Call("approve", bob, 5)),
+		testkit.Invoke(1, token, contracts.Token.Call("transfer", bob, 100)),
+		testkit.Invoke(1, token, contracts.Token.Call("transfer", bob, 1)), // reverts
 		// These come first because Hardhat, on deleting a contract, loses the code of others that have the same.
-		ethtest.Pay(0, mortalAt(common.Hash{2}), 3),
-		ethtest.Invoke(0, factory, contracts.Factory.Call("createAndDestroy", common.Hash{2}, heir)),
-		ethtest.Invoke(0, factory, contracts.Factory.Call("create", common.Hash{1})).Paying(5),
-		ethtest.Invoke(0, mortalAt(common.Hash{1}), contracts.Mortal.Call("destroy", heir)),
-		ethtest.Invoke(0, factory, contracts.Factory.Call("createAndSpare", common.Hash{3}, heir)).Paying(2),
-		ethtest.Tx{From: 1, To: &alice, Delegate: &slots, Data: contracts.Slots.Call("set", 1, 2)},
+		testkit.Pay(0, mortalAt(common.Hash{2}), 3),
+		testkit.Invoke(0, factory, contracts.Factory.Call("createAndDestroy", common.Hash{2}, heir)),
+		testkit.Invoke(0, factory, contracts.Factory.Call("create", common.Hash{1})).Paying(5),
+		testkit.Invoke(0, mortalAt(common.Hash{1}), contracts.Mortal.Call("destroy", heir)),
+		testkit.Invoke(0, factory, contracts.Factory.Call("createAndSpare", common.Hash{3}, heir)).Paying(2),
+		testkit.Tx{From: 1, To: &alice, Delegate: &slots, Data: contracts.Slots.Call("set", 1, 2)},
 	)
 	if code := s.account(alice).fields["eth_getCode"]; code != hexutil.Encode(types.AddressToDelegation(slots)) {
 		s.t.Fatalf("the delegation was not set: the code is %s", code)
@@ -128,14 +128,14 @@ func (s *scenario) play() {
 	if !isGeth {
 		s.call(&snapshot, "evm_snapshot")
 	}
-	clearDelegation := ethtest.Tx{From: 1, To: &bob, Delegate: new(common.Address)}
-	s.send(ethtest.Invoke(0, token, contracts.Token.Call("mint", bob, 9)), clearDelegation)
+	clearDelegation := testkit.Tx{From: 1, To: &bob, Delegate: new(common.Address)}
+	s.send(testkit.Invoke(0, token, contracts.Token.Call("mint", bob, 9)), clearDelegation)
 	if isGeth {
 		s.call(nil, "dev_reorg", 2)
 	} else {
 		s.call(nil, "evm_revert", snapshot)
 	}
-	s.send(ethtest.Pay(2, bob, 1), clearDelegation, ethtest.Invoke(0, slots, contracts.Slots.Call("set", 1, 2)))
+	s.send(testkit.Pay(2, bob, 1), clearDelegation, testkit.Invoke(0, slots, contracts.Slots.Call("set", 1, 2)))
 	if code := s.account(alice).fields["eth_getCode"]; code != "0x" {
 		s.t.Fatalf("the delegation was not cleared: the code is %s", code)
 	}
@@ -144,37 +144,37 @@ func (s *scenario) play() {
 		// Most of Hardhat's blocks from this have no parent hash.
 		s.call(nil, "hardhat_mine", "0x14")
 	}
-	s.send(ethtest.Invoke(0, slots, contracts.Slots.Call("set", 1, 0)))
+	s.send(testkit.Invoke(0, slots, contracts.Slots.Call("set", 1, 0)))
 }
 
 func (s *scenario) call(result any, method string, params ...any) {
 	s.t.Helper()
-	if err := s.node.CallContext(ethtest.Context(s.t), result, method, params...); err != nil {
+	if err := s.node.CallContext(testkit.Context(s.t), result, method, params...); err != nil {
 		s.t.Fatalf("%s %v: %v", method, params, err)
 	}
 }
 
 func (s *scenario) deploy(contract *contracts.Contract) common.Address {
 	var nonce hexutil.Uint64
-	s.call(&nonce, "eth_getTransactionCount", ethtest.Addr(0), "latest")
-	address := crypto.CreateAddress(ethtest.Addr(0), uint64(nonce))
+	s.call(&nonce, "eth_getTransactionCount", testkit.Addr(0), "latest")
+	address := crypto.CreateAddress(testkit.Addr(0), uint64(nonce))
 	s.account(address)
-	s.send(ethtest.Tx{Data: contract.Creation})
+	s.send(testkit.Tx{Data: contract.Creation})
 	return address
 }
 
 // send has each transaction mined in a block of its own.
-func (s *scenario) send(txs ...ethtest.Tx) {
+func (s *scenario) send(txs ...testkit.Tx) {
 	s.t.Helper()
 	for _, tx := range txs {
-		s.account(ethtest.Addr(tx.From))
+		s.account(testkit.Addr(tx.From))
 		if tx.To != nil {
 			s.account(*tx.To)
 		}
 		var hash common.Hash
 		s.call(&hash, "eth_sendRawTransaction", s.sign(tx))
 		var receipt *struct{ BlockHash common.Hash }
-		ethtest.Await(s.t, func() error {
+		testkit.Await(s.t, func() error {
 			if err := s.node.Call(&receipt, "eth_getTransactionReceipt", hash); err != nil || receipt != nil {
 				return err
 			}
@@ -184,9 +184,9 @@ func (s *scenario) send(txs ...ethtest.Tx) {
 	}
 }
 
-func (s *scenario) sign(tx ethtest.Tx) hexutil.Bytes {
+func (s *scenario) sign(tx testkit.Tx) hexutil.Bytes {
 	var nonce hexutil.Uint64
-	s.call(&nonce, "eth_getTransactionCount", ethtest.Addr(tx.From), "latest")
+	s.call(&nonce, "eth_getTransactionCount", testkit.Addr(tx.From), "latest")
 	rules := devnet.MainnetRules()
 	rules.ChainID = (*uint256.Int)(&s.chainID).ToBig()
 	signed, err := tx.Sign(rules, uint64(nonce))
@@ -216,7 +216,7 @@ func (s *scenario) account(address common.Address) *knownAccount {
 
 func (s *scenario) catchUp(head common.Hash) {
 	s.t.Helper()
-	drain := func(feed *ethtest.Feed, take func(ethtest.Item)) {
+	drain := func(feed *testkit.Feed, take func(testkit.Item)) {
 		for {
 			switch item := feed.Take(s.t, 1)[0]; {
 			case !item.Marker:
@@ -238,18 +238,18 @@ func (s *scenario) catchUp(head common.Hash) {
 	s.checkState(block.Number)
 }
 
-func (s *scenario) takeReceipt(item ethtest.Item) {
+func (s *scenario) takeReceipt(item testkit.Item) {
 	if !item.Removed {
 		s.standing = append(s.standing, item)
 		return
 	}
 	top := len(s.standing) - 1
-	ethtest.Same(s.t, []ethtest.Item{item}, ethtest.Removals(s.standing[top:]))
+	testkit.Same(s.t, []testkit.Item{item}, testkit.Removals(s.standing[top:]))
 	s.standing, s.removals = s.standing[:top], s.removals+1
 }
 
 // takeUpdate ignores `removed`, and keeps the last value.
-func (s *scenario) takeUpdate(item ethtest.Item) {
+func (s *scenario) takeUpdate(item testkit.Item) {
 	update, err := item.Update()
 	if err != nil {
 		s.t.Fatal(err)
@@ -276,23 +276,23 @@ func (s *scenario) takeUpdate(item ethtest.Item) {
 
 func (s *scenario) checkReceipts(head hexutil.Uint64) {
 	s.t.Helper()
-	var want []ethtest.Item
+	var want []testkit.Item
 	for number := hexutil.Uint64(1); number <= head; number++ {
 		var block struct{ Transactions []common.Hash }
 		s.call(&block, "eth_getBlockByNumber", number, false)
 		for _, hash := range block.Transactions {
 			var raw json.RawMessage
 			s.call(&raw, "eth_getTransactionReceipt", hash)
-			receipt, err := ethtest.ParseItem(raw)
+			receipt, err := testkit.ParseItem(raw)
 			if err != nil {
 				s.t.Fatal(err)
 			}
 			fields := receipt.Fields()
 			fields["removed"] = false
-			want = append(want, ethtest.NewItem(fields))
+			want = append(want, testkit.NewItem(fields))
 		}
 	}
-	ethtest.Same(s.t, s.standing, want)
+	testkit.Same(s.t, s.standing, want)
 }
 
 // checkState goes by storage roots, which also show a slot that no update named.

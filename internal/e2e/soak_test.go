@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/nodes"
-	"github.com/ethpush/ethpush/internal/guarantee"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/guarantee"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
 var (
@@ -22,14 +22,14 @@ const deepestReorg = 64
 // soak is the real binary between a real geth and clients that record all they get.
 type soak struct {
 	t       *testing.T
-	chain   *ethtest.Chain
-	traffic *ethtest.Traffic
+	chain   *testkit.Chain
+	traffic *testkit.Traffic
 	proxy   *nodes.Proxy
-	server  *ethtest.Process
+	server  *testkit.Process
 	// The witness takes every update, so it is walked back by each re-org that it is there for.
 	witness *guarantee.Client
 	clients []*guarantee.Client
-	final   ethtest.Block
+	final   testkit.Block
 
 	kills, stops, outages, stalls int
 }
@@ -79,16 +79,16 @@ func TestSoak(t *testing.T) {
 }
 
 func newSoak(t *testing.T) *soak {
-	s := &soak{t: t, chain: ethtest.NewChain(t, devnet.Config{})}
-	s.traffic, s.proxy, s.final = ethtest.NewTraffic(s.chain, *seed), nodes.NewProxy(t, s.chain.WSURL()), s.chain.Head()
+	s := &soak{t: t, chain: testkit.NewChain(t, devnet.Config{})}
+	s.traffic, s.proxy, s.final = testkit.NewTraffic(s.chain, *seed), nodes.NewProxy(t, s.chain.WSURL()), s.chain.Head()
 	s.chain.SetSafe(s.final)
 	s.chain.SetFinalized(s.final)
-	s.server = ethtest.Serve(t, s.proxy.WSURL())
-	ethtest.AwaitHead(t, s.server.Addr, s.final)
+	s.server = testkit.Serve(t, s.proxy.WSURL())
+	testkit.AwaitHead(t, s.server.Addr, s.final)
 
 	at := guarantee.At(s.server.Addr)
-	s.witness = guarantee.Record(t, ethtest.WebSocket, allUpdates, at)
-	for i, q := range []ethtest.Query{
+	s.witness = guarantee.Record(t, testkit.WebSocket, allUpdates, at)
+	for i, q := range []testkit.Query{
 		allReceipts, allUpdates, allUpdates, allReceipts,
 		allUpdates.With("finality", "finalized"), allReceipts.With("finality", "finalized"),
 		allReceipts.With("finality", 3), allUpdates.With("finality", 3),
@@ -201,8 +201,8 @@ type walkCounter struct {
 	top            uint64 // the block at which the present run began, or 0
 }
 
-func (w *walkCounter) update(items []ethtest.Item) {
-	for _, it := range withoutMarkers(append([]ethtest.Item(nil), items[w.seen:]...)) {
+func (w *walkCounter) update(items []testkit.Item) {
+	for _, it := range withoutMarkers(append([]testkit.Item(nil), items[w.seen:]...)) {
 		if !it.Removed {
 			w.top = 0
 			continue

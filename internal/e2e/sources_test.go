@@ -12,29 +12,29 @@ import (
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/contracts"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/inprocess"
-	"github.com/ethpush/ethpush/internal/ethtest/nodes"
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
-var everyUpdate = ethtest.Query{Stream: ethtest.Updates, Options: map[string]any{"progress": 0, "fromBlock": 1}}
+var everyUpdate = testkit.Query{Stream: testkit.Updates, Options: map[string]any{"progress": 0, "fromBlock": 1}}
 
 func TestTraceAndReplaySendTheSame(t *testing.T) {
 	t.Parallel()
-	geth := ethtest.NewChain(t, devnet.Config{})
-	open := func(mode string, fault nodes.Fault) *ethtest.Feed {
+	geth := testkit.NewChain(t, devnet.Config{})
+	open := func(mode string, fault nodes.Fault) *testkit.Feed {
 		proxy := nodes.NewProxy(t, geth.WSURL())
 		proxy.SetFault(fault)
 		server := inprocess.Start(t, app.Config{AccountSource: mode}, proxy.WSURL())
-		ethtest.AwaitHead(t, server.Addr, geth.Head())
-		return ethtest.WebSocket.Open(t, server.Addr, everyUpdate)
+		testkit.AwaitHead(t, server.Addr, geth.Head())
+		return testkit.WebSocket.Open(t, server.Addr, everyUpdate)
 	}
 	replayed := open("replay", nil)
-	traced := []*ethtest.Feed{open("trace", nil), open("trace", withoutTracers("keccak256PreimageTracer"))}
+	traced := []*testkit.Feed{open("trace", nil), open("trace", withoutTracers("keccak256PreimageTracer"))}
 	// The cursors name places in the chain, so they are the same too.
-	until := func(feed *ethtest.Feed, head ethtest.Block) (items []ethtest.Item, cursors []string) {
+	until := func(feed *testkit.Feed, head testkit.Block) (items []testkit.Item, cursors []string) {
 		for _, item := range feed.Until(t, head) {
 			if !item.Marker && item.Fields()["cause"] != "system" {
 				items, cursors = append(items, item), append(cursors, item.Cursor)
@@ -43,7 +43,7 @@ func TestTraceAndReplaySendTheSame(t *testing.T) {
 		return items, cursors
 	}
 
-	traffic := ethtest.NewTraffic(geth, 1)
+	traffic := testkit.NewTraffic(geth, 1)
 	traffic.MaxTxs = 10
 	var all []byte
 	for range 25 {
@@ -51,7 +51,7 @@ func TestTraceAndReplaySendTheSame(t *testing.T) {
 		want, wantCursors := until(replayed, head)
 		for _, feed := range traced {
 			got, cursors := until(feed, head)
-			ethtest.Same(t, got, want)
+			testkit.Same(t, got, want)
 			for i, item := range got {
 				if cursors[i] != wantCursors[i] {
 					t.Fatalf("the cursors differ at %s", item)
@@ -83,8 +83,8 @@ func TestRefusalSaysWhatWouldProvideTheUpdates(t *testing.T) {
 	t.Parallel()
 	rules := devnet.MainnetRules()
 	rules.ChainID = common.Big3
-	geth := ethtest.NewChain(t, devnet.Config{Genesis: ethtest.Genesis(rules)})
-	byKey := map[string]any{"preKeccak256StorageKey": ethtest.Addr(0)}
+	geth := testkit.NewChain(t, devnet.Config{Genesis: testkit.Genesis(rules)})
+	byKey := map[string]any{"preKeccak256StorageKey": testkit.Addr(0)}
 	for want, fault := range map[string]nodes.Fault{
 		"--genesis":               nodes.Without("debug_"),
 		"keccak256PreimageTracer": withoutTracers("keccak256PreimageTracer", "erc7562Tracer"),
@@ -92,15 +92,15 @@ func TestRefusalSaysWhatWouldProvideTheUpdates(t *testing.T) {
 		proxy := nodes.NewProxy(t, geth.WSURL())
 		proxy.SetFault(fault)
 		server := inprocess.Start(t, app.Config{}, proxy.WSURL())
-		ethtest.Await(t, func() error {
-			if ethtest.GetStatus(t, server.Addr).AccountUpdates.Source == "" {
+		testkit.Await(t, func() error {
+			if testkit.GetStatus(t, server.Addr).AccountUpdates.Source == "" {
 				return errors.New("no source is chosen yet")
 			}
 			return nil
 		})
-		ethtest.AwaitReady(t, server.Addr)
-		_, err := ethtest.WebSocket.TryOpen(t, server.Addr, ethtest.Updates, byKey)
-		if ethtest.Code(err) != api.CodeUnsupported || !strings.Contains(err.Error(), want) {
+		testkit.AwaitReady(t, server.Addr)
+		_, err := testkit.WebSocket.TryOpen(t, server.Addr, testkit.Updates, byKey)
+		if testkit.Code(err) != api.CodeUnsupported || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want -32004 with %q", err, want)
 		}
 	}
@@ -108,7 +108,7 @@ func TestRefusalSaysWhatWouldProvideTheUpdates(t *testing.T) {
 
 func TestABlockTakesAtMostSixRoundTrips(t *testing.T) {
 	t.Parallel()
-	geth := ethtest.NewChain(t, devnet.Config{})
+	geth := testkit.NewChain(t, devnet.Config{})
 	proxy := nodes.NewProxy(t, geth.WSURL())
 	var forChanges atomic.Int64
 	proxy.SetFault(func(x *nodes.Exchange) {
@@ -119,26 +119,26 @@ func TestABlockTakesAtMostSixRoundTrips(t *testing.T) {
 		}
 	})
 	server := inprocess.Start(t, app.Config{}, proxy.WSURL())
-	ethtest.AwaitHead(t, server.Addr, geth.Head())
-	feeds := make([]*ethtest.Feed, 10)
+	testkit.AwaitHead(t, server.Addr, geth.Head())
+	feeds := make([]*testkit.Feed, 10)
 	for i := range feeds {
-		feeds[i] = ethtest.WebSocket.Open(t, server.Addr, everyUpdate)
+		feeds[i] = testkit.WebSocket.Open(t, server.Addr, everyUpdate)
 	}
 	fresh := 0
 	add := func(transfers, calls int) (all, changes int) {
-		var txs []ethtest.Tx
+		var txs []testkit.Tx
 		for i := range transfers + calls {
 			fresh++
 			to := common.Address{0xf0, byte(fresh >> 8), byte(fresh)}
-			tx := []ethtest.Tx{
-				ethtest.Invoke(0, ethtest.Token, contracts.Token.Call("mint", to, 1)),
-				ethtest.Invoke(1, ethtest.Forwarder, contracts.Forwarder.Call("pay", to)).Paying(1),
+			tx := []testkit.Tx{
+				testkit.Invoke(0, testkit.Token, contracts.Token.Call("mint", to, 1)),
+				testkit.Invoke(1, testkit.Forwarder, contracts.Forwarder.Call("pay", to)).Paying(1),
 			}[i%2]
 			if i < transfers {
-				tx = ethtest.Pay(2, to, 1)
+				tx = testkit.Pay(2, to, 1)
 			}
 			tx.Gas = 150_000
-			txs = append(txs, tx, ethtest.Withdraw(common.Address{0xf1, byte(i % 16)}, 1))
+			txs = append(txs, tx, testkit.Withdraw(common.Address{0xf1, byte(i % 16)}, 1))
 		}
 		proxy.TakeTraffic()
 		forChanges.Store(0)

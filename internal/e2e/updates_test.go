@@ -14,19 +14,19 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/contracts"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 var names = map[common.Address]string{
 	alice: "alice", bob: "bob", carol: "carol", stranger: "stranger", devnet.Coinbase: "coinbase",
-	ethtest.Token: "token", ethtest.OtherToken: "token2", ethtest.Slots: "slots", ethtest.OtherSlots: "slots2",
+	testkit.Token: "token", testkit.OtherToken: "token2", testkit.Slots: "slots", testkit.OtherSlots: "slots2",
 	params.BeaconRootsAddress: "roots", params.HistoryStorageAddress: "history", params.WithdrawalQueueAddress: "exits",
 }
 
 // describe sums up updates, as "transaction alice nonce" or "system storage roots×2 history×1".
-func describe(items []ethtest.Item) (lines []string) {
+func describe(items []testkit.Item) (lines []string) {
 	for _, it := range items {
 		u := must(it.Update())
 		line := u.Cause + " " + cmp.Or(names[u.Address], "new")
@@ -52,16 +52,16 @@ func describe(items []ethtest.Item) (lines []string) {
 
 type selection struct {
 	name  string
-	query ethtest.Query
+	query testkit.Query
 	want  []string // from describe, less the cause if that is a transaction
 }
 
 // selects mines a block, and checks what each query selects from it.
-func (r *rig) selects(txs []ethtest.Tx, cases ...selection) {
+func (r *rig) selects(txs []testkit.Tx, cases ...selection) {
 	r.t.Helper()
-	var queries []ethtest.Query
+	var queries []testkit.Query
 	for _, c := range cases {
-		c.query.Stream = ethtest.Updates
+		c.query.Stream = testkit.Updates
 		queries = append(queries, c.query)
 	}
 	for i, items := range r.observe(txs, queries...) {
@@ -78,38 +78,38 @@ func of(accounts ...common.Address) []common.Address { return accounts }
 func TestSelectors(t *testing.T) {
 	t.Parallel()
 	me := []hexutil.Bytes{alice[:]}
-	delegate := ethtest.Pay(byAlice, stranger, 1)
-	delegate.Delegate = &ethtest.Slots
-	newRig(t).selects([]ethtest.Tx{
+	delegate := testkit.Pay(byAlice, stranger, 1)
+	delegate.Delegate = &testkit.Slots
+	newRig(t).selects([]testkit.Tx{
 		delegate,
-		ethtest.Invoke(byBob, ethtest.Token, contracts.Token.Call("mint", alice, 5)),
-		ethtest.Invoke(byBob, ethtest.OtherToken, contracts.Token.Call("mint", alice, 5)),
-		ethtest.Invoke(byCarol, ethtest.Slots, contracts.Slots.Call("setBoth", ethtest.OtherSlots, 7, 1)),
+		testkit.Invoke(byBob, testkit.Token, contracts.Token.Call("mint", alice, 5)),
+		testkit.Invoke(byBob, testkit.OtherToken, contracts.Token.Call("mint", alice, 5)),
+		testkit.Invoke(byCarol, testkit.Slots, contracts.Slots.Call("setBoth", testkit.OtherSlots, 7, 1)),
 	},
-		selection{"nonce", ethtest.Query{Nonce: true}, []string{"alice nonce", "bob nonce", "bob nonce", "carol nonce"}},
-		selection{"balance", ethtest.Query{Balance: true, Accounts: of(stranger, carol)}, []string{"stranger balance", "carol balance"}},
-		selection{"code", ethtest.Query{Code: true}, []string{"alice code"}},
-		selection{"false and [] select nothing", ethtest.Query{Code: true}.With("nonce", false).With("storageSlots", []string{}), []string{"alice code"}},
-		selection{"no key selects everything", ethtest.Query{Accounts: of(alice, ethtest.Token)}, []string{"alice nonce", "alice balance", "alice code", "storage token×2"}},
-		selection{"storage belongs to the contract", ethtest.Query{Storage: true, Accounts: of(alice, ethtest.OtherSlots)}, []string{"storage slots2×1"}},
-		selection{"a slot in every contract", ethtest.Query{Slots: []common.Hash{word(7)}}.With("storageSlots", "0x7"), []string{"storage slots×1 slots2×1"}},
-		selection{"a key in one token", ethtest.Query{Keys: me, Accounts: of(ethtest.Token)}, []string{"storage token×1"}},
-		selection{"a key anywhere", ethtest.Query{Keys: me}, []string{"storage token×1", "storage token2×1"}},
-		selection{"all that happens to me", ethtest.Query{Nonce: true, Balance: true, Code: true, Keys: me, Accounts: of(alice)},
+		selection{"nonce", testkit.Query{Nonce: true}, []string{"alice nonce", "bob nonce", "bob nonce", "carol nonce"}},
+		selection{"balance", testkit.Query{Balance: true, Accounts: of(stranger, carol)}, []string{"stranger balance", "carol balance"}},
+		selection{"code", testkit.Query{Code: true}, []string{"alice code"}},
+		selection{"false and [] select nothing", testkit.Query{Code: true}.With("nonce", false).With("storageSlots", []string{}), []string{"alice code"}},
+		selection{"no key selects everything", testkit.Query{Accounts: of(alice, testkit.Token)}, []string{"alice nonce", "alice balance", "alice code", "storage token×2"}},
+		selection{"storage belongs to the contract", testkit.Query{Storage: true, Accounts: of(alice, testkit.OtherSlots)}, []string{"storage slots2×1"}},
+		selection{"a slot in every contract", testkit.Query{Slots: []common.Hash{word(7)}}.With("storageSlots", "0x7"), []string{"storage slots×1 slots2×1"}},
+		selection{"a key in one token", testkit.Query{Keys: me, Accounts: of(testkit.Token)}, []string{"storage token×1"}},
+		selection{"a key anywhere", testkit.Query{Keys: me}, []string{"storage token×1", "storage token2×1"}},
+		selection{"all that happens to me", testkit.Query{Nonce: true, Balance: true, Code: true, Keys: me, Accounts: of(alice)},
 			[]string{"alice nonce", "alice balance", "alice code", "storage token×1", "storage token2×1"}},
-		selection{"only a key that is an account matches everywhere", ethtest.Query{Keys: me, Slots: []common.Hash{word(2)}, Accounts: of(bob)}, nil},
-		selection{"selections add up in one update", ethtest.Query{Keys: me, Slots: []common.Hash{word(2)}, Accounts: of(alice, ethtest.Token)},
+		selection{"only a key that is an account matches everywhere", testkit.Query{Keys: me, Slots: []common.Hash{word(2)}, Accounts: of(bob)}, nil},
+		selection{"selections add up in one update", testkit.Query{Keys: me, Slots: []common.Hash{word(2)}, Accounts: of(alice, testkit.Token)},
 			[]string{"storage token×2", "storage token2×1"}},
-		selection{"includeRemoved is on by default", ethtest.Query{Code: true}.With("includeRemoved", nil), []string{"alice code"}},
-		selection{"includeRemoved off", ethtest.Query{Code: true, NoRemoved: true}, []string{"alice code"}},
+		selection{"includeRemoved is on by default", testkit.Query{Code: true}.With("includeRemoved", nil), []string{"alice code"}},
+		selection{"includeRemoved off", testkit.Query{Code: true, NoRemoved: true}, []string{"alice code"}},
 	)
 }
 
 func TestStepsAndTheirOrder(t *testing.T) {
 	t.Parallel()
-	exit := ethtest.Invoke(byAlice, params.WithdrawalQueueAddress, slices.Repeat([]byte{1}, 56)).Paying(1)
-	newRig(t).selects([]ethtest.Tx{ethtest.Withdraw(bob, 1), ethtest.Withdraw(carol, 0), ethtest.Withdraw(stranger, 1), ethtest.Withdraw(bob, 2), exit},
-		selection{"everything", ethtest.Query{}, []string{
+	exit := testkit.Invoke(byAlice, params.WithdrawalQueueAddress, slices.Repeat([]byte{1}, 56)).Paying(1)
+	newRig(t).selects([]testkit.Tx{testkit.Withdraw(bob, 1), testkit.Withdraw(carol, 0), testkit.Withdraw(stranger, 1), testkit.Withdraw(bob, 2), exit},
+		selection{"everything", testkit.Query{}, []string{
 			"system storage history×1 roots×2",
 			"coinbase balance", "exits balance", "alice nonce", "alice balance", "storage exits×5",
 			"withdrawal stranger balance", "withdrawal bob balance",
@@ -120,51 +120,51 @@ func TestStepsAndTheirOrder(t *testing.T) {
 func TestShapeOfAnUpdate(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	got := r.observe([]ethtest.Tx{
-		ethtest.Pay(byAlice, stranger, 0xaa),
-		ethtest.Invoke(byAlice, ethtest.Layouts, contracts.Layouts.Call("setMember", stranger, 0xb)),
-		ethtest.Withdraw(stranger, 1),
-	}, ethtest.Query{Stream: ethtest.Updates, Accounts: of(stranger, ethtest.Layouts)})[0]
+	got := r.observe([]testkit.Tx{
+		testkit.Pay(byAlice, stranger, 0xaa),
+		testkit.Invoke(byAlice, testkit.Layouts, contracts.Layouts.Call("setMember", stranger, 0xb)),
+		testkit.Withdraw(stranger, 1),
+	}, testkit.Query{Stream: testkit.Updates, Accounts: of(stranger, testkit.Layouts)})[0]
 
 	block := r.Head()
 	input := concat(padded(stranger), word(2))
 	slot := crypto.Keccak256Hash(input).Big()
-	var want []ethtest.Item
+	var want []testkit.Item
 	for _, fields := range []string{
 		fmt.Sprintf(`"cause": "transaction", "transactionHash": "%s", "transactionIndex": "0x0", "address": "%#x", "balanceUpdate": "0xaa", "previous": "0x0"`,
 			block.Transactions()[0].Hash(), stranger),
 		fmt.Sprintf(`"cause": "transaction", "transactionHash": "%s", "transactionIndex": "0x1", "storageUpdate": {"%#x": {"0x%064x":
 			{"preKeccak256StorageKey": ["%s"], "offset": "0x2", "value": "%s", "previous": "%s"}}}`,
-			block.Transactions()[1].Hash(), ethtest.Layouts, slot.Add(slot, common.Big2), input, word(0xb), word(0)),
+			block.Transactions()[1].Hash(), testkit.Layouts, slot.Add(slot, common.Big2), input, word(0xb), word(0)),
 		fmt.Sprintf(`"cause": "withdrawal", "address": "%#x", "balanceUpdate": "0x3b9acaaa", "previous": "0xaa"`, stranger),
 	} {
-		want = append(want, must(ethtest.ParseItem(fmt.Appendf(nil, `{"blockHash": "%s", "blockNumber": 1, "removed": false, %s}`, block.Hash(), fields))))
+		want = append(want, must(testkit.ParseItem(fmt.Appendf(nil, `{"blockHash": "%s", "blockNumber": 1, "removed": false, %s}`, block.Hash(), fields))))
 	}
-	ethtest.Same(t, got, want)
+	testkit.Same(t, got, want)
 }
 
 func TestUpdatesAreNetChanges(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	slots := func(method string, slot, value int) ethtest.Tx {
-		return ethtest.Invoke(byAlice, ethtest.Slots, contracts.Slots.Call(method, slot, value))
+	slots := func(method string, slot, value int) testkit.Tx {
+		return testkit.Invoke(byAlice, testkit.Slots, contracts.Slots.Call(method, slot, value))
 	}
 	r.Add(slots("set", 1, 5))
-	transient := ethtest.Tx{From: byAlice, Data: common.FromHex("0x600160015d")} // TSTORE(1, 1)
-	storage := ethtest.Query{Storage: true, Accounts: of(ethtest.Slots, crypto.CreateAddress(alice, 4))}
-	r.selects([]ethtest.Tx{slots("setInRevertedCall", 1, 6), slots("setAndRestore", 1, 6), slots("set", 1, 5), transient, ethtest.Pay(byAlice, stranger, 0)},
+	transient := testkit.Tx{From: byAlice, Data: common.FromHex("0x600160015d")} // TSTORE(1, 1)
+	storage := testkit.Query{Storage: true, Accounts: of(testkit.Slots, crypto.CreateAddress(alice, 4))}
+	r.selects([]testkit.Tx{slots("setInRevertedCall", 1, 6), slots("setAndRestore", 1, 6), slots("set", 1, 5), transient, testkit.Pay(byAlice, stranger, 0)},
 		selection{"writes that don't last", storage, nil},
-		selection{"nothing is sent to an unused address", ethtest.Query{Accounts: of(stranger)}, nil})
-	r.selects([]ethtest.Tx{slots("setAndRevert", 1, 6).Paying(9)},
-		selection{"a failed transaction", ethtest.Query{Accounts: of(alice, devnet.Coinbase, ethtest.Slots)}, []string{"coinbase balance", "alice nonce", "alice balance"}})
-	r.selects([]ethtest.Tx{slots("set", 1, 6), slots("set", 1, 5), slots("set", 1, 0)},
+		selection{"nothing is sent to an unused address", testkit.Query{Accounts: of(stranger)}, nil})
+	r.selects([]testkit.Tx{slots("setAndRevert", 1, 6).Paying(9)},
+		selection{"a failed transaction", testkit.Query{Accounts: of(alice, devnet.Coinbase, testkit.Slots)}, []string{"coinbase balance", "alice nonce", "alice balance"}})
+	r.selects([]testkit.Tx{slots("set", 1, 6), slots("set", 1, 5), slots("set", 1, 0)},
 		selection{"each transaction is a step, and zero is a value", storage, []string{"storage slots×1", "storage slots×1", "storage slots×1"}})
 
-	set, unset := ethtest.Pay(byBob, stranger, 0), ethtest.Pay(byBob, stranger, 0)
-	set.Delegate, unset.Delegate = &ethtest.Slots, &common.Address{}
-	code := r.observe([]ethtest.Tx{set, unset}, ethtest.Query{Stream: ethtest.Updates, Code: true})[0]
+	set, unset := testkit.Pay(byBob, stranger, 0), testkit.Pay(byBob, stranger, 0)
+	set.Delegate, unset.Delegate = &testkit.Slots, &common.Address{}
+	code := r.observe([]testkit.Tx{set, unset}, testkit.Query{Stream: testkit.Updates, Code: true})[0]
 	equal(t, "a delegation is set and cleared", []any{code[0].Fields()["codeUpdate"], code[1].Fields()["codeUpdate"]},
-		any(fmt.Sprintf("0xef0100%x", ethtest.Slots)), "0x")
+		any(fmt.Sprintf("0xef0100%x", testkit.Slots)), "0x")
 }
 
 // beforeCancun returns rules under which SELFDESTRUCT deletes any contract.
@@ -177,9 +177,9 @@ func beforeCancun() *params.ChainConfig {
 func TestSelfDestruct(t *testing.T) {
 	t.Parallel()
 	mortal := crypto.CreateAddress(alice, 0)
-	create := ethtest.Tx{From: byAlice, Data: contracts.Mortal.Creation, Value: 9}
-	destroy := []ethtest.Tx{ethtest.Invoke(byBob, mortal, contracts.Mortal.Call("destroy", stranger))}
-	its := ethtest.Query{Stream: ethtest.Updates, Accounts: of(mortal)}
+	create := testkit.Tx{From: byAlice, Data: contracts.Mortal.Creation, Value: 9}
+	destroy := []testkit.Tx{testkit.Invoke(byBob, mortal, contracts.Mortal.Call("destroy", stranger))}
+	its := testkit.Query{Stream: testkit.Updates, Accounts: of(mortal)}
 
 	t.Run("after Cancun only balances change", func(t *testing.T) {
 		r := newRig(t)
@@ -187,22 +187,22 @@ func TestSelfDestruct(t *testing.T) {
 		r.selects(destroy, selection{"the contract", its, []string{"new balance"}})
 	})
 	t.Run("before Cancun", func(t *testing.T) {
-		r := serve(t, ethtest.NewChain(t, devnet.Config{Genesis: ethtest.Genesis(beforeCancun())}), app.Config{Genesis: beforeCancun()})
+		r := serve(t, testkit.NewChain(t, devnet.Config{Genesis: testkit.Genesis(beforeCancun())}), app.Config{Genesis: beforeCancun()})
 		born := r.Add(create)
 		r.selects(destroy,
 			selection{"the contract", its, []string{"new nonce", "new balance", "new destroyed"}},
-			selection{"its storage", ethtest.Query{Storage: true, Accounts: of(mortal)}, []string{"new destroyed"}},
-			selection{"a slot of it", ethtest.Query{Slots: []common.Hash{word(0)}}, []string{"new destroyed"}},
-			selection{"another's storage", ethtest.Query{Storage: true, Accounts: of(ethtest.Token)}, nil},
-			selection{"its nonce", ethtest.Query{Nonce: true, Accounts: of(mortal)}, []string{"new nonce"}})
+			selection{"its storage", testkit.Query{Storage: true, Accounts: of(mortal)}, []string{"new destroyed"}},
+			selection{"a slot of it", testkit.Query{Slots: []common.Hash{word(0)}}, []string{"new destroyed"}},
+			selection{"another's storage", testkit.Query{Storage: true, Accounts: of(testkit.Token)}, nil},
+			selection{"its nonce", testkit.Query{Nonce: true, Accounts: of(mortal)}, []string{"new nonce"}})
 
 		// A re-org brings it back, and a client that reads its storage again has the right state.
 		died := r.Head()
-		feed := ethtest.WebSocket.Open(t, r.addr, allUpdates.With("progress", 0))
+		feed := testkit.WebSocket.Open(t, r.addr, allUpdates.With("progress", 0))
 		spared := r.Move(r.On(born))
 		mirror := must(r.Mirror(died))
 		got := withoutMarkers(feed.Until(t, spared))
-		ethtest.Same(t, got, ethtest.Removals(r.Want(allUpdates, died)))
+		testkit.Same(t, got, testkit.Removals(r.Want(allUpdates, died)))
 		ok(t, mirror.Apply(got...))
 		ok(t, mirror.Check(spared))
 	})

@@ -15,17 +15,17 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/inprocess"
-	"github.com/ethpush/ethpush/internal/ethtest/nodes"
-	"github.com/ethpush/ethpush/internal/guarantee"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/guarantee"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
-func parseItems(raws ...json.RawMessage) (items []ethtest.Item) {
+func parseItems(raws ...json.RawMessage) (items []testkit.Item) {
 	for _, raw := range raws {
-		items = append(items, must(ethtest.ParseItem(raw)))
+		items = append(items, must(testkit.ParseItem(raw)))
 	}
 	return items
 }
@@ -36,11 +36,11 @@ func TestRecordedReceiptsComeOutAsTheyWentIn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			recording := nodes.Load(t, name)
 			server := inprocess.Start(t, app.Config{StartBlock: &recording.Number}, nodes.Playback(t, recording).HTTPURL())
-			ethtest.AwaitReady(t, server.Addr)
-			want, q := parseItems(recording.Receipts...), ethtest.Query{Stream: ethtest.Receipts, NoRemoved: true}
+			testkit.AwaitReady(t, server.Addr)
+			want, q := parseItems(recording.Receipts...), testkit.Query{Stream: testkit.Receipts, NoRemoved: true}
 			q = q.With("fromBlock", recording.Number).With("progress", 0)
-			end := ethtest.Marker(recording.Number, common.HexToHash(recording.Hash))
-			for _, tr := range []ethtest.Transport{ethtest.WebSocket, ethtest.Polling} {
+			end := testkit.Marker(recording.Number, common.HexToHash(recording.Hash))
+			for _, tr := range []testkit.Transport{testkit.WebSocket, testkit.Polling} {
 				feed := tr.Open(t, server.Addr, q)
 				feed.Take(t, 1)
 				feed.Expect(t, append(want, end)...)
@@ -48,20 +48,20 @@ func TestRecordedReceiptsComeOutAsTheyWentIn(t *testing.T) {
 
 			// The first transaction is where a chain's own types are.
 			sender := want[0].Fields()["from"]
-			q.Addresses = []ethtest.Entry{{From: common.HexToAddress(sender.(string))}}
-			if q.Addresses[0] == (ethtest.Entry{}) {
+			q.Addresses = []testkit.Entry{{From: common.HexToAddress(sender.(string))}}
+			if q.Addresses[0] == (testkit.Entry{}) {
 				return
 			}
-			feed := ethtest.WebSocket.Open(t, server.Addr, q)
+			feed := testkit.WebSocket.Open(t, server.Addr, q)
 			feed.Take(t, 1)
-			feed.Expect(t, append(slices.DeleteFunc(want, func(it ethtest.Item) bool { return it.Fields()["from"] != sender }), end)...)
+			feed.Expect(t, append(slices.DeleteFunc(want, func(it testkit.Item) bool { return it.Fields()["from"] != sender }), end)...)
 		})
 	}
 }
 
 // mirrorHead gives standby the blocks that it lacks of c's chain, and the same head.
-func mirrorHead(t *testing.T, c, standby *ethtest.Chain) {
-	var lacking []ethtest.Block
+func mirrorHead(t *testing.T, c, standby *testkit.Chain) {
+	var lacking []testkit.Block
 	for b := c.Head(); standby.Block(b.Hash()) == nil; b = c.Block(b.ParentHash()) {
 		lacking = append(lacking, b)
 	}
@@ -77,8 +77,8 @@ func TestGuaranteesHoldWithSpoiledAnswersAndADyingUpstream(t *testing.T) {
 			t.Parallel()
 			rules := devnet.MainnetRules()
 			rules.ChainID = big.NewInt(chainID)
-			start := func() (*ethtest.Chain, *nodes.Proxy) {
-				c := ethtest.NewChain(t, devnet.Config{Genesis: ethtest.Genesis(rules)})
+			start := func() (*testkit.Chain, *nodes.Proxy) {
+				c := testkit.NewChain(t, devnet.Config{Genesis: testkit.Genesis(rules)})
 				return c, nodes.NewProxy(t, c.HTTPURL())
 			}
 			chain, toChain := start()
@@ -90,8 +90,8 @@ func TestGuaranteesHoldWithSpoiledAnswersAndADyingUpstream(t *testing.T) {
 				URLs: []string{toChain.WSURL(), toStandby.HTTPURL()}, HealthInterval: 100 * time.Millisecond,
 			}})
 			var clients []*guarantee.Client
-			for _, q := range []ethtest.Query{allReceipts, allUpdates} {
-				for _, tr := range []ethtest.Transport{ethtest.WebSocket, ethtest.Polling} {
+			for _, q := range []testkit.Query{allReceipts, allUpdates} {
+				for _, tr := range []testkit.Transport{testkit.WebSocket, testkit.Polling} {
 					clients = append(clients, guarantee.Record(t, tr, q, guarantee.At(r.addr)))
 				}
 			}
@@ -108,11 +108,11 @@ func TestGuaranteesHoldWithSpoiledAnswersAndADyingUpstream(t *testing.T) {
 				}
 				chaos(x)
 			})
-			traffic := ethtest.NewTraffic(chain, 7)
+			traffic := testkit.NewTraffic(chain, 7)
 			step := func() {
 				traffic.Move(4)
 				// A node that has not been at the server's head is believed only beyond it.
-				for top := uint64(*ethtest.GetStatus(t, r.addr).Head); chain.Head().NumberU64() <= top; {
+				for top := uint64(*testkit.GetStatus(t, r.addr).Head); chain.Head().NumberU64() <= top; {
 					traffic.Extend(1)
 				}
 				mirrorHead(t, chain, standby)
@@ -146,8 +146,8 @@ func TestRemovalsAfterADevelopmentNodeTurnsBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			node := start(t)
 			server := inprocess.Start(t, app.Config{}, node.WSURL())
-			ethtest.AwaitReady(t, server.Addr)
-			feed := ethtest.WebSocket.Open(t, server.Addr, allReceipts)
+			testkit.AwaitReady(t, server.Addr)
+			feed := testkit.WebSocket.Open(t, server.Addr, allReceipts)
 			pay := func(wei string) (hash string) {
 				node.Call(t, &hash, "eth_sendTransaction", map[string]any{"from": alice, "to": bob, "value": wei})
 				return hash
@@ -189,11 +189,11 @@ func TestAJournalOfAnotherChainIsRefused(t *testing.T) {
 func TestTheBinaryNeverShowsAnUpstreamsKey(t *testing.T) {
 	t.Parallel()
 	const key = "5ec2e75ec2e75ec2e75ec2e7"
-	chain := ethtest.NewChain(t, devnet.Config{})
-	proxy, admin := nodes.NewProxy(t, chain.HTTPURL()), ethtest.FreeAddr(t)
+	chain := testkit.NewChain(t, devnet.Config{})
+	proxy, admin := nodes.NewProxy(t, chain.HTTPURL()), testkit.FreeAddr(t)
 	url := strings.Replace(proxy.WSURL(), "//", "//user:"+key+"@", 1) + "/v3/" + key + "?key=" + key
-	server := ethtest.Serve(t, url, "--admin", admin, "--log-level", "debug")
-	ethtest.AwaitReady(t, server.Addr)
+	server := testkit.Serve(t, url, "--admin", admin, "--log-level", "debug")
+	testkit.AwaitReady(t, server.Addr)
 
 	proxy.SetFault(func(x *nodes.Exchange) {
 		for _, c := range x.Calls {
@@ -201,25 +201,25 @@ func TestTheBinaryNeverShowsAnUpstreamsKey(t *testing.T) {
 		}
 	})
 	get := func(addr, path string) string {
-		_, body, err := ethtest.HTTP(addr).Do(ethtest.Context(t), http.MethodGet, path, nil)
+		_, body, err := testkit.HTTP(addr).Do(testkit.Context(t), http.MethodGet, path, nil)
 		ok(t, err)
 		return string(body)
 	}
 	var ready string
-	ethtest.Await(t, func() error {
+	testkit.Await(t, func() error {
 		if ready = get(server.Addr, "/readyz"); !strings.Contains(ready, "no project") {
 			return fmt.Errorf("/readyz says %s", ready)
 		}
 		return nil
 	})
-	reply := ethtest.Call(ethtest.Context(t), ethtest.HTTP(server.Addr), nil, "eth_blockNumber")
+	reply := testkit.Call(testkit.Context(t), testkit.HTTP(server.Addr), nil, "eth_blockNumber")
 	for what, text := range map[string]string{"/readyz": ready, "the reply": fmt.Sprint(reply), "the log": server.Output()} {
 		if strings.Contains(text, key) || !strings.Contains(text, "no project at [redacted]") {
 			t.Errorf("%s has the key, or not the error: %s", what, text)
 		}
 	}
 	proxy.SetOutage(true)
-	reply = ethtest.Call(ethtest.Context(t), ethtest.HTTP(server.Addr), nil, "eth_blockNumber")
+	reply = testkit.Call(testkit.Context(t), testkit.HTTP(server.Addr), nil, "eth_blockNumber")
 	if text := fmt.Sprint(reply, get(admin, "/metrics")); strings.Contains(text, key) || !strings.Contains(text, `upstream="`+proxy.WSURL()+`"`) {
 		t.Errorf("the metrics have the key, or not the upstream: %s", text)
 	}
@@ -227,13 +227,13 @@ func TestTheBinaryNeverShowsAnUpstreamsKey(t *testing.T) {
 
 func TestDoctorCommand(t *testing.T) {
 	t.Parallel()
-	chain := ethtest.NewChain(t, devnet.Config{NoDebug: true})
+	chain := testkit.NewChain(t, devnet.Config{NoDebug: true})
 	chain.Add(busy...)
-	out, err := exec.Command(ethtest.Binary(t), "doctor", "--upstream", chain.HTTPURL()).CombinedOutput()
+	out, err := exec.Command(testkit.Binary(t), "doctor", "--upstream", chain.HTTPURL()).CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "by eth_getBlockReceipts") || !strings.Contains(string(out), "--http.api") {
 		t.Errorf("%v:\n%s", err, out)
 	}
-	out, err = exec.Command(ethtest.Binary(t), "doctor", "--upstream", "ws://"+ethtest.FreeAddr(t)).CombinedOutput()
+	out, err = exec.Command(testkit.Binary(t), "doctor", "--upstream", "ws://"+testkit.FreeAddr(t)).CombinedOutput()
 	if err == nil || strings.Count(string(out), "\n") != 1 || !strings.Contains(string(out), "check that the node is running") {
 		t.Errorf("%v:\n%s", err, out)
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/ethereum/go-ethereum/rpc"
 
 	"github.com/ethpush/ethpush/api"
-	"github.com/ethpush/ethpush/internal/ethtest/nodes"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
 // firstTimes applies a fault to the first few round trips.

@@ -23,8 +23,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ethpush/ethpush/api"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest/nodes"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
 func must[T any](value T, err error) T {

@@ -17,8 +17,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ethpush/ethpush/api"
-	"github.com/ethpush/ethpush/internal/ethtest/nodes"
 	"github.com/ethpush/ethpush/internal/metrics"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
 func code(err error) int {

@@ -18,13 +18,13 @@ import (
 	"github.com/ethereum/go-ethereum/ethclient"
 	"github.com/ethereum/go-ethereum/params"
 
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/nodes"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
 // transcript collects text from many goroutines.
-type transcript struct{ ethtest.Log }
+type transcript struct{ testkit.Log }
 
 func (l *transcript) add(item json.RawMessage) { _, _ = l.Write(item) }
 

@@ -9,13 +9,13 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 func call(t *testing.T, addr, method string, params ...any) {
 	t.Helper()
-	if err := ethtest.Call(ethtest.Context(t), ethtest.HTTP(addr), nil, method, params...); err != nil {
+	if err := testkit.Call(testkit.Context(t), testkit.HTTP(addr), nil, method, params...); err != nil {
 		t.Fatalf("%s: %v", method, err)
 	}
 }
@@ -62,8 +62,8 @@ func TestLibraryHabits(t *testing.T) {
 	t.Parallel()
 	needNode(t)
 	chain, server := serve(t)
-	block := chain.Add(slices.Repeat([]ethtest.Tx{ethtest.Pay(0, me, 1)}, 5)...)
-	ethtest.AwaitHead(t, server.Addr, block)
+	block := chain.Add(slices.Repeat([]testkit.Tx{testkit.Pay(0, me, 1)}, 5)...)
+	testkit.AwaitHead(t, server.Addr, block)
 	args := []string{"libraries.js", server.Addr, block.Number().String()}
 	for _, tx := range block.Transactions() {
 		args = append(args, tx.Hash().Hex())

@@ -15,8 +15,8 @@ import (
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/client"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/guarantee"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/guarantee"
 )
 
 // install packs the npm package and installs it in a project outside the
@@ -49,7 +49,7 @@ func app(t *testing.T) string {
 // job asks a client for a whole stream.
 type job struct {
 	URLs      []string       `json:"urls"`
-	Stream    ethtest.Stream `json:"stream"`
+	Stream    testkit.Stream `json:"stream"`
 	FromBlock *uint64        `json:"fromBlock,omitempty"`
 }
 
@@ -58,7 +58,7 @@ type job struct {
 type follower struct {
 	job
 	t   *testing.T
-	out *ethtest.Log
+	out *testkit.Log
 }
 
 var languages = map[string]func(*testing.T, job) *follower{"Go": followInGo, "TypeScript": followInNode}
@@ -69,14 +69,14 @@ func followInNode(t *testing.T, j job) *follower {
 }
 
 func followInGo(t *testing.T, j job) *follower {
-	f := &follower{j, t, new(ethtest.Log)}
+	f := &follower{j, t, new(testkit.Log)}
 	encoder := json.NewEncoder(f.out)
 	c := &client.Client{URLs: j.URLs, PollInterval: 20 * time.Millisecond}
 	opts := client.Options{FromBlock: j.FromBlock, OnProgress: func(p api.Progress) { _ = encoder.Encode(p) }}
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
-		if j.Stream == ethtest.Receipts {
+		if j.Stream == testkit.Receipts {
 			encodeAll(encoder, c.Receipts(ctx, client.ReceiptFilter{All: true}, opts))
 		} else {
 			all := client.AccountFilter{AllAccounts: true, Nonce: true, Balance: true, Code: true, Storage: true}
@@ -100,7 +100,7 @@ func encodeAll[T any](encoder *json.Encoder, stream iter.Seq2[T, error]) {
 }
 
 // read returns what the client has delivered so far.
-func (f *follower) read() (items []ethtest.Item, failure *api.Error) {
+func (f *follower) read() (items []testkit.Item, failure *api.Error) {
 	f.t.Helper()
 	for line := range strings.Lines(f.out.String()) {
 		if !strings.HasSuffix(line, "\n") {
@@ -113,7 +113,7 @@ func (f *follower) read() (items []ethtest.Item, failure *api.Error) {
 			}
 			return items, last.Error
 		}
-		item, err := ethtest.ParseItem([]byte(line))
+		item, err := testkit.ParseItem([]byte(line))
 		if err != nil {
 			f.t.Fatal(err)
 		}
@@ -123,9 +123,9 @@ func (f *follower) read() (items []ethtest.Item, failure *api.Error) {
 }
 
 // await waits for the marker of a block, and returns all up to it.
-func (f *follower) await(end ethtest.Block) (items []ethtest.Item) {
+func (f *follower) await(end testkit.Block) (items []testkit.Item) {
 	f.t.Helper()
-	ethtest.Await(f.t, func() error {
+	testkit.Await(f.t, func() error {
 		var failure *api.Error
 		if items, failure = f.read(); failure != nil {
 			f.t.Fatalf("%v ended with %v", f.job, failure)
@@ -139,18 +139,18 @@ func (f *follower) await(end ethtest.Block) (items []ethtest.Item) {
 }
 
 // verify checks every guarantee on the way from one block to another.
-func (f *follower) verify(chain *ethtest.Chain, from, end ethtest.Block) {
+func (f *follower) verify(chain *testkit.Chain, from, end testkit.Block) {
 	f.t.Helper()
-	history := guarantee.History{Query: ethtest.Query{Stream: f.Stream}, Start: from.Hash(), End: end.Hash(), Items: f.await(end)}
+	history := guarantee.History{Query: testkit.Query{Stream: f.Stream}, Start: from.Hash(), End: end.Hash(), Items: f.await(end)}
 	if err := guarantee.Check(chain.Oracle, history); err != nil {
 		f.t.Errorf("%v: %v", f.job, err)
 	}
 }
 
 // failure waits for the error that ends the stream, and returns it with the items before it.
-func (f *follower) failure() (items []ethtest.Item, failure *api.Error) {
+func (f *follower) failure() (items []testkit.Item, failure *api.Error) {
 	f.t.Helper()
-	ethtest.Await(f.t, func() error {
+	testkit.Await(f.t, func() error {
 		if items, failure = f.read(); failure == nil {
 			return fmt.Errorf("%v has not ended, after %d items", f.job, len(items))
 		}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 // document is what rpc.discover returned.
@@ -30,7 +30,7 @@ type method struct {
 
 func discover(t *testing.T, addr string) *document {
 	var raw json.RawMessage
-	if err := ethtest.Call(ethtest.Context(t), ethtest.HTTP(addr), &raw, "rpc.discover"); err != nil {
+	if err := testkit.Call(testkit.Context(t), testkit.HTTP(addr), &raw, "rpc.discover"); err != nil {
 		t.Fatal(err)
 	}
 	d := &document{t: t, compiler: jsonschema.NewCompiler()}
@@ -68,13 +68,13 @@ func (d *document) check(name, part string, raw []byte) {
 }
 
 // call makes a request, and checks both its parameters and its result.
-func (d *document) call(conn ethtest.Conn, name string, params ...any) (result json.RawMessage) {
+func (d *document) call(conn testkit.Conn, name string, params ...any) (result json.RawMessage) {
 	d.t.Helper()
 	for i, param := range params {
 		raw, _ := json.Marshal(param)
 		d.check(name, fmt.Sprint("params/", i), raw)
 	}
-	if err := ethtest.Call(ethtest.Context(d.t), conn, &result, name, params...); err != nil {
+	if err := testkit.Call(testkit.Context(d.t), conn, &result, name, params...); err != nil {
 		d.t.Fatalf("%s: %v", name, err)
 	}
 	d.check(name, "result", result)
@@ -84,7 +84,7 @@ func (d *document) call(conn ethtest.Conn, name string, params ...any) (result j
 func TestOpenRPCDescribesTheMethods(t *testing.T) {
 	t.Parallel()
 	_, server := serve(t)
-	d, socket := discover(t, server.Addr), ethtest.Connect(t, server.Addr)
+	d, socket := discover(t, server.Addr), testkit.Connect(t, server.Addr)
 	d.call(socket, "ethpush_status")
 	examples := 0
 	for _, m := range d.Methods {
@@ -110,7 +110,7 @@ func TestOpenRPCDescribesTheMethods(t *testing.T) {
 func TestOpenRPCDescribesTheNotifications(t *testing.T) {
 	t.Parallel()
 	chain, server := serve(t)
-	d, socket := discover(t, server.Addr), ethtest.Connect(t, server.Addr)
+	d, socket := discover(t, server.Addr), testkit.Connect(t, server.Addr)
 	keys := map[string]any{"includeRemoved": true, "includeCursor": true, "progress": 0}
 	var ids []string
 	for _, params := range [][]any{{"transactionReceipts", keys}, {"accountUpdate", keys}, {"transactionReceipts"}, {"newHeads"}, {"logs", map[string]any{}}} {
@@ -119,23 +119,23 @@ func TestOpenRPCDescribesTheNotifications(t *testing.T) {
 	filter := d.call(socket, "eth_newStorageUpdateFilter", keys)
 
 	var all []json.RawMessage
-	takeUntil := func(head ethtest.Block) {
+	takeUntil := func(head testkit.Block) {
 		for _, id := range ids {
 			// The first two streams are read up to the head's marker, and of the rest one notification will do.
 			for done := false; !done; {
-				raw, err := socket.Next(ethtest.Context(t), id)
+				raw, err := socket.Next(testkit.Context(t), id)
 				if err != nil {
 					t.Fatal(err)
 				}
 				d.check("eth_subscription", "params/1", raw)
 				all = append(all, raw)
-				item, _ := ethtest.ParseItem(raw)
+				item, _ := testkit.ParseItem(raw)
 				done = slices.Index(ids, id) >= 2 || item.Marker && item.Block == head.Hash()
 			}
 		}
 		d.call(socket, "eth_getFilterChanges", filter)
 	}
-	traffic := ethtest.NewTraffic(chain, 615)
+	traffic := testkit.NewTraffic(chain, 615)
 	takeUntil(traffic.Extend(40))
 	takeUntil(traffic.Reorg(10, 11))
 

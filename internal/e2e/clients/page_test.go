@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ethpush/ethpush/internal/contracts"
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 func TestPage(t *testing.T) {
@@ -35,7 +35,7 @@ func TestPageBehindAnAPIKey(t *testing.T) {
 	start(t, "testdata", "node", "key.js", chromium, server.Addr, key).finish()
 	watch(t, "--url", "ws://"+server.Addr+"/"+key, me.Hex())
 	eachClient(t, func(t *testing.T, follow func(*testing.T, job) *follower, scheme string) {
-		if _, failure := follow(t, job{URLs: []string{scheme + server.Addr}, Stream: ethtest.Receipts}).failure(); !strings.Contains(failure.Message, "401") {
+		if _, failure := follow(t, job{URLs: []string{scheme + server.Addr}, Stream: testkit.Receipts}).failure(); !strings.Contains(failure.Message, "401") {
 			t.Errorf("with no key, got %q", failure.Message)
 		}
 	})
@@ -51,7 +51,7 @@ func TestPageCanBeTurnedOff(t *testing.T) {
 	t.Parallel()
 	server := dev(t, "--no-page")
 	for _, path := range []string{"/", "/assets/main.js"} {
-		status, body, err := ethtest.HTTP(server.Addr).Do(ethtest.Context(t), http.MethodGet, path, nil)
+		status, body, err := testkit.HTTP(server.Addr).Do(testkit.Context(t), http.MethodGet, path, nil)
 		if err != nil || strings.Contains(string(body), "<html") || path != "/" && status == http.StatusOK {
 			t.Errorf("GET %s: status %d, error %v, body %.80s", path, status, err, body)
 		}

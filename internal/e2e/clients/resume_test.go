@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/ethpush/ethpush/api"
-	"github.com/ethpush/ethpush/internal/contracts"
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
-	"github.com/ethpush/ethpush/internal/ethtest/nodes"
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
-var streams = []ethtest.Stream{ethtest.Receipts, ethtest.Updates}
+var streams = []testkit.Stream{testkit.Receipts, testkit.Updates}
 
 // Both clients sit through one outage, on both transports and both streams.
 // It is longer than the ten seconds after which viem gives up.
@@ -22,7 +22,7 @@ func TestServerKilledWhileTheChainReorgs(t *testing.T) {
 	app(t)
 	chain, server := serve(t)
 	first := chain.Head()
-	followAll := func(at ethtest.Block) (followers []*follower) {
+	followAll := func(at testkit.Block) (followers []*follower) {
 		for _, follow := range languages {
 			for _, scheme := range []string{"ws://", "http://"} {
 				for _, stream := range streams {
@@ -35,10 +35,10 @@ func TestServerKilledWhileTheChainReorgs(t *testing.T) {
 		}
 		return followers
 	}
-	traffic := ethtest.NewTraffic(chain, 8)
+	traffic := testkit.NewTraffic(chain, 8)
 	early := followAll(first)
 	traffic.Extend(4)
-	last := chain.Add(ethtest.Pay(0, me, 1), ethtest.Tx{From: 2, To: &me, Delegate: &ethtest.Slots})
+	last := chain.Add(testkit.Pay(0, me, 1), testkit.Tx{From: 2, To: &me, Delegate: &testkit.Slots})
 	for _, f := range early {
 		f.await(last)
 	}
@@ -47,7 +47,7 @@ func TestServerKilledWhileTheChainReorgs(t *testing.T) {
 	server.Kill()
 	restart := time.After(15 * time.Second)
 	traffic.Reorg(3, 5)
-	head := chain.Add(ethtest.Pay(0, me, 2))
+	head := chain.Add(testkit.Pay(0, me, 2))
 	<-restart
 	server.Start()
 
@@ -58,7 +58,7 @@ func TestServerKilledWhileTheChainReorgs(t *testing.T) {
 		f.verify(chain, last, head)
 	}
 	for _, f := range slices.Concat(early, late) {
-		if items, _ := f.read(); !slices.ContainsFunc(items, func(it ethtest.Item) bool { return it.Removed }) {
+		if items, _ := f.read(); !slices.ContainsFunc(items, func(it testkit.Item) bool { return it.Removed }) {
 			t.Errorf("%v got no removal", f.job)
 		}
 	}
@@ -69,22 +69,22 @@ func TestFailoverToAnotherURL(t *testing.T) {
 	chain, server := serve(t)
 	eachClient(t, func(t *testing.T, follow func(*testing.T, job) *follower, scheme string) {
 		chain, from := chain.For(t), chain.Head()
-		relay := ethtest.NewRelay(t, scheme+server.Addr)
-		f := follow(t, job{URLs: []string{scheme + ethtest.FreeAddr(t), relay.URL, scheme + server.Addr}, Stream: ethtest.Receipts})
+		relay := testkit.NewRelay(t, scheme+server.Addr)
+		f := follow(t, job{URLs: []string{scheme + testkit.FreeAddr(t), relay.URL, scheme + server.Addr}, Stream: testkit.Receipts})
 		f.await(from)
 		relay.Cut()
-		f.verify(chain, from, chain.Add(ethtest.Pay(0, me, 1)))
+		f.verify(chain, from, chain.Add(testkit.Pay(0, me, 1)))
 	})
 }
 
 func TestPrunedStartReachesTheCaller(t *testing.T) {
 	t.Parallel()
-	chain := ethtest.NewChain(t, devnet.Config{})
+	chain := testkit.NewChain(t, devnet.Config{})
 	chain.Grow(8)
-	server := ethtest.Serve(t, chain.WSURL(), "--start-block", "6")
-	ethtest.AwaitHead(t, server.Addr, chain.Head())
+	server := testkit.Serve(t, chain.WSURL(), "--start-block", "6")
+	testkit.AwaitHead(t, server.Addr, chain.Head())
 	eachClient(t, func(t *testing.T, follow func(*testing.T, job) *follower, scheme string) {
-		_, failure := follow(t, job{URLs: []string{scheme + server.Addr}, Stream: ethtest.Receipts, FromBlock: new(uint64(2))}).failure()
+		_, failure := follow(t, job{URLs: []string{scheme + server.Addr}, Stream: testkit.Receipts, FromBlock: new(uint64(2))}).failure()
 		if failure.Code != api.CodePruned || failure.Details().Oldest != "0x6" {
 			t.Errorf("got %v with %s", failure, failure.Data)
 		}
@@ -95,20 +95,20 @@ func TestPrunedStartReachesTheCaller(t *testing.T) {
 // a gap. The clients meet that in the middle of their stream.
 func TestGapReachesTheCaller(t *testing.T) {
 	t.Parallel()
-	chain := ethtest.NewChain(t, devnet.Config{Pruned: true})
-	whole := chain.Add(ethtest.Pay(0, me, 1))
-	want := chain.Want(ethtest.Query{Stream: ethtest.Updates}, whole)
-	server := ethtest.Serve(t, chain.WSURL())
-	ethtest.AwaitHead(t, server.Addr, whole)
+	chain := testkit.NewChain(t, devnet.Config{Pruned: true})
+	whole := chain.Add(testkit.Pay(0, me, 1))
+	want := chain.Want(testkit.Query{Stream: testkit.Updates}, whole)
+	server := testkit.Serve(t, chain.WSURL())
+	testkit.AwaitHead(t, server.Addr, whole)
 	server.Kill()
 	chain.Grow(140)
 	server.Start()
 	server.AwaitListening()
-	ethtest.AwaitHead(t, server.Addr, chain.Head())
+	testkit.AwaitHead(t, server.Addr, chain.Head())
 
 	eachClient(t, func(t *testing.T, follow func(*testing.T, job) *follower, scheme string) {
-		items, failure := follow(t, job{URLs: []string{scheme + server.Addr}, Stream: ethtest.Updates, FromBlock: new(whole.NumberU64())}).failure()
-		ethtest.Same(t, slices.DeleteFunc(items, func(it ethtest.Item) bool { return it.Marker }), want)
+		items, failure := follow(t, job{URLs: []string{scheme + server.Addr}, Stream: testkit.Updates, FromBlock: new(whole.NumberU64())}).failure()
+		testkit.Same(t, slices.DeleteFunc(items, func(it testkit.Item) bool { return it.Marker }), want)
 		if details := failure.Details(); failure.Code != api.CodeGap || details.From != "0x2" || details.Cursor == "" {
 			t.Errorf("got %v with %s", failure, failure.Data)
 		}
@@ -118,7 +118,7 @@ func TestGapReachesTheCaller(t *testing.T) {
 func TestUnreachableServerIsAnErrorWithoutTheKey(t *testing.T) {
 	t.Parallel()
 	eachClient(t, func(t *testing.T, follow func(*testing.T, job) *follower, scheme string) {
-		_, failure := follow(t, job{URLs: []string{scheme + ethtest.FreeAddr(t) + "/secret"}, Stream: ethtest.Receipts}).failure()
+		_, failure := follow(t, job{URLs: []string{scheme + testkit.FreeAddr(t) + "/secret"}, Stream: testkit.Receipts}).failure()
 		if failure.Message == "" || strings.Contains(failure.Message, "secret") {
 			t.Errorf("got %q", failure.Message)
 		}
@@ -130,8 +130,8 @@ func TestTypeScriptSurvivesALostFirstPoll(t *testing.T) {
 	t.Parallel()
 	chain, server := serve(t)
 	from := chain.Head()
-	head := chain.Add(ethtest.Pay(0, me, 1))
-	ethtest.AwaitHead(t, server.Addr, head)
+	head := chain.Add(testkit.Pay(0, me, 1))
+	testkit.AwaitHead(t, server.Addr, head)
 	faults := make(chan nodes.Fault, 2)
 	faults <- func(x *nodes.Exchange) { x.Forward(); x.Status = 502 }
 	faults <- func(x *nodes.Exchange) { x.Calls[0].Fail(api.CodeNotFound, "filter not found") }
@@ -141,7 +141,7 @@ func TestTypeScriptSurvivesALostFirstPoll(t *testing.T) {
 			(<-faults)(x)
 		}
 	})
-	followInNode(t, job{URLs: []string{proxy.HTTPURL()}, Stream: ethtest.Receipts, FromBlock: new(head.NumberU64())}).verify(chain, from, head)
+	followInNode(t, job{URLs: []string{proxy.HTTPURL()}, Stream: testkit.Receipts, FromBlock: new(head.NumberU64())}).verify(chain, from, head)
 }
 
 // The backlog is three times what the package holds for a slow caller.
@@ -149,9 +149,9 @@ func TestTypeScriptTakesALargeBacklogSlowly(t *testing.T) {
 	t.Parallel()
 	chain, server := serve(t)
 	// Creation code that logs 256 KiB of zeroes: PUSH3 0x040000, PUSH0, LOG0.
-	noisy := ethtest.Tx{Data: []byte{0x62, 4, 0, 0, 0x5f, 0xa0}}
-	blocks := chain.Grow(4, slices.Repeat([]ethtest.Tx{noisy}, 6)...)
-	ethtest.AwaitHead(t, server.Addr, chain.Head())
+	noisy := testkit.Tx{Data: []byte{0x62, 4, 0, 0, 0x5f, 0xa0}}
+	blocks := chain.Grow(4, slices.Repeat([]testkit.Tx{noisy}, 6)...)
+	testkit.AwaitHead(t, server.Addr, chain.Head())
 	var want []string
 	for _, block := range blocks {
 		for _, tx := range block.Transactions() {

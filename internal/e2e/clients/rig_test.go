@@ -12,13 +12,13 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/ethpush/ethpush/internal/devnet"
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 const root = "../../.."
 
-var me = ethtest.Addr(1)
+var me = testkit.Addr(1)
 
 // scratch is a folder outside the checkout, for what several tests share.
 var scratch string
@@ -68,19 +68,19 @@ func needChromium(t *testing.T) string {
 }
 
 // serve starts a chain with one block, and a server that has caught up with it.
-func serve(t *testing.T, flags ...string) (*ethtest.Chain, *ethtest.Process) {
-	chain := ethtest.NewChain(t, devnet.Config{})
+func serve(t *testing.T, flags ...string) (*testkit.Chain, *testkit.Process) {
+	chain := testkit.NewChain(t, devnet.Config{})
 	chain.Add()
-	server := ethtest.Serve(t, chain.WSURL(), flags...)
-	ethtest.AwaitHead(t, server.Addr, chain.Head())
+	server := testkit.Serve(t, chain.WSURL(), flags...)
+	testkit.AwaitHead(t, server.Addr, chain.Head())
 	return chain, server
 }
 
-func dev(t *testing.T, flags ...string) *ethtest.Process {
-	server := ethtest.NewProcess(t, append([]string{"dev"}, flags...)...)
+func dev(t *testing.T, flags ...string) *testkit.Process {
+	server := testkit.NewProcess(t, append([]string{"dev"}, flags...)...)
 	server.Start()
 	server.AwaitListening()
-	ethtest.AwaitReady(t, server.Addr)
+	testkit.AwaitReady(t, server.Addr)
 	return server
 }
 
@@ -107,7 +107,7 @@ func run(t *testing.T, dir, name string, args ...string) string {
 type program struct {
 	*exec.Cmd
 	t              *testing.T
-	stdout, stderr ethtest.Log
+	stdout, stderr testkit.Log
 	wait           func() error
 }
 
@@ -131,7 +131,7 @@ func start(t *testing.T, dir, name string, args ...string) *program {
 // await waits until the program has printed text.
 func (p *program) await(text string) {
 	p.t.Helper()
-	ethtest.Await(p.t, func() error {
+	testkit.Await(p.t, func() error {
 		if !strings.Contains(p.stdout.String()+p.stderr.String(), text) {
 			return fmt.Errorf("no %q in the output", text)
 		}
@@ -148,7 +148,7 @@ func (p *program) lines() []string {
 // finish waits for the program to succeed.
 func (p *program) finish() {
 	p.t.Helper()
-	ctx := ethtest.Context(p.t)
+	ctx := testkit.Context(p.t)
 	done := make(chan error, 1)
 	go func() { done <- p.wait() }()
 	select {

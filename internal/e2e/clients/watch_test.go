@@ -11,19 +11,19 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
-	"github.com/ethpush/ethpush/internal/contracts"
-	"github.com/ethpush/ethpush/internal/ethtest"
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 func watch(t *testing.T, args ...string) *program {
-	p := start(t, ".", ethtest.Binary(t), append([]string{"watch"}, args...)...)
+	p := start(t, ".", testkit.Binary(t), append([]string{"watch"}, args...)...)
 	p.await("Watching")
 	return p
 }
 
 func (p *program) awaitLines(n int) []string {
 	p.t.Helper()
-	ethtest.Await(p.t, func() error {
+	testkit.Await(p.t, func() error {
 		if got := len(p.lines()); got < n {
 			return fmt.Errorf("%d lines of %d", got, n)
 		}
@@ -37,7 +37,7 @@ func TestWatchPrintsLines(t *testing.T) {
 	chain, server := serve(t)
 	p := watch(t, "--url", "ws://"+server.Addr, me.Hex())
 	fork := chain.Head()
-	block := chain.Add(ethtest.Pay(0, me, 15e17), ethtest.Invoke(0, ethtest.Token, contracts.Token.Call("mint", me, 250)), ethtest.Withdraw(me, 2))
+	block := chain.Add(testkit.Pay(0, me, 15e17), testkit.Invoke(0, testkit.Token, contracts.Token.Call("mint", me, 250)), testkit.Withdraw(me, 2))
 	p.awaitLines(5)
 	chain.Move(chain.Branch(fork, 2)[1])
 
@@ -74,20 +74,20 @@ func TestWatchJSONFromAFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	p := watch(t, "--url", "http://"+server.Addr, "--json", "--file", file)
-	block := chain.Add(ethtest.Invoke(1, ethtest.Token, contracts.Token.Call("mint", me, 1)), ethtest.Pay(2, ethtest.Addr(3), 1))
-	receipts := chain.Want(ethtest.Query{Stream: ethtest.Receipts, Addresses: []ethtest.Entry{{From: me}}}, block)
-	updates := chain.Want(ethtest.Query{Stream: ethtest.Updates, Nonce: true, Balance: true, Keys: []hexutil.Bytes{me[:]}, Accounts: []common.Address{me}}, block)
-	got := map[bool][]ethtest.Item{}
+	block := chain.Add(testkit.Invoke(1, testkit.Token, contracts.Token.Call("mint", me, 1)), testkit.Pay(2, testkit.Addr(3), 1))
+	receipts := chain.Want(testkit.Query{Stream: testkit.Receipts, Addresses: []testkit.Entry{{From: me}}}, block)
+	updates := chain.Want(testkit.Query{Stream: testkit.Updates, Nonce: true, Balance: true, Keys: []hexutil.Bytes{me[:]}, Accounts: []common.Address{me}}, block)
+	got := map[bool][]testkit.Item{}
 	for _, line := range p.awaitLines(len(receipts) + len(updates)) {
-		item, err := ethtest.ParseItem([]byte(line))
+		item, err := testkit.ParseItem([]byte(line))
 		if err != nil {
 			t.Fatal(err)
 		}
 		isReceipt := item.Fields()["logs"] != nil
 		got[isReceipt] = append(got[isReceipt], item)
 	}
-	ethtest.Same(t, got[true], receipts)
-	ethtest.Same(t, got[false], updates)
+	testkit.Same(t, got[true], receipts)
+	testkit.Same(t, got[false], updates)
 	p.await("line 1 has no address")
 }
 
@@ -96,7 +96,7 @@ func TestWatchSaysWhatTheServerLacks(t *testing.T) {
 	chain, server := serve(t, "--account-source", "off")
 	p := watch(t, "--url", "ws://"+server.Addr, me.Hex())
 	p.await("receipts only")
-	chain.Add(ethtest.Pay(0, me, 1))
+	chain.Add(testkit.Pay(0, me, 1))
 	p.await("receipt  to 0x7099…79c8")
 }
 
@@ -113,10 +113,10 @@ func TestWatchRefusesBadInputInOneLine(t *testing.T) {
 		"list.txt: line 3":          {"--url", url, "--file", file},
 		"no such file":              {"--url", url, "--file", file + ".gone"},
 		"--finality":                {"--url", url, "--finality", "soon", me.Hex()},
-		"that ethpush is running":   {"--url", "ws://" + ethtest.FreeAddr(t), me.Hex()},
+		"that ethpush is running":   {"--url", "ws://" + testkit.FreeAddr(t), me.Hex()},
 		"plain node":                {"--url", chain.WSURL(), me.Hex()},
 	} {
-		if out, err := output(".", ethtest.Binary(t), append([]string{"watch"}, args...)...); err == nil || !strings.Contains(out, want) || strings.Count(out, "\n") != 1 {
+		if out, err := output(".", testkit.Binary(t), append([]string{"watch"}, args...)...); err == nil || !strings.Contains(out, want) || strings.Count(out, "\n") != 1 {
 			t.Errorf("%v: got %q, want a failure with %q", args, out, want)
 		}
 	}

@@ -24,7 +24,7 @@ test('keccak256 agrees with viem at every length of a preimage', () => {
 });
 
 test('slot paths are those of the watcher', () => {
-  for (const c of JSON.parse(readFileSync('../../../watch/testdata/paths.json'))) {
+  for (const c of JSON.parse(readFileSync('../../../cli/watch/testdata/paths.json'))) {
     assert.equal(slotPath(c.slot, c, new Book(new Map([[alice, 'alice']]))), c.path, c.name);
   }
 });

@@ -1,0 +1,60 @@
+package chain
+
+// Parts is a set of the parts of derived data. The values are stored in the journal.
+type Parts uint32
+
+// The parts.
+const (
+	// AccountChanges are those of the transactions and the withdrawals. Every other part builds on them.
+	AccountChanges Parts = 1 << iota
+	// Preimages says that slots were resolved, so that one without preimages has none.
+	Preimages
+	// SystemCalls are the changes that system calls and mining rewards make.
+	SystemCalls
+
+	AllParts Parts = 1<<iota - 1
+)
+
+// Overlaps reports whether the two sets have a part in common.
+func (p Parts) Overlaps(other Parts) bool { return p&other != 0 }
+
+// Derived is what a source works out about a block, beyond its receipts.
+type Derived struct {
+	// Lacks is what the source could not provide for this block.
+	Lacks Parts
+	// Changes are in the order of SortChanges.
+	Changes []Change
+}
+
+// Missing reports whether nothing could be had, as when the node has pruned the state.
+func (d *Derived) Missing() bool { return d.Lacks.Overlaps(AccountChanges) }
+
+// SourceInfo describes the source that a server has chosen. Its fields are stored in this order.
+type SourceInfo struct {
+	// Name is "replay", "trace" or "off"; empty until a source has been chosen.
+	Name string
+	// Reason says why it was chosen and, if something is lacking, what would provide it.
+	Reason      string
+	Preimages   bool
+	SystemCalls bool
+}
+
+// SourceOff is the SourceInfo.Name of a server that derives nothing.
+const SourceOff = "off"
+
+// Lacks returns the parts that the source never provides. Until one is chosen, nothing is known to be lacking.
+func (s SourceInfo) Lacks() (lacks Parts) {
+	switch s.Name {
+	case "":
+		return 0
+	case SourceOff:
+		return AllParts
+	}
+	if !s.Preimages {
+		lacks |= Preimages
+	}
+	if !s.SystemCalls {
+		lacks |= SystemCalls
+	}
+	return lacks
+}

@@ -1,0 +1,116 @@
+package record
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/rlp"
+
+	"github.com/ethpush/ethpush/internal/chain"
+)
+
+// The record of derived data is a label and then a zstd frame of RLP. The label is:
+//
+//	labelMagic 8, version 1, the parts that the record has 4, CRC-32 4
+//
+// It lists what is there, so that a part which a later release adds counts as
+// lacking in every earlier record. Version 1 had no label. To zstd the label is
+// a skippable frame, so servers of both versions can share a cluster.
+const (
+	derivedVersion = 2
+	labelMagic     = "\x50\x2a\x4d\x18\x09\x00\x00\x00" // a skippable frame of 9 bytes
+	labelSize      = len(labelMagic) + 9
+)
+
+type storedDerived struct {
+	// Missing and Preimages say in version 1's terms what the label does.
+	Missing, Preimages bool
+	Changes            []storedChange
+}
+
+type storedChange struct {
+	Phase           chain.Phase
+	TxIndex         uint32
+	TxHash          common.Hash
+	Address         common.Address
+	Field           chain.Field
+	Previous, Value []byte
+	Destroyed       bool
+	Slot            common.Hash
+	Preimages       [][]byte
+	Offset          uint64
+}
+
+// EncodeDerived returns the record of a block's derived data.
+func EncodeDerived(d *chain.Derived) []byte {
+	stored := storedDerived{Missing: d.Missing(), Preimages: !d.Lacks.Overlaps(chain.Preimages), Changes: make([]storedChange, len(d.Changes))}
+	for i, c := range d.Changes {
+		stored.Changes[i] = storedChange{c.Phase, c.TxIndex, c.TxHash, c.Address, c.Field,
+			c.Previous, c.Value, c.Destroyed, c.Slot, c.Preimages, c.Offset}
+	}
+	plain, _ := rlp.EncodeToBytes(&stored) // RLP takes every value of these types
+	label := binary.BigEndian.AppendUint32(append([]byte(labelMagic), derivedVersion), uint32(chain.AllParts&^d.Lacks))
+	return append(binary.BigEndian.AppendUint32(label, crc32.ChecksumIEEE(label)), pack(plain)...)
+}
+
+// DecodeDerived is the inverse of EncodeDerived.
+func DecodeDerived(data []byte) (*chain.Derived, error) {
+	var stored storedDerived
+	plain, err := unpacker.DecodeAll(data, nil)
+	if err == nil {
+		err = rlp.DecodeBytes(plain, &stored)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("derived record: %w", err)
+	}
+	d := &chain.Derived{Changes: make([]chain.Change, len(stored.Changes))}
+	switch {
+	case labelled(data):
+		if d.Lacks, err = DerivedLacks(data); err != nil {
+			return nil, err
+		}
+	case stored.Missing:
+		d.Lacks = chain.AllParts
+	case stored.Preimages: // version 1 didn't record a lack of system calls
+		d.Lacks = chain.AllParts &^ (chain.AccountChanges | chain.SystemCalls | chain.Preimages)
+	default:
+		d.Lacks = chain.AllParts &^ (chain.AccountChanges | chain.SystemCalls)
+	}
+	for i, c := range stored.Changes {
+		if c.Phase < chain.SystemBefore || c.Phase > chain.Rewards || c.Field < chain.Nonce || c.Field > chain.Storage {
+			return nil, fmt.Errorf("derived record has phase %d and field %d", c.Phase, c.Field)
+		}
+		d.Changes[i] = chain.Change{
+			Step: chain.Step{Phase: c.Phase, TxIndex: c.TxIndex}, TxHash: c.TxHash, Address: c.Address, Field: c.Field,
+			Previous: c.Previous, Value: c.Value, Destroyed: c.Destroyed, Slot: c.Slot, Preimages: c.Preimages, Offset: c.Offset,
+		}
+	}
+	return d, nil
+}
+
+func labelled(data []byte) bool {
+	return len(data) >= labelSize && bytes.HasPrefix(data, []byte(labelMagic))
+}
+
+// DerivedLacks returns what a record lacks. Where there is a label, it unpacks nothing.
+func DerivedLacks(data []byte) (chain.Parts, error) {
+	if !labelled(data) {
+		d, err := DecodeDerived(data)
+		if err != nil {
+			return 0, err
+		}
+		return d.Lacks, nil
+	}
+	label, sum := data[:labelSize-crc32.Size], data[labelSize-crc32.Size:]
+	if crc32.ChecksumIEEE(label) != binary.BigEndian.Uint32(sum) {
+		return 0, errors.New("derived record: its label's checksum is wrong")
+	}
+	if version := label[len(labelMagic)]; version > derivedVersion {
+		return 0, fmt.Errorf("derived record has version %d, and this ethpush reads up to %d; upgrade ethpush", version, derivedVersion)
+	}
+	return chain.AllParts &^ chain.Parts(binary.BigEndian.Uint32(label[len(labelMagic)+1:])), nil
+}

@@ -1,0 +1,78 @@
+package record
+
+import (
+	"bytes"
+	"reflect"
+	"testing"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/ethpush/ethpush/internal/chain"
+)
+
+func sampleBlock(t testing.TB) *chain.Block {
+	receipt, err := chain.ParseReceipt([]byte(`{"transactionHash":"` + common.Hash{7}.Hex() + `","l1Fee":"0x1","to":null,` +
+		`"logs":[{"address":"` + common.Address{1}.Hex() + `","topics":["` + common.Hash{2}.Hex() + `"]}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &chain.Block{
+		Header:     chain.Header{Ref: chain.Ref{Number: 1 << 40, Hash: common.Hash{1}}, Parent: common.Hash{2}, Time: 3},
+		HeaderJSON: []byte(`{"number":"0x10000000000"}`), Receipts: []chain.Receipt{receipt, receipt},
+	}
+}
+
+var sampleChanges = &chain.Derived{Changes: []chain.Change{{
+	Step: chain.Step{Phase: chain.Transaction, TxIndex: 9}, TxHash: common.Hash{1}, Address: common.Address{2}, Field: chain.Storage,
+	Previous: []byte{3}, Value: []byte{4}, Destroyed: true, Slot: common.Hash{5}, Preimages: [][]byte{{6}, {}}, Offset: 7,
+}}}
+
+func TestRecordsKeepEveryField(t *testing.T) {
+	want := sampleBlock(t)
+	if got, err := DecodeBlock(EncodeBlock(want)); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v; want %+v", got, err, want)
+	}
+	if got, err := DecodeDerived(EncodeDerived(sampleChanges)); err != nil || !reflect.DeepEqual(got, sampleChanges) {
+		t.Errorf("got %+v, %v; want %+v", got, err, sampleChanges)
+	}
+}
+
+func TestADamagedRecordIsNeverReadAsAnother(t *testing.T) {
+	want := sampleBlock(t)
+	whole := EncodeBlock(want)
+	for i := range whole {
+		flipped := bytes.Clone(whole)
+		flipped[i] ^= 0x10
+		for _, damaged := range [][]byte{flipped, whole[:i]} {
+			if got, err := DecodeBlock(damaged); err == nil && !reflect.DeepEqual(got, want) {
+				t.Fatalf("damage at byte %d gave another block: %+v", i, got)
+			}
+		}
+	}
+}
+
+// The input is packed first, or the checksum would keep the fuzzer from the parsers behind it.
+func FuzzRecords(f *testing.F) {
+	for _, packed := range [][]byte{EncodeBlock(sampleBlock(f)), EncodeDerived(sampleChanges)} {
+		plain, err := unpacker.DecodeAll(packed, nil)
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(plain)
+	}
+	f.Fuzz(func(t *testing.T, plain []byte) {
+		if b, err := DecodeBlock(pack(plain)); err == nil {
+			if again, err := DecodeBlock(EncodeBlock(b)); err != nil || !reflect.DeepEqual(again, b) {
+				t.Errorf("%+v came back as %+v, %v", b, again, err)
+			}
+		}
+		if c, err := DecodeDerived(pack(plain)); err == nil {
+			if again, err := DecodeDerived(EncodeDerived(c)); err != nil || !reflect.DeepEqual(again, c) {
+				t.Errorf("%+v came back as %+v, %v", c, again, err)
+			}
+		}
+		if h, err := DecodeHeader(plain); err == nil && !bytes.Equal(EncodeHeader(h), plain) {
+			t.Errorf("%x came back as %x", plain, EncodeHeader(h))
+		}
+	})
+}

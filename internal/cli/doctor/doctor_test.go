@@ -1,0 +1,108 @@
+package doctor
+
+import (
+	"math/big"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
+	"github.com/ethpush/ethpush/internal/upstream"
+)
+
+// expect runs the doctor, and looks for each pattern in its table, with white space as single blanks.
+func expect(t *testing.T, urls []string, usable bool, patterns ...string) string {
+	t.Helper()
+	var out strings.Builder
+	err := Run(t.Context(), Config{Upstream: upstream.Config{URLs: urls}, Out: &out})
+	t.Log("\n" + out.String())
+	if (err == nil) != usable {
+		t.Errorf("got %v", err)
+	}
+	table := strings.Join(strings.Fields(out.String()), " ")
+	for _, pattern := range patterns {
+		if !regexp.MustCompile(pattern).MatchString(table) {
+			t.Errorf("no %q", pattern)
+		}
+	}
+	return out.String()
+}
+
+func geth(t *testing.T, chainID int64, cfg devnet.Config) *testkit.Chain {
+	rules := devnet.MainnetRules()
+	rules.ChainID = big.NewInt(chainID)
+	cfg.Genesis = testkit.Genesis(rules)
+	c := testkit.NewChain(t, cfg)
+	c.Add(testkit.Pay(0, testkit.Addr(1), 1), testkit.Pay(1, testkit.Addr(2), 1))
+	c.Add()
+	return c
+}
+
+func TestGethThatDoesEverything(t *testing.T) {
+	t.Parallel()
+	c := geth(t, devnet.ChainID, devnet.Config{})
+	c.SetSafe(c.Head())
+	c.SetFinalized(c.Chain().GetBlockByNumber(1))
+	table := expect(t, []string{c.WSURL()}, true,
+		"on chain 1337", "Receipts ok by eth_getBlockReceipts; 2 in block 1 pass", "Announcements ok", "Batches ok", "Pending txs ok",
+		"Finality ok safe is block 2, finalized is block 1", "Account updates ok", "Tracer ok", "Preimages ok", "Older state ok")
+	if strings.Contains(table, "FAILS") {
+		t.Error("a row fails")
+	}
+}
+
+func TestGethWithLess(t *testing.T) {
+	t.Parallel()
+	node := geth(t, devnet.ChainID, devnet.Config{NoDebug: true})
+	p := nodes.NewProxy(t, node.HTTPURL())
+	p.SetFault(func(x *nodes.Exchange) {
+		for _, c := range x.Calls {
+			switch {
+			case len(x.Calls) > 30:
+				x.Body = []byte(`{"id":null,"error":{"code":-32600,"message":"batch too large"}}`)
+			case c.Method == "web3_clientVersion":
+				c.Answer(`"evil\u001b[2J\nnode SECRETSECRETSECRET"`)
+			case c.Method == "eth_getBalance" && strings.Contains(string(c.Params), node.Chain().Genesis().Hash().Hex()):
+				c.Fail(-32000, "missing trie node")
+			case c.Param(0) == "safe":
+				c.Answer("null")
+			}
+		}
+	})
+	table := expect(t, []string{p.HTTPURL() + "/SECRETSECRETSECRET"}, true,
+		"Announcements limited .* --ws", "Batches limited 25 calls at once are accepted", "Finality limited no safe",
+		"Account updates ok .* plain state reads", "Tracer limited .* add debug to --http.api", "Older state limited .* missing trie node")
+	if strings.Contains(table, "SECRET") || strings.Contains(table, "\x1b") {
+		t.Errorf("a key or an escape shows: %q", table)
+	}
+}
+
+func TestChainsOfUnknownRules(t *testing.T) {
+	t.Parallel()
+	expect(t, []string{geth(t, 4242, devnet.Config{}).WSURL()}, true, "Account updates limited trace: ", "Preimages ok from keccak256PreimageTracer")
+	expect(t, []string{geth(t, 4242, devnet.Config{NoDebug: true}).WSURL()}, true, "Account updates limited off: .*--genesis")
+}
+
+func TestDevelopmentNodes(t *testing.T) {
+	t.Parallel()
+	expect(t, []string{nodes.Anvil(t).WSURL()}, true, "Node ok anvil", "Receipts ok", "Account updates ok")
+	expect(t, []string{nodes.Hardhat(t).WSURL()}, true, "Node ok Hardhat", "Receipts limited fetched one by one", "Account updates ok", "Tracer limited")
+}
+
+func TestNodesThatCannotBeUsed(t *testing.T) {
+	t.Parallel()
+	c := geth(t, devnet.ChainID, devnet.Config{})
+	p := nodes.NewProxy(t, c.HTTPURL())
+	p.SetFault(nodes.Without("eth_getBlockReceipts", "eth_getTransactionReceipt"))
+	expect(t, []string{p.WSURL()}, false, "Receipts FAILS .* lacks 2 of its 2 receipts")
+	p.SetFault(nodes.Without("eth_getBlock"))
+	expect(t, []string{p.WSURL()}, false, "Head FAILS .* add eth to --http.api")
+	expect(t, []string{c.WSURL(), geth(t, 4242, devnet.Config{}).WSURL()}, false, "Node FAILS on chain 4242, but the first upstream is on chain 1337")
+
+	nowhere := "ws://" + testkit.FreeAddr(t)
+	expect(t, []string{nowhere, c.WSURL()}, false, "Upstream 1 Node FAILS .* check that the node is running", "Receipts ok")
+	expect(t, []string{nowhere}, false, "^$")
+	expect(t, nil, false, "^$")
+}

@@ -1,0 +1,79 @@
+package poll
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/ethereum/go-ethereum/rlp"
+
+	"github.com/ethpush/ethpush/internal/deliver/stream"
+	"github.com/ethpush/ethpush/internal/streams/match"
+)
+
+// A filter's two records are each a version byte and then RLP. They carry a
+// version of their own because servers of different releases may share them.
+const recordVersion = 1
+
+// storedRequest keeps the parameters as the client wrote them, so that what is
+// stored doesn't depend on how filters are held in memory.
+type storedRequest struct {
+	Stream match.Stream
+	Params [][]byte
+}
+
+func newStoredRequest(s match.Stream, params [][]byte) (storedRequest, error) {
+	const mostParams = 2 // any more were null
+	r := storedRequest{Stream: s}
+	for _, param := range params[:min(len(params), mostParams)] {
+		var compact bytes.Buffer
+		if err := json.Compact(&compact, param); err != nil {
+			return r, err
+		}
+		r.Params = append(r.Params, compact.Bytes())
+	}
+	return r, nil
+}
+
+type storedState struct {
+	Owner   string
+	Entries uint32
+	// Polled and Marked are in Unix nanoseconds.
+	Polled, Marked          uint64
+	Cursor                  string
+	Opening, Matched, Moved bool
+}
+
+func (s *storedState) save(w *stream.Walker) {
+	s.Cursor = string(stream.AppendCursor(nil, w.Stream, w.Position))
+	s.Marked, s.Opening, s.Matched, s.Moved = uint64(w.Marks.Last), w.Marks.Opening, w.Marks.Matched, w.Marks.Moved
+}
+
+func (s *storedState) restore(w *stream.Walker) (err error) {
+	if _, w.Position, err = stream.ParseCursor(s.Cursor); err != nil {
+		return fmt.Errorf("the filter's stored position: %w", err)
+	}
+	w.Marks = stream.Marks{Last: int64(s.Marked), Opening: s.Opening, Matched: s.Matched, Moved: s.Moved}
+	return nil
+}
+
+func encode[T storedRequest | storedState](record T) []byte {
+	raw, _ := rlp.EncodeToBytes(&record) // RLP takes every value of these types
+	return append([]byte{recordVersion}, raw...)
+}
+
+func decode[T storedRequest | storedState](raw []byte) (record T, err error) {
+	switch {
+	case len(raw) == 0:
+		err = errors.New("it is empty")
+	case raw[0] > recordVersion:
+		err = fmt.Errorf("it has version %d, and this server reads up to %d; upgrade ethpush", raw[0], recordVersion)
+	default:
+		err = rlp.DecodeBytes(raw[1:], &record)
+	}
+	if err != nil {
+		return record, fmt.Errorf("the filter's stored record: %w", err)
+	}
+	return record, nil
+}

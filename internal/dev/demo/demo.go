@@ -1,0 +1,208 @@
+// Package demo makes the traffic of `ethpush dev --demo`: a round of things
+// that happen to one wallet, some of which no receipt or log would show. It
+// uses a development chain's JSON-RPC and nothing else.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/big"
+	"math/rand/v2"
+	"time"
+
+	"github.com/ethereum/go-ethereum"
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/crypto"
+	"github.com/ethereum/go-ethereum/ethclient"
+	"github.com/ethereum/go-ethereum/params"
+
+	"github.com/ethpush/ethpush/internal/dev/contracts"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+)
+
+// The cast. They are the last of the funded accounts, so that their nonces
+// stay out of the way of whoever is using the first.
+var (
+	// Wallet is the address to watch: alice.
+	Wallet = devnet.Accounts[7].Address
+	bob    = devnet.Accounts[8].Address
+	carol  = devnet.Accounts[9].Address
+
+	token      = addressOf(contracts.Token)
+	forwarder  = addressOf(contracts.Forwarder)
+	scoreboard = addressOf(contracts.Scoreboard)
+)
+
+// addressOf says where the chain's CREATE2 factory puts a contract, whatever has happened before.
+func addressOf(c *contracts.Contract) common.Address {
+	return crypto.CreateAddress2(params.DeterministicFactoryAddress, common.Hash{}, crypto.Keccak256(c.Creation))
+}
+
+// Names returns a label for each address that the demo uses.
+func Names() map[common.Address]string {
+	return map[common.Address]string{
+		Wallet: "alice", bob: "bob", carol: "carol",
+		token: "token", forwarder: "forwarder", scoreboard: "scoreboard",
+		devnet.Coinbase: "coinbase",
+	}
+}
+
+// Wallets returns the people of the demo, Wallet first.
+func Wallets() []common.Address { return []common.Address{Wallet, bob, carol} }
+
+// Run sends traffic to the development chain at url, which is the node's own,
+// about once a second. It returns nil when ctx ends.
+func Run(ctx context.Context, url string) error { return run(ctx, url, time.Second) }
+
+func run(ctx context.Context, url string, pause time.Duration) error {
+	client, err := ethclient.DialContext(ctx, url)
+	if err == nil {
+		defer client.Close()
+		err = chain{client}.play(ctx, pause)
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return fmt.Errorf("demo: %w", err)
+}
+
+type chain struct{ *ethclient.Client }
+
+func (c chain) call(ctx context.Context, result any, method string, args ...any) error {
+	return c.Client.Client().CallContext(ctx, result, method, args...)
+}
+
+func (c chain) play(ctx context.Context, pause time.Duration) error {
+	if err := c.deploy(ctx); err != nil {
+		return fmt.Errorf("deploying the contracts: %w", err)
+	}
+	for {
+		for _, act := range round() {
+			if err := act.do(ctx, c); err != nil {
+				return fmt.Errorf("%s: %w", act.name, err)
+			}
+			if err := sleep(ctx, pause); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+type act struct {
+	name string
+	do   func(context.Context, chain) error
+}
+
+// round returns one of each act. Alice always gets more tokens than she spends.
+func round() []act {
+	allowance := tokens(5, 20)
+	return []act{
+		send("bob pays alice", bob, Wallet, milliEther(100, 900), nil),
+		send("carol mints tokens for alice", carol, token, nil, contracts.Token.Call("mint", Wallet, tokens(50, 200))),
+		send("carol pays alice through a contract", carol, forwarder, milliEther(10, 90), contracts.Forwarder.Call("pay", Wallet)),
+		send("alice approves bob", Wallet, token, nil, contracts.Token.Call("approve", bob, allowance)),
+		send("bob spends his allowance", bob, token, nil, contracts.Token.Call("transferFrom", Wallet, bob, allowance)),
+		send("carol awards alice points", carol, scoreboard, nil, contracts.Scoreboard.Call("award", Wallet, 1+rand.IntN(9))),
+		{"a validator withdraws to alice", withdraw},
+		send("alice sends more tokens than she has", Wallet, token, nil, contracts.Token.Call("transfer", carol, tokens(1e15, 1e15))),
+		send("alice sends tokens", Wallet, token, nil, contracts.Token.Call("transfer", carol, tokens(1, 25))),
+		{"the chain re-orgs", reorg},
+		send("alice pays bob", Wallet, bob, milliEther(100, 900), nil),
+	}
+}
+
+func tokens(least, most int64) *big.Int {
+	return new(big.Int).Mul(big.NewInt(least+rand.Int64N(most-least+1)), big.NewInt(params.Ether))
+}
+
+func milliEther(least, most int64) *big.Int {
+	return new(big.Int).Div(tokens(least, most), big.NewInt(1000))
+}
+
+func withdraw(ctx context.Context, c chain) error {
+	gwei := (10 + rand.IntN(40)) * 1e6
+	return c.call(ctx, nil, "dev_addWithdrawal", map[string]any{"address": Wallet, "amount": gwei})
+}
+
+// reorg abandons the last block that has a transaction. With a block time, empty ones may have followed it.
+func reorg(ctx context.Context, c chain) error {
+	const deepest = 16
+	head, err := c.BlockNumber(ctx)
+	depth := uint64(1)
+	for ; err == nil && depth < min(deepest, head); depth++ {
+		var count hexutil.Uint
+		err = c.call(ctx, &count, "eth_getBlockTransactionCountByNumber", hexutil.Uint64(head+1-depth))
+		if count > 0 {
+			break
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return c.call(ctx, nil, "dev_reorg", depth)
+}
+
+func send(name string, from, to common.Address, value *big.Int, data []byte) act {
+	return act{name, func(ctx context.Context, c chain) error {
+		// The gas is given because the node won't estimate a transaction that fails.
+		hash, err := c.send(ctx, from, to, value, data, 200_000)
+		if err != nil {
+			return err
+		}
+		return c.awaitMined(ctx, hash)
+	}}
+}
+
+// deploy deploys whichever contracts an earlier run hasn't.
+func (c chain) deploy(ctx context.Context) error {
+	var sent []common.Hash
+	for _, contract := range []*contracts.Contract{contracts.Token, contracts.Forwarder, contracts.Scoreboard} {
+		code, err := c.CodeAt(ctx, addressOf(contract), nil)
+		if err != nil {
+			return err
+		}
+		if len(code) > 0 {
+			continue
+		}
+		saltAndCode := append(make([]byte, common.HashLength), contract.Creation...)
+		hash, err := c.send(ctx, carol, params.DeterministicFactoryAddress, nil, saltAndCode, 2_000_000)
+		if err != nil {
+			return err
+		}
+		sent = append(sent, hash)
+	}
+	return c.awaitMined(ctx, sent...)
+}
+
+func (c chain) send(ctx context.Context, from, to common.Address, value *big.Int, data []byte, gas uint64) (hash common.Hash, err error) {
+	err = c.call(ctx, &hash, "eth_sendTransaction", map[string]any{
+		"from": from, "to": to, "value": (*hexutil.Big)(value), "input": hexutil.Bytes(data), "gas": hexutil.Uint64(gas),
+	})
+	return hash, err
+}
+
+func (c chain) awaitMined(ctx context.Context, hashes ...common.Hash) error {
+	for len(hashes) > 0 {
+		_, err := c.TransactionReceipt(ctx, hashes[0])
+		if errors.Is(err, ethereum.NotFound) {
+			err = sleep(ctx, 20*time.Millisecond)
+		} else {
+			hashes = hashes[1:]
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}

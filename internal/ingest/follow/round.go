@@ -1,0 +1,285 @@
+package follow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/upstream"
+)
+
+const (
+	// StartDepth is how far below the head an empty journal starts: as far as
+	// mainnet's finalized block, and within the 128 states that geth keeps.
+	StartDepth = 96
+	// readyWithin is how many blocks may be on their way while Ready still says yes.
+	readyWithin = 8
+)
+
+// errOtherChain means that the node's chain has no block in common with the journal.
+var errOtherChain = errors.New("the upstream's chain does not meet the journal's")
+
+// round brings the journal to one node's head.
+func (f *Follower) round(ctx context.Context, s *source, hint *chain.Ref) error {
+	tip, err := s.look(ctx, hint)
+	if err != nil {
+		return err
+	}
+	f.cfg.Metrics.UpstreamHead.Set(float64(tip.Number))
+	view := f.cfg.Journal.View()
+	canonical, err := f.isCanonical(view, tip.Ref)
+	switch {
+	case err != nil:
+		return err
+	case view.Empty:
+		first := tip.Number - min(tip.Number, StartDepth)
+		if f.cfg.StartBlock != nil {
+			first = *f.cfg.StartBlock
+		}
+		if first > tip.Number {
+			f.setReady(fmt.Errorf("waiting for the start block %d: the upstream is at %d", first, tip.Number))
+			return nil
+		}
+		err = f.begin(ctx, s, tip, first)
+	case canonical: // our head, or a lagging node's
+		err = f.write(ctx, tip, chain.Update{})
+	case tip.Number <= view.Head.Number && !f.believes(s.node, view, tip.block):
+		f.setReady(fmt.Errorf("upstream %s is behind, at block %s, which is not on the journal's chain", s.node, tip.Ref))
+		return nil
+	default:
+		err = f.advance(ctx, s, tip)
+	}
+	for err == nil && f.cfg.Journal.View().Head.Number < tip.Number {
+		err = f.advance(ctx, s, tip)
+	}
+	if head := f.cfg.Journal.View().Head; head.Ref == tip.Ref || head != view.Head {
+		f.witness = s.node
+	}
+	if err != nil {
+		return err
+	}
+	f.progress.done(tip.Number)
+	f.setReady(nil)
+	return nil
+}
+
+// believes reports whether a latest block that is no higher than our head, and
+// not on our chain, is a re-org. It may instead come from a node that is behind.
+func (f *Follower) believes(node *upstream.Node, view *journal.View, tip *block) bool {
+	// Only a node that has been at our head can have left it. Any other may be
+	// on a branch that lost, and must first pass our head.
+	if f.cfg.Upstream.Len() > 1 && f.witness != node {
+		return false
+	}
+	// Below the journal there are no hashes to compare. A node that is syncing
+	// has older blocks than ours; a development node that was restarted may too.
+	return tip.Number >= view.Base().Number || tip.Time > view.Oldest.Time || isDevChain(f.cfg.Upstream.ChainID())
+}
+
+// begin starts the journal at block first, forgetting all that it holds.
+func (f *Follower) begin(ctx context.Context, s *source, tip *tip, first uint64) error {
+	reset := !f.cfg.Journal.View().Empty
+	if err := s.node.Verify(ctx); err != nil {
+		return err
+	}
+	f.noteDistance(first, tip.Number)
+	run, err := f.fetchRun(ctx, s, first, tip)
+	if err != nil {
+		return err
+	}
+	if err := s.link(ctx, run[0]); err != nil {
+		return err
+	}
+	if err := f.write(ctx, tip, chain.Update{Reset: reset, Blocks: sealed(run), Head: &run[len(run)-1].Ref}); err != nil {
+		return err
+	}
+	if reset {
+		f.cfg.Log.Warn("the upstream's chain no longer meets the journal's: starting afresh, which ends all subscriptions",
+			"from", first, "head", tip.String())
+	}
+	return nil
+}
+
+// advance moves the head once: to tip, or as far towards it as one fetch goes.
+func (f *Follower) advance(ctx context.Context, s *source, tip *tip) error {
+	view := f.cfg.Journal.View()
+	branch := []*block{tip.block}
+	if tip.Number > view.Head.Number+1 {
+		f.noteDistance(view.Head.Number+1, tip.Number)
+		var err error
+		if branch, err = f.fetchRun(ctx, s, view.Head.Number+1, tip); err != nil {
+			return err
+		}
+	}
+	head := branch[len(branch)-1].Ref
+	branch, fork, err := f.walkBack(ctx, s, view, branch)
+	if errors.Is(err, errOtherChain) {
+		return f.begin(ctx, s, tip, min(view.Oldest.Number, tip.Number-min(tip.Number, StartDepth)))
+	}
+	if err != nil {
+		return err
+	}
+	if fork != view.Head.Ref {
+		if err := s.node.Verify(ctx); err != nil {
+			return err
+		}
+	}
+	// A branch too large for memory is stored in parts, and the head moves with the last.
+	for {
+		whole, err := s.fill(ctx, branch, f.groupSize())
+		if err != nil {
+			return err
+		}
+		update := chain.Update{Blocks: sealed(branch[:whole])}
+		clear(branch[:whole])
+		if branch = branch[whole:]; len(branch) == 0 {
+			update.Head = &head
+		}
+		if err := f.write(ctx, tip, update); err != nil {
+			return err
+		}
+		if update.Head != nil {
+			break
+		}
+	}
+	if fork != view.Head.Ref {
+		f.cfg.Log.Info("re-org", "abandoned", view.Head.Number-fork.Number, "fork", fork.String(),
+			"from", view.Head.String(), "to", head.String())
+	}
+	return nil
+}
+
+// fetchRun returns whole blocks from number first towards tip: at least one,
+// each the parent of the next.
+func (f *Follower) fetchRun(ctx context.Context, s *source, first uint64, tip *tip) ([]*block, error) {
+	run := make([]*block, min(tip.Number-first, maxRun-1)+1)
+	for i := range run {
+		run[i] = &block{Header: chain.Header{Ref: chain.Ref{Number: first + uint64(i)}}}
+	}
+	if last := len(run) - 1; run[last].Number == tip.Number {
+		run[last] = tip.block
+	}
+	whole, err := s.fill(ctx, run, f.groupSize())
+	if err != nil {
+		return nil, err
+	}
+	size := 0
+	for i, b := range run[:whole] {
+		if i > 0 && b.orphaned() {
+			b.Parent = run[i-1].Hash
+		}
+		if i > 0 && b.Parent != run[i-1].Hash {
+			return nil, fmt.Errorf("upstream %s changed its chain at block %d while that was being read", s.node, b.Number)
+		}
+		size += b.size
+	}
+	f.blockBytes = size / whole
+	return slices.Clone(run[:whole]), nil // lets go of the blocks after a failed one
+}
+
+// walkBack extends branch downwards until it meets the canonical chain. It
+// returns the blocks that the journal lacks, and where they meet.
+func (f *Follower) walkBack(ctx context.Context, s *source, view *journal.View, branch []*block) (_ []*block, fork chain.Ref, err error) {
+	if err := s.link(ctx, branch[0]); err != nil {
+		return nil, fork, err
+	}
+	var below []*block
+	for h := branch[0].Header; ; {
+		if h.Number <= view.Base().Number {
+			return nil, fork, errOtherChain
+		}
+		fork = h.ParentRef()
+		if canonical, err := f.isCanonical(view, fork); err != nil {
+			return nil, fork, err
+		} else if canonical {
+			break
+		}
+		if h, err = f.cfg.Journal.Header(fork); errors.Is(err, journal.ErrNotFound) {
+			b, err := s.header(ctx, fork)
+			if err != nil {
+				return nil, fork, err
+			}
+			below, h = append(below, b), b.Header
+		} else if err != nil {
+			return nil, fork, journalError{err}
+		}
+	}
+	slices.Reverse(below)
+	return slices.DeleteFunc(append(below, branch...), func(b *block) bool { return f.knows(view, b.Ref) }), fork, nil
+}
+
+func (f *Follower) isCanonical(view *journal.View, ref chain.Ref) (bool, error) {
+	if view.Empty || ref == view.Base() {
+		return !view.Empty, nil
+	}
+	h, err := f.cfg.Journal.Canonical(ref.Number)
+	if err != nil && !errors.Is(err, journal.ErrNotFound) {
+		return false, journalError{err}
+	}
+	return err == nil && h.Ref == ref, nil
+}
+
+// knows reports whether the journal holds a block, on any branch.
+func (f *Follower) knows(view *journal.View, ref chain.Ref) bool {
+	if view.Empty || ref == view.Head.Ref {
+		return !view.Empty
+	}
+	_, err := f.cfg.Journal.Header(ref)
+	return err == nil
+}
+
+// write adds the safe and finalized blocks to u, and applies it unless it says nothing new.
+func (f *Follower) write(ctx context.Context, tip *tip, u chain.Update) error {
+	view := f.cfg.Journal.View()
+	switch {
+	case u.Head != nil:
+		u.Safe, u.Finalized = atMost(tip.safe, *u.Head), atMost(tip.finalized, *u.Head)
+		if !u.Reset && len(u.Blocks) > 0 && u.Blocks[0].ParentRef() == view.Head.Ref {
+			u.Safe, u.Finalized = beyond(u.Safe, view.Safe), beyond(u.Finalized, view.Finalized)
+		}
+	case len(u.Blocks) == 0:
+		u.Safe, u.Finalized = beyond(tip.safe, view.Safe), beyond(tip.finalized, view.Finalized)
+		if u.Safe == nil && u.Finalized == nil {
+			return nil
+		}
+	}
+	if err := f.cfg.Write(ctx, u); err != nil {
+		return journalError{fmt.Errorf("writing to the journal: %w", err)}
+	}
+	f.setBusy(time.Now())
+	for _, b := range u.Blocks {
+		f.pace.saw(b.Header)
+	}
+	return nil
+}
+
+// atMost lowers a pointer that is ahead of a catch-up to head, which is its ancestor.
+func atMost(pointer *chain.Ref, head chain.Ref) *chain.Ref {
+	if pointer != nil && pointer.Number > head.Number {
+		return &head
+	}
+	return pointer
+}
+
+// beyond returns pointer only if it moves forwards: a node that lags must not take finality back.
+func beyond(pointer, current *chain.Ref) *chain.Ref {
+	if pointer != nil && current != nil && pointer.Number <= current.Number {
+		return nil
+	}
+	return pointer
+}
+
+// noteDistance tells Ready and the log about a catch-up that has blocks next to last to go.
+func (f *Follower) noteDistance(next, last uint64) {
+	if last-next >= readyWithin {
+		f.setReady(fmt.Errorf("catching up: %d blocks behind the upstream's head %d", last-next+1, last))
+	}
+	f.progress.at(time.Now(), next, last)
+}
+
+// groupSize is how many blocks to ask for in one round trip.
+func (f *Follower) groupSize() int { return min(max(groupBytes/max(f.blockBytes, 1), 1), maxGroup) }

@@ -1,0 +1,198 @@
+package rpc
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/serve/socket"
+	"github.com/ethpush/ethpush/internal/streams/match"
+)
+
+// caller is who sent a request.
+type caller struct {
+	client *client
+	// owner names the API key; it is empty on a server without keys.
+	owner string
+}
+
+func (s *Server) route(w http.ResponseWriter, r *http.Request) {
+	if !s.begin() {
+		refuse(w, r, http.StatusServiceUnavailable, api.Errorf(api.CodeInternal, "the server is shutting down"))
+		return
+	}
+	defer s.running.Done()
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	reading := r.Method == http.MethodGet || r.Method == http.MethodHead
+	switch {
+	// Probes come by any name and have no key.
+	case r.URL.Path == "/healthz":
+		probe(w, nil)
+	case r.URL.Path == "/readyz":
+		probe(w, s.Ready())
+	case !s.Hosts.Permit(r.Host):
+		refuse(w, r, http.StatusForbidden, denied("invalid host %s; the operator can add it with --vhost", match.Quote(r.Host)))
+	case !s.permitOrigin(w, r):
+		refuse(w, r, http.StatusForbidden,
+			denied("origin %s is not allowed; the operator can add it with --origin", match.Quote(r.Header.Get("Origin"))))
+	case r.Method == http.MethodOptions:
+		w.Header().Set("Access-Control-Allow-Methods", "GET, POST")
+		w.Header().Set("Access-Control-Allow-Headers", "Content-Type, Authorization, X-API-Key")
+		w.Header().Set("Access-Control-Max-Age", "600")
+		w.WriteHeader(http.StatusNoContent)
+	case reading && s.Page != nil && strings.HasPrefix(r.URL.Path, "/assets/"):
+		s.Page.ServeHTTP(w, r)
+	default:
+		s.serveRoot(w, r, reading)
+	}
+}
+
+func probe(w http.ResponseWriter, trouble error) {
+	w.Header().Set("Cache-Control", "no-store")
+	if trouble != nil {
+		http.Error(w, trouble.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	_, _ = io.WriteString(w, "ok\n")
+}
+
+func (s *Server) permitOrigin(w http.ResponseWriter, r *http.Request) bool {
+	w.Header().Set("Vary", "Origin")
+	origin := r.Header.Get("Origin")
+	if origin == "" {
+		return true
+	}
+	if !s.Origins.Permit(origin, r.Host) {
+		return false
+	}
+	w.Header().Set("Access-Control-Allow-Origin", origin)
+	return true
+}
+
+func (s *Server) serveRoot(w http.ResponseWriter, r *http.Request, reading bool) {
+	who, status, refusal := s.identify(r)
+	switch {
+	case refusal != nil:
+		refuse(w, r, status, refusal)
+	case socket.Wanted(r):
+		s.serveSocket(w, r, who)
+	case r.Method == http.MethodPost:
+		s.servePost(w, r, who)
+	case reading && s.Page != nil:
+		r.URL.Path = "/" // it may have held a key
+		s.Page.ServeHTTP(w, r)
+	default:
+		w.Header().Set("Allow", "POST, OPTIONS")
+		refuse(w, r, http.StatusMethodNotAllowed, denied("send JSON-RPC by POST, or open a WebSocket"))
+	}
+}
+
+// identify checks the API key, and counts the connection as its client's.
+func (s *Server) identify(r *http.Request) (who caller, status int, refusal *api.Error) {
+	key := strings.Trim(r.URL.Path, "/")
+	if key != "" && s.Keys == nil {
+		return who, http.StatusNotFound, denied("no such path; JSON-RPC is served at /")
+	}
+	k := linkOf(r.Context())
+	name := s.Proxies.Client(k.peer, r.Header.Values("X-Forwarded-For")).String()
+	if s.Keys != nil {
+		if key == "" {
+			key = headerKey(r)
+		}
+		var ok bool
+		if who.owner, ok = s.Keys.Identify(key); !ok {
+			return who, http.StatusUnauthorized, denied("missing or unknown API key; send it as Authorization: Bearer KEY, or as the path /KEY")
+		}
+		name = who.owner
+	}
+	if k.peer.IsLoopback() && !s.Proxies.Trust(k.peer) {
+		name = ""
+	}
+	var passed *int
+	if who.client, passed = s.clients.assign(k, name); passed != nil {
+		return who, http.StatusTooManyRequests, s.Guard.Refuse(passed)
+	}
+	return who, 0, nil
+}
+
+func headerKey(r *http.Request) string {
+	if scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(key)
+	}
+	return r.Header.Get("X-API-Key")
+}
+
+func (s *Server) servePost(w http.ResponseWriter, r *http.Request, who caller) {
+	x := s.newExchange(who, nil)
+	defer x.release()
+	body, status, refusal := x.readBody(r)
+	if refusal != nil {
+		refuse(w, r, status, refusal)
+		return
+	}
+	// The read timeout is for the request's arrival. Left set, it would cancel a slow answer.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	if reply := x.answer(r.Context(), body); reply != nil {
+		writeJSON(w, http.StatusOK, reply)
+	}
+}
+
+// readBody takes memory as the bytes arrive, not as the header claims.
+func (x *exchange) readBody(r *http.Request) (body []byte, status int, refusal *api.Error) {
+	g := x.server.Guard
+	for r.ContentLength <= int64(g.RequestBytes) && len(body) <= g.RequestBytes {
+		if len(body) == cap(body) {
+			more := max(len(body), 512)
+			body = slices.Grow(body, min(more, g.RequestBytes+1-len(body)))
+		}
+		n, err := r.Body.Read(body[len(body):cap(body)])
+		if refusal := x.reserve(n); refusal != nil {
+			return nil, http.StatusTooManyRequests, refusal
+		}
+		switch body = body[:len(body)+n]; {
+		case err == nil, len(body) > g.RequestBytes:
+		case errors.Is(err, io.EOF):
+			return body, 0, nil
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			return nil, http.StatusRequestTimeout, g.Expire(&g.ReadTimeout)
+		default:
+			return nil, http.StatusBadRequest, api.Errorf(api.CodeParse, "the request's body is cut short")
+		}
+	}
+	return nil, http.StatusRequestEntityTooLarge, g.Refuse(&g.RequestBytes)
+}
+
+func denied(format string, args ...any) *api.Error {
+	return &api.Error{Code: api.CodeInvalidRequest, Message: fmt.Sprintf(format, args...)}
+}
+
+// drainTime is how long a refused client may go on sending.
+const drainTime = 2 * time.Second
+
+// refuse answers a request that won't be read, and closes its connection.
+func refuse(w http.ResponseWriter, r *http.Request, status int, err *api.Error) {
+	w.Header().Set("Connection", "close")
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	writeJSON(w, status, errorReply(nil, err))
+	// Closing on a client that is still sending resets the connection, and it would never see why.
+	if control := http.NewResponseController(w); control.Flush() == nil && control.SetReadDeadline(time.Now().Add(drainTime)) == nil {
+		_, _ = io.Copy(io.Discard, r.Body)
+	}
+}
+
+func writeJSON(w http.ResponseWriter, status int, body []byte) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // the client has gone
+}

@@ -1,0 +1,180 @@
+// Package rpc speaks JSON-RPC over HTTP and WebSocket. It turns requests
+// into walkers, holds clients to the limits, and passes other methods to the
+// upstream. It doesn't decide what a subscriber is sent.
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ethpush/ethpush/internal/deliver/poll"
+	"github.com/ethpush/ethpush/internal/deliver/stream"
+	"github.com/ethpush/ethpush/internal/metrics"
+	"github.com/ethpush/ethpush/internal/serve/access"
+	"github.com/ethpush/ethpush/internal/serve/quota"
+	"github.com/ethpush/ethpush/internal/serve/socket"
+	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/upstream"
+)
+
+// Options are the operator's choices. The zero value is the defaults.
+type Options struct {
+	Allow   access.Methods
+	Origins access.Origins
+	Hosts   access.Hosts
+	Proxies access.Proxies
+	// Keys is nil for a server that anyone may use.
+	Keys   *access.Keys
+	TLS    *tls.Config
+	Limits quota.Limits
+	// Page serves GET / and /assets/; nil turns it off.
+	Page http.Handler
+	// Ping is how often silent sockets are pinged. Default 20 s.
+	Ping time.Duration
+}
+
+// Parts are what a server serves from.
+type Parts struct {
+	Journal  *journal.Journal
+	Hub      *stream.Hub
+	Filters  *poll.Filters
+	Upstream *upstream.Client
+	Guard    *quota.Guard
+	// Ready returns nil, or why /readyz should say 503.
+	Ready   func() error
+	Version string
+	Log     *slog.Logger
+	Metrics *metrics.Metrics
+}
+
+// Server serves one listener.
+type Server struct {
+	Options
+	Parts
+	http         *http.Server
+	lot          *socket.Lot
+	clients      *clients
+	pending      *pendingRelay
+	filterOwners *filterOwners
+
+	running sync.WaitGroup // HTTP handlers and sockets
+	mu      sync.Mutex
+	peers   map[*peer]struct{}
+	closing bool
+}
+
+const (
+	maxHeaderBytes = 16 << 10
+	idleTimeout    = 2 * time.Minute
+	// grace is how long a shutdown waits for replies to be written and sockets to close.
+	grace = 3 * time.Second
+)
+
+// New returns a server that is ready to Serve.
+func New(opts Options, parts Parts) *Server {
+	opts.Ping = cmp.Or(opts.Ping, 20*time.Second)
+	s := &Server{
+		Options: opts, Parts: parts, lot: socket.NewLot(), clients: newClients(parts.Guard), peers: map[*peer]struct{}{},
+		pending: newPendingRelay(parts.Upstream), filterOwners: newFilterOwners(parts.Guard.Filters),
+	}
+	s.http = &http.Server{
+		Handler:           http.HandlerFunc(s.route),
+		ReadHeaderTimeout: parts.Guard.ReadTimeout,
+		ReadTimeout:       parts.Guard.ReadTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ConnContext:       withLink,
+		// What net/http reports is mostly strangers' failed handshakes.
+		ErrorLog: slog.NewLogLogger(parts.Log.Handler(), slog.LevelDebug),
+	}
+	return s
+}
+
+// Serve serves until Close, and then returns nil.
+func (s *Server) Serve(tcp *net.TCPListener) error {
+	var l net.Listener = &listener{TCPListener: tcp, server: s}
+	if s.TLS != nil {
+		l = tls.NewListener(l, s.TLS)
+	}
+	if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// KeepAlive pings the silent sockets until ctx ends.
+func (s *Server) KeepAlive(ctx context.Context) {
+	tick := time.NewTicker(s.Ping)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+			s.eachPeer((*peer).Ping)
+		}
+	}
+}
+
+// Close finishes the requests in progress, closes the sockets with 1012, and waits for it all.
+func (s *Server) Close() {
+	s.mu.Lock()
+	s.closing = true
+	s.mu.Unlock()
+	s.eachPeer(func(p *peer) { p.Close(socket.ServiceRestart, "the server is shutting down; resume from your cursor") })
+	giveUp := time.AfterFunc(grace, func() { s.eachPeer((*peer).Abort) })
+	defer giveUp.Stop()
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	if s.http.Shutdown(ctx) != nil {
+		_ = s.http.Close()
+	}
+	s.running.Wait()
+	s.lot.Close()
+}
+
+// ReloadKeys reads the API keys again, and closes the sockets of those that are gone.
+func (s *Server) ReloadKeys() error {
+	if s.Keys == nil {
+		return nil
+	}
+	if err := s.Keys.Reload(); err != nil {
+		return err
+	}
+	s.eachPeer(s.checkKey)
+	return nil
+}
+
+func (s *Server) checkKey(p *peer) {
+	if s.Keys != nil && !s.Keys.Has(p.owner) {
+		p.Close(socket.PolicyViolation, "the API key has been revoked")
+	}
+}
+
+// begin counts a request as running, unless the server is closing.
+func (s *Server) begin() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closing {
+		s.running.Add(1)
+	}
+	return !s.closing
+}
+
+func (s *Server) eachPeer(visit func(*peer)) {
+	s.mu.Lock()
+	peers := slices.Collect(maps.Keys(s.peers))
+	s.mu.Unlock()
+	for _, p := range peers {
+		visit(p)
+	}
+}

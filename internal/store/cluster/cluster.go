@@ -1,0 +1,192 @@
+// Package cluster shares a journal and HTTP filters among servers, through NATS
+// JetStream. One server, the leader, appends its journal's updates to a stream,
+// and the others copy them into their own. It never talks to a node or a client.
+//
+// Safety rests on the stream alone. Every message names the one that it expects
+// to follow, so whoever appends a claim has deposed all earlier leaders. The
+// lease, which is a matter of beats and clocks, only decides when to try.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/store/journal"
+)
+
+const (
+	// tick is the unit in which a silence is counted. Counting, unlike a clock,
+	// doesn't make a server that was itself paused think that the leader was.
+	tick = 100 * time.Millisecond
+	// beatEvery is how often the leader checks the stream and says that it lives.
+	beatEvery = 500 * time.Millisecond
+	// lease is the silence after which another server takes over.
+	lease = 2500 * time.Millisecond
+	// courtesy is how much longer a server waits that would make a worse leader.
+	courtesy = time.Second
+	// patience bounds one request to NATS.
+	patience = 3 * time.Second
+)
+
+// Config describes one server's part in a cluster. All of it is required.
+type Config struct {
+	NATS    NATS
+	Journal *journal.Journal
+	// Ingest returns the leader's work for one term. run writes the journal only
+	// through write, until its context ends; an error of its own stops the
+	// server. ready says why the journal trails the upstream, if it does.
+	Ingest func(write func(context.Context, chain.Update) error) (ready func() error, run func(context.Context) error)
+	Log    *slog.Logger
+}
+
+// Member is a server's place in a cluster. Its methods may be called while Run runs.
+type Member struct {
+	cfg     Config
+	link    *link
+	stream  *stream
+	filters *Filters
+	pulse   pulse
+	leading atomic.Bool
+
+	mu        sync.Mutex
+	interrupt context.CancelCauseFunc // ends the session under way
+
+	// The rest is Run's own.
+	astray  bool   // the journal's mark can't be trusted
+	term    uint64 // the last that this server claimed
+	gaveWay bool   // it ended that term for want of an upstream
+}
+
+// Join connects to NATS, and creates the streams of the journal's chain if they aren't there.
+func Join(ctx context.Context, cfg Config) (_ *Member, err error) {
+	m := &Member{cfg: cfg, interrupt: func(error) {}}
+	m.pulse.suspend(errors.New("has yet to read the cluster's stream"))
+	if m.link, err = dial(cfg.NATS, cfg.Journal.View().ChainID, cfg.Log, m.endSession); err != nil {
+		return nil, err
+	}
+	if err = m.open(ctx); err != nil {
+		m.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *Member) open(ctx context.Context) (err error) {
+	if m.stream, err = openStream(ctx, m.link); err != nil {
+		return err
+	}
+	if m.filters, err = openFilters(ctx, m.link); err != nil {
+		return err
+	}
+	if _, err = m.link.conn.Subscribe(m.link.subject("beat"), m.hear); err != nil {
+		return err
+	}
+	_, err = m.link.conn.Subscribe(m.link.subject("restore"), func(*nats.Msg) {
+		if m.leading.Load() {
+			m.endSession(fmt.Errorf("%w: another server finds no blocks there", errAstray))
+		}
+	})
+	return err
+}
+
+// Close disconnects. Run must have returned.
+func (m *Member) Close() { m.link.close() }
+
+// Filters returns the cluster's HTTP filters.
+func (m *Member) Filters() *Filters { return m.filters }
+
+// Leading reports whether this server takes itself for the leader.
+func (m *Member) Leading() bool { return m.leading.Load() }
+
+var (
+	// errAstray says that the stream doesn't go on from where the journal is.
+	errAstray = errors.New("the stream and the journal are out of step")
+	// errOvertaken says that the stream's end is not where it was thought to be.
+	errOvertaken = errors.New("the stream's last message is not the one expected")
+)
+
+// fatal is an error that trying again won't cure.
+type fatal struct{ error }
+
+// Run keeps the journal in step with the cluster until ctx ends, and leads when
+// its turn comes. It rides out every error but those of Config.Ingest.
+func (m *Member) Run(ctx context.Context) error {
+	const firstRetry, lastRetry, worthAWarning = 10 * time.Millisecond, time.Second, 3
+	for failures := 0; ; failures++ {
+		began := time.Now()
+		err := m.session(ctx)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if f, ok := errors.AsType[fatal](err); ok {
+			return f.error
+		}
+		m.astray = m.astray || errors.Is(err, errAstray)
+		m.pulse.suspend(err)
+		if time.Since(began) > 2*patience {
+			failures = 0
+		}
+		level := slog.LevelDebug
+		if failures%60 == worthAWarning {
+			level = slog.LevelWarn
+		}
+		m.cfg.Log.Log(ctx, level, "cannot keep step with the cluster; will keep trying", "cause", err)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(min(firstRetry<<min(failures, 10), lastRetry)):
+		}
+	}
+}
+
+// session finds the journal's place in the stream, copies from there, and leads
+// once nobody else does. Whatever goes wrong ends it, and the next assumes nothing.
+func (m *Member) session(parent context.Context) (err error) {
+	ctx, cancel := context.WithCancelCause(parent)
+	defer func() {
+		if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		cancel(nil)
+	}()
+	m.mu.Lock()
+	m.interrupt = cancel
+	m.mu.Unlock()
+
+	if err := m.stream.ensure(ctx); err != nil {
+		return err
+	}
+	p := place{mark: decodeMark(m.cfg.Journal.View().Mark)}
+	if p.Seq == 0 || m.astray {
+		err = errAstray
+	} else {
+		p.through, err = p.Seq, m.stream.verify(ctx, p.mark)
+	}
+	var owed *debt
+	if errors.Is(err, errAstray) {
+		p, owed, err = m.rejoin(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if m.astray = false; owed == nil {
+		if p, err = m.copy(ctx, p); err != nil {
+			return err
+		}
+	}
+	return m.lead(ctx, p, owed)
+}
+
+func (m *Member) endSession(cause error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.interrupt(cause)
+}

@@ -1,0 +1,215 @@
+package cluster
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/ethpush/ethpush/internal/chain"
+)
+
+// manner is what becomes of the journal's own blocks and pointers in a fill.
+type manner int
+
+const (
+	afresh  manner = iota // both are forgotten
+	merging               // it keeps its blocks, and takes the stream's pointers
+	ahead                 // it keeps both
+)
+
+// A fill syncs the disk once for this many blocks, or compressed bytes.
+const (
+	batchBlocks = 256
+	batchBytes  = 2 << 20
+)
+
+var errGone = errors.New("an entry left the stream while that was being read")
+
+// filler copies what a survey found into the journal. The head only ever moves
+// along the final chain, so that no subscriber lives through old re-orgs again.
+type filler struct {
+	*Member
+	survey *survey
+	canon  []*holding
+	how    manner
+
+	batch    chain.Update
+	batched  map[chain.Ref]bool
+	size     int
+	replaced int
+}
+
+func (m *Member) fill(ctx context.Context, s *survey, canon []*holding, how manner) error {
+	f := &filler{Member: m, survey: s, canon: canon, how: how, batched: map[chain.Ref]bool{}}
+	f.batch.Reset = how == afresh
+	wanted, err := f.plan()
+	if err == nil && len(wanted) > 0 {
+		m.cfg.Log.Info("filling the journal from the cluster's stream", "entries", len(wanted), "head", s.pointers.Head.String())
+		err = f.read(ctx, wanted)
+	}
+	if err == nil {
+		err = f.flush(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if f.replaced > 0 {
+		m.cfg.Log.Warn("the cluster has other account changes than this server had worked out: taking the cluster's", "blocks", f.replaced)
+	}
+	// Moving the head lifts the marks of missing changes, so they come last.
+	for ref, h := range s.blocks {
+		if h.missing {
+			f.batch.Derived = append(f.batch.Derived, missing(ref))
+		}
+	}
+	if how != ahead {
+		if err := m.point(&f.batch, &s.pointers); err != nil {
+			return err
+		}
+	}
+	f.batch.Mark = mark{}.encode()
+	return m.cfg.Journal.Apply(ctx, f.batch)
+}
+
+// plan returns the first sequences of the entries that have something new, in order.
+func (f *filler) plan() ([]uint64, error) {
+	wanted := map[uint64]bool{}
+	oldest := f.cfg.Journal.View().Oldest.Number
+	for ref, h := range f.survey.blocks {
+		known, same := false, false
+		if f.how != afresh {
+			if ref.Number < oldest {
+				continue
+			}
+			own, err := f.cfg.Journal.EncodedDerived(ref)
+			if err == nil {
+				known, err = f.knows(ref)
+			}
+			if err != nil {
+				return nil, err
+			}
+			same = sha256.Sum256(own) == h.digest
+		}
+		if !known {
+			wanted[h.block] = true
+		}
+		if !same && h.changes > 0 {
+			wanted[h.changes] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(wanted)), nil
+}
+
+func (f *filler) read(ctx context.Context, wanted []uint64) error {
+	r, err := f.stream.read(ctx, wanted[0]-1)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	for len(wanted) > 0 {
+		e, err := r.step(ctx)
+		switch {
+		case err != nil:
+			return err
+		case r.silent():
+			return errStalled
+		case e == nil || e.first < wanted[0]:
+			continue
+		case e.first > wanted[0]:
+			return errGone
+		}
+		wanted = wanted[1:]
+		if err := errors.Join(f.addBlocks(e), f.addChanges(e)); err != nil {
+			return err
+		}
+		if len(f.batch.Blocks) >= batchBlocks || f.size >= batchBytes {
+			if err := f.flush(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	// Had the stream been replaced meanwhile, the same sequences would have been other entries.
+	return f.stream.verify(ctx, f.survey.end.mark)
+}
+
+// has reports whether the journal will know a block once the batch is applied.
+func (f *filler) has(ref chain.Ref) (bool, error) {
+	if f.batch.Reset || f.batched[ref] {
+		return f.batched[ref] || ref == f.canon[0].ParentRef(), nil
+	}
+	return f.knows(ref)
+}
+
+// addBlocks leaves out a branch whose fork is gone.
+func (f *filler) addBlocks(e *filed) error {
+	for _, b := range e.Blocks {
+		ref := b.Header.Ref
+		if h := f.survey.blocks[ref]; h == nil || h.block != e.first {
+			continue
+		}
+		known, err := f.has(ref)
+		if err != nil {
+			return err
+		}
+		fits, err := f.has(b.Header.ParentRef())
+		if err != nil {
+			return err
+		}
+		if known || !fits {
+			continue
+		}
+		block, err := b.decode()
+		if err != nil {
+			return err
+		}
+		f.batch.Blocks, f.batch.Encoded = append(f.batch.Blocks, block), append(f.batch.Encoded, b.Encoded)
+		f.batched[ref], f.size = true, f.size+len(b.Encoded)
+		i := ref.Number - f.canon[0].Number
+		onChain := i < uint64(len(f.canon)) && f.canon[i].Ref == ref
+		higher := f.batch.Reset || ref.Number >= f.cfg.Journal.View().Head.Number
+		if f.how != ahead && onChain && higher || f.batch.Reset && f.batch.Head == nil {
+			f.batch.Head = &ref
+		}
+	}
+	return nil
+}
+
+func (f *filler) addChanges(e *filed) error {
+	for _, c := range e.Derived {
+		if h := f.survey.blocks[c.Block]; h == nil || h.changes != e.first {
+			continue
+		}
+		changes, err := c.decode()
+		if err != nil {
+			return err
+		}
+		if f.how != afresh {
+			own, err := f.cfg.Journal.EncodedDerived(c.Block)
+			if err != nil {
+				return err
+			}
+			if changes.Replace = own != nil && !slices.Equal(own, c.Encoded); changes.Replace {
+				f.replaced++
+			}
+		}
+		f.batch.Derived, f.size = append(f.batch.Derived, changes), f.size+len(c.Encoded)
+	}
+	return nil
+}
+
+func (f *filler) flush(ctx context.Context) error {
+	if f.batch.Reset && len(f.batch.Blocks) == 0 {
+		f.batch.Derived, f.size = nil, 0 // they are of blocks that were left out
+		return nil
+	}
+	if f.how != ahead && f.survey.pointers.Source.Name != "" {
+		f.batch.Source = &f.survey.pointers.Source
+	}
+	f.batch.Mark = mark{}.encode()
+	err := f.cfg.Journal.Apply(ctx, f.batch)
+	f.batch, f.size = chain.Update{}, 0
+	clear(f.batched)
+	return err
+}

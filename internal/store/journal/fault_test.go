@@ -1,0 +1,134 @@
+package journal
+
+import (
+	"errors"
+	"io"
+	"math/rand/v2"
+	"reflect"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/ethpush/ethpush/internal/testkit"
+)
+
+// Losing power is harsher than kill -9: what wasn't synced is gone, or half there.
+func TestWhatWasAcknowledgedSurvivesLosingPower(t *testing.T) {
+	fs := vfs.NewCrashableMem()
+	j := open(t, Options{FS: fs})
+	defer j.Close()
+	blocks, filters := branch(t, root, "a", 20), j.Filters()
+	check(t, filters.Create(t.Context(), "id", nil, nil))
+	for i := range blocks {
+		check(t, j.Apply(t.Context(), to(blocks[i:i+1])))
+		check(t, filters.Move(t.Context(), "id", []byte{byte(i)}, uint64(i+1), true))
+		after := open(t, Options{FS: fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rand.New(rand.NewPCG(1, uint64(i)))})})
+		holds(t, after, blocks[:i+1])
+		if state, _, err := after.Filters().State(t.Context(), "id"); err != nil || int(state[0]) != i {
+			t.Fatalf("after move %d the filter is at %v, %v", i, state, err)
+		}
+		check(t, after.Close())
+	}
+	if err := filters.Move(t.Context(), "id", nil, 1, true); !errors.Is(err, ErrConflict) {
+		t.Errorf("a move from an old revision got %v", err)
+	}
+}
+
+// Another program can fill the disk between our look at it and our write.
+func TestAWriteThatFailsStopsTheJournalAndLosesNothing(t *testing.T) {
+	for _, file := range []string{".log", "MANIFEST"} { // written by the caller, and in the background
+		var full atomic.Bool
+		disk := vfs.NewCrashableMem()
+		j := open(t, Options{FS: errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if full.Load() && op.Kind.ReadOrWrite() == errorfs.OpIsWrite && strings.Contains(op.Path, file) {
+				return syscall.ENOSPC
+			}
+			return nil
+		}))})
+		blocks := branch(t, root, "a", 4)
+		check(t, j.Apply(t.Context(), to(blocks[:2])))
+		if full.Store(true); file == "MANIFEST" {
+			_, err := j.db.AsyncFlush()
+			check(t, err)
+			testkit.Await(t, func() error {
+				if j.Health() == nil {
+					return errors.New("the journal is still healthy")
+				}
+				return nil
+			})
+		}
+		for range 2 {
+			says(t, j.Apply(t.Context(), to(branch(t, root, "b", 3))), "is full", "then restart")
+		}
+		says(t, j.Health(), "is full")
+		if h, err := j.Canonical(blocks[0].Number); err == nil || j.View().Head != blocks[1].Header {
+			t.Errorf("after the failure the chain has %v, and ends at %v", h, j.View().Head)
+		}
+		check(t, j.Close())
+
+		j = open(t, Options{FS: disk.CrashClone(vfs.CrashCloneCfg{})})
+		full.Store(false) // lets the old one's flush end
+		holds(t, j, blocks[:2])
+		check(t, j.Close())
+	}
+}
+
+// spoil flips a byte in each sizeable file with that suffix.
+func spoil(t *testing.T, fs vfs.FS, suffix string) {
+	names, err := fs.List("data")
+	check(t, err)
+	for _, name := range names {
+		if !strings.HasSuffix(name, suffix) {
+			continue
+		}
+		file, err := fs.OpenReadWrite(fs.PathJoin("data", name), vfs.WriteCategoryUnspecified)
+		check(t, err)
+		data, err := io.ReadAll(file)
+		if check(t, err); len(data) > 4096 {
+			_, err = file.WriteAt([]byte{^data[len(data)/3]}, int64(len(data)/3))
+		}
+		check(t, errors.Join(err, file.Close()))
+	}
+}
+
+func TestDamageGivesAnErrorAndNeverWrongData(t *testing.T) {
+	fs := vfs.NewMem()
+	j, blocks := open(t, Options{FS: fs}), branch(t, root, "a", 200)
+	check(t, errors.Join(j.Apply(t.Context(), to(blocks)), j.db.Flush(), j.Close()))
+	spoil(t, fs, ".sst")
+
+	j = open(t, Options{FS: fs})
+	defer j.Close()
+	for _, want := range blocks {
+		if got, err := j.Block(want.Ref); err != nil {
+			says(t, err, "is damaged", "move that folder away")
+		} else if !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %+v; want %+v", got, want)
+		}
+	}
+	says(t, j.Health(), "is damaged")
+	says(t, j.Apply(t.Context(), to(branch(t, blocks[199].Header, "a", 1))), "is damaged")
+}
+
+func TestADamagedLogOrManifestIsRefusedAtTheStart(t *testing.T) {
+	for name, damage := range map[string]func(vfs.FS){
+		"log":      func(fs vfs.FS) { spoil(t, fs, ".log") },
+		"manifest": func(fs vfs.FS) { check(t, fs.Remove("data/MANIFEST-000001")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			fs := vfs.NewMem()
+			j, blocks := open(t, Options{FS: fs}), branch(t, root, "a", 200)
+			for i := range blocks {
+				check(t, j.Apply(t.Context(), to(blocks[i:i+1])))
+			}
+			check(t, j.Close())
+			damage(fs)
+			_, err := Open("data", Options{FS: fs})
+			says(t, err, "is damaged")
+		})
+	}
+}

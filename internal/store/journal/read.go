@@ -1,0 +1,135 @@
+package journal
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/chain/record"
+)
+
+// Canonical returns the header of the canonical block with that number.
+func (j *Journal) Canonical(number uint64) (chain.Header, error) {
+	switch view := j.View(); {
+	case !view.spans(number):
+		return chain.Header{}, ErrNotFound
+	case number == view.Head.Number:
+		return view.Head, nil
+	case j.stuck.Load(): // the failed write may have been a re-org, which the view doesn't have
+		return chain.Header{}, j.Health()
+	}
+	return get(j, j.db, canonicalKey(number), record.DecodeHeader)
+}
+
+// Header returns the header of a block on any branch.
+func (j *Journal) Header(ref chain.Ref) (chain.Header, error) {
+	if ref.Number < j.View().Oldest.Number {
+		return chain.Header{}, ErrNotFound
+	}
+	return get(j, j.db, blockKey(headerKind, ref), record.DecodeHeader)
+}
+
+// Block returns a block on any branch. Readers share it, and may not modify it.
+func (j *Journal) Block(ref chain.Ref) (*chain.Block, error) {
+	return j.block(ref, receiptsKind, record.DecodeBlock)
+}
+
+// BlockJSON is Block for a reader that only passes the JSON on. The receipts' other fields may be unset.
+func (j *Journal) BlockJSON(ref chain.Ref) (*chain.Block, error) {
+	if _, parsed := j.cache.get(cacheKey{receiptsKind, ref}); parsed {
+		return j.Block(ref)
+	}
+	return j.block(ref, unparsedKind, record.SplitBlock)
+}
+
+func (j *Journal) block(ref chain.Ref, kind byte, decode func([]byte) (*chain.Block, error)) (*chain.Block, error) {
+	if ref.Number < j.View().Oldest.Number {
+		return nil, ErrNotFound
+	}
+	return cached(j.cache, cacheKey{kind, ref}, func() (*chain.Block, int, error) {
+		b, err := get(j, j.db, blockKey(receiptsKind, ref), decode)
+		if err != nil {
+			return nil, 0, err
+		}
+		if b.Ref != ref {
+			return nil, 0, j.Damaged(fmt.Errorf("the record of block %s holds block %s", ref, b.Ref))
+		}
+		return b, blockSize(b), nil
+	})
+}
+
+// Derived returns a block's account changes, or ErrNotFound while they are
+// pending. Readers share them, and may not modify them.
+func (j *Journal) Derived(ref chain.Ref) (*chain.Derived, error) {
+	if ref.Number < j.View().Oldest.Number {
+		return nil, ErrNotFound
+	}
+	return cached(j.cache, cacheKey{changesKind, ref}, func() (*chain.Derived, int, error) {
+		c, err := get(j, j.db, blockKey(changesKind, ref), record.DecodeDerived)
+		if err != nil || c.Missing() { // the mark may be lifted again
+			return c, 0, err
+		}
+		return c, changesSize(c), nil
+	})
+}
+
+// Pending returns up to limit blocks, of any branch, that have no account
+// changes yet. The lowest comes first.
+func (j *Journal) Pending(limit int) (refs []chain.Ref, err error) {
+	lower := numberKey(pendingSpace, j.View().Oldest.Number)
+	err = j.scan(j.db, lower, []byte{pendingSpace + 1}, func(key, _ []byte) bool {
+		refs = append(refs, chain.Ref{Number: binary.BigEndian.Uint64(key[1:]), Hash: common.BytesToHash(key[9:])})
+		return len(refs) < limit
+	})
+	return refs, err
+}
+
+// maxEras bounds the cost of looking for a transaction that isn't there, in a
+// journal of millions of blocks. It reaches back half a million of them.
+const maxEras = 128
+
+// Receipt returns the JSON of a transaction's receipt on the canonical chain.
+func (j *Journal) Receipt(tx common.Hash) ([]byte, error) {
+	view := j.View()
+	var numbers []uint64
+	newest := view.Head.Number >> eraBits
+	for back := range min(newest-view.Oldest.Number>>eraBits+1, maxEras) {
+		era := newest - back
+		err := j.scan(j.db, txKey(era, tx, 0), txKey(era, tx, math.MaxUint64), func(key, _ []byte) bool {
+			numbers = append(numbers, binary.BigEndian.Uint64(key[len(key)-8:]))
+			return true
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	// The index holds abandoned blocks too, and only the start of each hash.
+	for _, number := range numbers {
+		receipt, err := j.receiptIn(number, tx)
+		if !errors.Is(err, ErrNotFound) {
+			return receipt, err
+		}
+	}
+	return nil, ErrNotFound
+}
+
+func (j *Journal) receiptIn(number uint64, tx common.Hash) ([]byte, error) {
+	h, err := j.Canonical(number)
+	if err != nil {
+		return nil, err
+	}
+	b, err := j.Block(h.Ref)
+	if err != nil {
+		return nil, err
+	}
+	for i := range b.Receipts {
+		if b.Receipts[i].TxHash == tx {
+			return b.Receipts[i].JSON, nil
+		}
+	}
+	return nil, ErrNotFound
+}

@@ -1,0 +1,265 @@
+package guarantee
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ethpush/ethpush/internal/testkit"
+)
+
+// Client records a History, doing what the docs ask of a careful client: it
+// keeps its last cursor, and goes on from there after any failure. A polling
+// client installs one filter and never another, so a filter that is lost ends it.
+// Its methods are safe for concurrent use.
+type Client struct {
+	transport testkit.Transport
+	server    func() string
+	stop      func()
+
+	mu      sync.Mutex
+	history History
+	trouble error         // the last failure that it rode out
+	stalled chan struct{} // closed when the stall ends
+	drop    int           // drop the connection when this many items are held; 0 for never
+	socket  *testkit.Socket
+}
+
+// Record starts a client, which ends with the test. It calls server for the
+// host:port of each connection and of each poll. The query gets cursors and,
+// unless it has its own setting, a marker after every block. Record returns
+// once the first marker has said where the stream starts, so the query may
+// have fromBlock but no cursor.
+func Record(t testing.TB, transport testkit.Transport, q testkit.Query, server func() string) *Client {
+	t.Helper()
+	if q = q.With("includeCursor", true); q.Options["progress"] == nil {
+		q = q.With("progress", 0)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var worker sync.WaitGroup
+	c := &Client{transport: transport, server: server, history: History{Query: q}}
+	c.stop = func() {
+		cancel()
+		worker.Wait()
+	}
+	worker.Go(func() { c.run(ctx) })
+	t.Cleanup(c.stop)
+	first := c.await(t, "a first marker", func(items []testkit.Item) bool { return len(items) > 0 }).Items[0]
+	if !first.Marker {
+		t.Fatalf("%s: the stream starts with no marker, but %s", q, first)
+	}
+	return c
+}
+
+// At is Record's server argument for a single server.
+func At(addr string) func() string { return func() string { return addr } }
+
+// Stop ends the client early.
+func (c *Client) Stop() { c.stop() }
+
+// History returns what has been recorded so far.
+func (c *Client) History() History {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h := c.history
+	h.Items, h.Resumes = slices.Clip(h.Items), slices.Clip(h.Resumes)
+	if len(h.Items) > 0 {
+		h.Start = h.Items[0].Block
+	}
+	return h
+}
+
+// Await waits until the last item is the marker for a block, and returns the history with that End.
+func (c *Client) Await(t testing.TB, end testkit.Block) History {
+	t.Helper()
+	h := c.await(t, fmt.Sprintf("the end of block %d %s", end.NumberU64(), end.Hash()), func(items []testkit.Item) bool {
+		last := items[len(items)-1]
+		return last.Marker && last.Block == end.Hash()
+	})
+	h.End = end.Hash()
+	return h
+}
+
+// Verify waits for the end of a block, and fails the test if a guarantee was broken on the way.
+func (c *Client) Verify(t testing.TB, oracle *testkit.Oracle, end testkit.Block) History {
+	t.Helper()
+	h := c.Await(t, end)
+	if err := Check(oracle, h); err != nil {
+		t.Fatalf("%s: %v", c.transport, err)
+	}
+	return h
+}
+
+func (c *Client) await(t testing.TB, what string, done func([]testkit.Item) bool) (h History) {
+	t.Helper()
+	testkit.Await(t, func() error {
+		if h = c.History(); h.Err != nil {
+			t.Fatalf("%s %s ended after %d items: %v", c.transport, h.Query, len(h.Items), h.Err)
+		}
+		if done(h.Items) {
+			return nil
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return fmt.Errorf("%s %s is waiting for %s; its last items are %v and its last failure was: %w",
+			c.transport, h.Query, what, h.Items[max(0, len(h.Items)-2):], c.trouble)
+	})
+	return h
+}
+
+// Stall stops the client reading, with its connection open, until Wake.
+func (c *Client) Stall() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stalled == nil {
+		c.stalled = make(chan struct{})
+	}
+}
+
+// Wake ends a stall.
+func (c *Client) Wake() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stalled != nil {
+		close(c.stalled)
+		c.stalled = nil
+	}
+}
+
+// DropAfter makes the client take n more items, and then lose its connection,
+// or the rest of a poll's reply. With 0, a socket is dropped at once.
+func (c *Client) DropAfter(n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.drop = len(c.history.Items) + max(n, 1)
+	if n == 0 && c.socket != nil {
+		c.drop = 0
+		c.socket.Close()
+	}
+}
+
+var errDropped = errors.New("dropped on purpose")
+
+func (c *Client) run(ctx context.Context) {
+	var filter *testkit.Feed
+	for {
+		var err error
+		if c.transport == testkit.WebSocket {
+			err = c.subscribe(ctx)
+		} else {
+			filter, err = c.poll(ctx, filter)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		c.mu.Lock()
+		c.trouble = err
+		if fatal(err) {
+			c.history.Err = err
+		}
+		c.mu.Unlock()
+		if fatal(err) {
+			return
+		}
+		if !errors.Is(err, errDropped) {
+			time.Sleep(20 * time.Millisecond)
+		}
+	}
+}
+
+// fatal says whether trying again is pointless. After a close with code 4000
+// it isn't: subscribing again gives the error itself.
+func fatal(err error) bool {
+	if reply, is := errors.AsType[*testkit.Error](err); is {
+		return reply.Code != -32603 && reply.Detail("reason") != "behind"
+	}
+	return errors.Is(err, testkit.ErrMalformed)
+}
+
+// resume returns the last cursor, or "", and notes that it is being used.
+func (c *Client) resume() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h := &c.history
+	if len(h.Items) == 0 {
+		return ""
+	}
+	if len(h.Resumes) == 0 || h.Resumes[len(h.Resumes)-1] != len(h.Items) {
+		h.Resumes = append(h.Resumes, len(h.Items))
+	}
+	return h.Items[len(h.Items)-1].Cursor
+}
+
+// take records items, and then sits out any stall.
+func (c *Client) take(ctx context.Context, items ...testkit.Item) error {
+	c.mu.Lock()
+	for _, it := range items {
+		if c.history.Items = append(c.history.Items, it); len(c.history.Items) == c.drop {
+			c.mu.Unlock()
+			return errDropped
+		}
+	}
+	stalled := c.stalled
+	c.mu.Unlock()
+	if stalled != nil {
+		select {
+		case <-stalled:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+func (c *Client) subscribe(ctx context.Context) error {
+	socket, err := testkit.Dial(ctx, c.server())
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	c.mu.Lock()
+	c.socket = socket
+	q := c.history.Query
+	c.mu.Unlock()
+	if cursor := c.resume(); cursor != "" {
+		q = q.With("cursor", cursor)
+	}
+	feed, err := testkit.Subscribe(ctx, socket, q.Stream, q.Params()...)
+	for err == nil {
+		var it testkit.Item
+		if it, err = feed.Next(ctx); err == nil {
+			err = c.take(ctx, it)
+		}
+	}
+	return err
+}
+
+// poll names its cursor only after a failure, and otherwise relies on the server to keep its place.
+func (c *Client) poll(ctx context.Context, filter *testkit.Feed) (*testkit.Feed, error) {
+	var from []any
+	if cursor := c.resume(); cursor != "" {
+		from = []any{cursor}
+	} else {
+		q := c.History().Query
+		var err error
+		if filter, err = testkit.NewFilter(ctx, testkit.HTTP(c.server()), q.Stream, q.Params()...); err != nil {
+			return nil, err
+		}
+	}
+	for ; ; from = nil {
+		filter.Conn = testkit.HTTP(c.server())
+		items, err := filter.Poll(ctx, from...)
+		if err == nil {
+			err = c.take(ctx, items...)
+		}
+		if err != nil {
+			return filter, err
+		}
+		if len(items) == 0 {
+			time.Sleep(15 * time.Millisecond)
+		}
+	}
+}

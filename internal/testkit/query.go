@@ -1,0 +1,157 @@
+package testkit
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+)
+
+// Stream is a stream's name in eth_subscribe.
+type Stream string
+
+// The streams.
+const (
+	Receipts Stream = "transactionReceipts"
+	Updates  Stream = "accountUpdate"
+)
+
+// Query is a subscription's parameters, and the protocol's matching rules
+// written plainly. With only its Stream set, it asks for everything, with removals.
+type Query struct {
+	Stream Stream
+
+	Addresses []Entry
+	Hashes    []common.Hash
+
+	Nonce, Balance, Code, Storage bool
+	Slots                         []common.Hash
+	Keys                          []hexutil.Bytes // preKeccak256StorageKey
+	Accounts                      []common.Address
+
+	// NoRemoved turns includeRemoved off.
+	NoRemoved bool
+	// Options holds the keys that don't bear on matching, such as cursor and finality.
+	Options map[string]any
+}
+
+// Entry is an entry of a receipt filter's addresses. Zero fields are left out.
+type Entry struct {
+	From  common.Address `json:"from,omitzero"`
+	To    common.Address `json:"to,omitzero"`
+	Topic common.Address `json:"topic,omitzero"`
+}
+
+// With returns q with one more option.
+func (q Query) With(key string, value any) Query {
+	options := map[string]any{}
+	maps.Copy(options, q.Options)
+	options[key] = value
+	q.Options = options
+	return q
+}
+
+// Params returns the parameters of q's HTTP filter, which follow the stream's name in eth_subscribe.
+func (q Query) Params() []any {
+	keys := map[string]any{"includeRemoved": !q.NoRemoved}
+	set := func(key string, value any, given bool) {
+		if given {
+			keys[key] = value
+		}
+	}
+	set("addresses", q.Addresses, len(q.Addresses) > 0)
+	set("transactionHashes", q.Hashes, len(q.Hashes) > 0)
+	set("nonce", true, q.Nonce)
+	set("balance", true, q.Balance)
+	set("code", true, q.Code)
+	set("storage", true, q.Storage)
+	set("storageSlots", q.Slots, len(q.Slots) > 0)
+	set("preKeccak256StorageKey", q.Keys, len(q.Keys) > 0)
+	maps.Copy(keys, q.Options)
+	if len(q.Accounts) > 0 {
+		return []any{keys, q.Accounts}
+	}
+	return []any{keys}
+}
+
+func (q Query) String() string {
+	params, _ := json.Marshal(q.Params()) // they are sent as JSON
+	return fmt.Sprintf("%s %s", q.Stream, params)
+}
+
+// WholeState says whether q selects every change of every account.
+func (q Query) WholeState() bool {
+	return q.Stream == Updates && len(q.Accounts) == 0 && (q.noSelector() || q.Nonce && q.Balance && q.Code && q.Storage)
+}
+
+func (q Query) noSelector() bool {
+	return !q.Nonce && !q.Balance && !q.Code && !q.Storage && len(q.Slots)+len(q.Keys) == 0
+}
+
+// receipt is the part of a receipt that filters look at.
+type receipt struct {
+	TransactionHash     common.Hash
+	From                common.Address
+	To, ContractAddress *common.Address
+	Logs                []struct{ Topics []common.Hash }
+}
+
+func (q Query) wantsReceipt(r receipt) bool {
+	return len(q.Addresses)+len(q.Hashes) == 0 || slices.Contains(q.Hashes, r.TransactionHash) || slices.ContainsFunc(q.Addresses, r.fits)
+}
+
+func (r receipt) fits(e Entry) bool {
+	var none common.Address
+	to := r.To
+	if to == nil {
+		to = r.ContractAddress
+	}
+	logged := false
+	for _, log := range r.Logs {
+		logged = logged || slices.Contains(log.Topics, common.BytesToHash(e.Topic[:]))
+	}
+	return (e.From == none || e.From == r.From) && (e.To == none || to != nil && e.To == *to) && (e.Topic == none || logged)
+}
+
+func (q Query) watches(account common.Address) bool {
+	return len(q.Accounts) == 0 || slices.Contains(q.Accounts, account)
+}
+
+func (q Query) wantsField(c fieldChange) bool {
+	selected := map[string]bool{"nonceUpdate": q.Nonce, "balanceUpdate": q.Balance, "codeUpdate": q.Code}[c.key]
+	return q.watches(c.account) && (selected || q.noSelector() || c.destroyed && (q.Storage || len(q.Slots) > 0))
+}
+
+func (q Query) wantsSlot(c slotChange) bool {
+	if q.watches(c.account) && (q.Storage || q.noSelector() || slices.Contains(q.Slots, c.slot)) {
+		return true
+	}
+	for _, key := range q.Keys {
+		everywhere := len(key) == common.AddressLength && slices.Contains(q.Accounts, common.Address(key))
+		if (everywhere || q.watches(c.account)) && slices.ContainsFunc(c.inputs, func(input hexutil.Bytes) bool { return keyIn(key, input) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func keyIn(key, input []byte) bool {
+	switch len(key) {
+	case common.AddressLength:
+		return bytes.Contains(input, key)
+	case common.HashLength:
+		return slices.Contains(words(input), common.Hash(key))
+	}
+	return bytes.Equal(key, input)
+}
+
+func words(input []byte) (aligned []common.Hash) {
+	for ; len(input) >= common.HashLength; input = input[common.HashLength:] {
+		aligned = append(aligned, common.Hash(input))
+	}
+	return aligned
+}
