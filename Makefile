@@ -6,7 +6,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := bin/golangci-lint-$(GOLANGCI_VERSION)
 
-.PHONY: build test lint soak fuzz bench dist cluster
+.PHONY: build test test-short lint soak fuzz bench dist cluster
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o ethpush ./cmd/ethpush
@@ -19,6 +19,9 @@ test: node_modules/.package-lock.json
 	@[ -n "$$CHROMIUM$$(command -v chromium chromium-browser google-chrome)" ] || \
 		echo "No Chromium found: the browser tests will be skipped. Install it, or set CHROMIUM to its path."
 	go test $(RACE) -timeout 45m ./...
+
+test-short: node_modules/.package-lock.json
+	go test -short ./...
 
 $(GOLANGCI):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
