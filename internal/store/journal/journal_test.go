@@ -111,6 +111,26 @@ func TestTheHeadMovesBetweenBranches(t *testing.T) {
 	}
 }
 
+func TestABlockIsStoredExtensibleOrCanonical(t *testing.T) {
+	j := open(t, Options{})
+	defer j.Close()
+	a, abandoned := branch(t, root, "a", 3), branch(t, root, "b", 1)
+	check(t, errors.Join(j.Apply(t.Context(), to(abandoned)), j.Apply(t.Context(), to(a[:2]))))
+	for ref, want := range map[chain.Ref][3]bool{
+		root.Ref:         {false, true, true},
+		a[0].Ref:         {true, true, true},
+		abandoned[0].Ref: {true, true, false},
+		a[2].Ref:         {},
+		{}:               {},
+	} {
+		for i, ask := range []func(chain.Ref) (bool, error){j.Has, j.CanExtend, j.IsCanonical} {
+			if got, err := ask(ref); err != nil || got != want[i] {
+				t.Errorf("question %d about block %s: got %t, %v", i, ref, got, err)
+			}
+		}
+	}
+}
+
 func TestAnUpdateIsWholeOrNothing(t *testing.T) {
 	j := open(t, Options{})
 	defer j.Close()

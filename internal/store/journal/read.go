@@ -33,6 +33,35 @@ func (j *Journal) Header(ref chain.Ref) (chain.Header, error) {
 	return get(j, j.db, blockKey(headerKind, ref), record.DecodeHeader)
 }
 
+// Has reports whether a block is stored, on any branch.
+func (j *Journal) Has(ref chain.Ref) (bool, error) {
+	_, err := j.Header(ref)
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// CanExtend reports whether a child of that block could be added.
+func (j *Journal) CanExtend(ref chain.Ref) (bool, error) {
+	if j.View().isBase(ref) {
+		return true, nil
+	}
+	return j.Has(ref)
+}
+
+// IsCanonical reports whether a block is on the canonical chain, which begins with the view's Base.
+func (j *Journal) IsCanonical(ref chain.Ref) (bool, error) {
+	if j.View().isBase(ref) {
+		return true, nil
+	}
+	header, err := j.Canonical(ref.Number)
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return err == nil && header.Ref == ref, err
+}
+
 // Block returns a block on any branch. Readers share it, and may not modify it.
 func (j *Journal) Block(ref chain.Ref) (*chain.Block, error) {
 	return j.block(ref, receiptsKind, record.DecodeBlock)

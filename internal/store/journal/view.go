@@ -44,6 +44,8 @@ func (v *View) Base() chain.Ref {
 	return v.Oldest.ParentRef()
 }
 
+func (v *View) isBase(ref chain.Ref) bool { return !v.Empty && ref == v.Base() }
+
 func (v *View) spans(number uint64) bool {
 	return !v.Empty && v.Oldest.Number <= number && number <= v.Head.Number
 }
