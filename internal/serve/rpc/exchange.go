@@ -3,10 +3,10 @@ package rpc
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ethpush/ethpush/internal/jsonrpc"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 )
 
@@ -50,7 +50,7 @@ func (x *exchange) answer(ctx context.Context, message []byte) []byte {
 			replies[i] = x.answerOne(ctx, &requests[i])
 			return nil
 		}
-		if isRead(requests[i].method) {
+		if jsonrpc.ReadOnly(requests[i].method) {
 			reads.Go(run)
 		} else {
 			_, _ = reads.Wait(), run()
@@ -61,11 +61,6 @@ func (x *exchange) answer(ctx context.Context, message []byte) []byte {
 		return nil
 	}
 	return jsonArray(replies)
-}
-
-// isRead reports whether a method changes nothing, here or at the upstream.
-func isRead(method string) bool {
-	return method == "eth_call" || method == "eth_estimateGas" || strings.HasPrefix(method, "eth_get") && method != "eth_getFilterChanges"
 }
 
 func (x *exchange) answerOne(ctx context.Context, r *request) []byte {
@@ -89,7 +84,7 @@ func (x *exchange) answerOne(ctx context.Context, r *request) []byte {
 // count charges a result to the batch, and to the client until it has been
 // taken. Only a read's can be refused: what has been done must be reported.
 func (x *exchange) count(method string, size int) error {
-	if !isRead(method) {
+	if !jsonrpc.ReadOnly(method) {
 		x.overdraw(size)
 	} else if refusal := x.reserve(size); refusal != nil {
 		return refusal
