@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/ethpush/ethpush/internal/jsonrpc"
+	"github.com/ethpush/ethpush/internal/retry"
 )
 
 const (
@@ -27,8 +30,9 @@ func (n *Node) send(ctx context.Context, requests []Request) error {
 	}
 	size, timeout := n.batchLimit.get(), n.timeout(hasTrace(requests))
 	atLimit := false // the last batch was refused, perhaps for its length
-	for tries := 0; len(waiting) > 0; {
-		if err := n.awaitTurn(ctx); err != nil {
+	backoff := retry.NewBackoff(firstRetry, time.Second)
+	for len(waiting) > 0 {
+		if err := n.awaitOwnBackOff(ctx); err != nil {
 			return err
 		}
 		batch, sent := waiting[:min(size, len(waiting))], time.Now()
@@ -36,7 +40,7 @@ func (n *Node) send(ctx context.Context, requests []Request) error {
 		waiting = waiting[len(batch)-len(left):]
 		copy(waiting, left)
 		if len(left) < len(batch) {
-			tries = 0
+			backoff.Reset()
 		}
 		if err == nil {
 			if n.throttle.succeeded(); atLimit {
@@ -57,7 +61,7 @@ func (n *Node) send(ctx context.Context, requests []Request) error {
 			waiting[0].Err, waiting = f.answer, waiting[1:]
 			continue
 		}
-		tries++
+		tries := backoff.Pauses() + 1
 		switch f.kind {
 		case throttled:
 			n.slowDown(f)
@@ -76,7 +80,7 @@ func (n *Node) send(ctx context.Context, requests []Request) error {
 		if tries == maxTries || f.kind == unreachable && time.Since(sent) >= dialTime {
 			return f
 		}
-		if err := sleep(ctx, firstRetry<<(tries-1)); err != nil {
+		if err := backoff.Wait(ctx); err != nil {
 			return err
 		}
 	}
@@ -92,31 +96,31 @@ func (n *Node) sendOnce(ctx context.Context, batch []*Request, timeout time.Dura
 	if err != nil {
 		return batch, err
 	}
-	replies, err := n.roundTrip(ctx, n.own, message, timeout)
+	response, err := n.roundTrip(ctx, n.own, message, timeout)
 	if err != nil {
 		return batch, err
 	}
-	var fault *failure
-	for _, r := range replies {
-		if r.id == 0 && count == 1 && r.err != nil {
-			r.id = firstID
+	var failed *failure
+	for _, r := range response.replies {
+		if r.ID == 0 && count == 1 && r.Error != nil {
+			r.ID = firstID
 		}
-		index := r.id - firstID // wraps if the ID is lower
+		index := r.ID - firstID // wraps if the ID is lower
 		switch {
-		case r.err != nil && saysThrottled(r.err):
-			fault = &failure{kind: throttled, text: "throttled", answer: r.err, retryAfter: replies[0].retryAfter}
-		case r.err != nil && count > 1 && len(replies) == 1:
+		case r.Error != nil && saysThrottled(r.Error):
+			failed = &failure{kind: throttled, text: "throttled", answer: r.Error, retryAfter: response.retryAfter}
+		case r.Error != nil && count > 1 && len(response.replies) == 1:
 			// One error for many calls is about the batch, whatever ID it has.
-			fault = &failure{kind: refused, text: "batch refused", answer: r.err}
-		case r.err != nil && count > 1 && saysTooLarge(r.err):
-			if fault == nil {
-				fault = &failure{kind: oversized, text: "batch cut short", answer: r.err}
+			failed = &failure{kind: refused, text: "batch refused", answer: r.Error}
+		case r.Error != nil && count > 1 && saysTooLarge(r.Error):
+			if failed == nil {
+				failed = &failure{kind: oversized, text: "batch cut short", answer: r.Error}
 			}
 		case index >= count:
-		case r.err != nil:
-			batch[index].Result, batch[index].Err = nil, r.err
+		case r.Error != nil:
+			batch[index].Result, batch[index].Err = nil, r.Error
 		default:
-			batch[index].Result, batch[index].Err = r.result, nil
+			batch[index].Result, batch[index].Err = r.Result, nil
 		}
 	}
 	for _, request := range batch {
@@ -127,10 +131,10 @@ func (n *Node) sendOnce(ctx context.Context, batch []*Request, timeout time.Dura
 	if len(left) == 0 {
 		return nil, nil
 	}
-	if fault == nil {
-		fault = failf(garbled, "the reply has no answer to %s", left[0].Method)
+	if failed == nil {
+		failed = failf(badReply, "the reply has no answer to %s", left[0].Method)
 	}
-	return left, n.record(fault)
+	return left, n.record(failed)
 }
 
 // encodeBatch sends a lone request bare, which suits nodes that take no batches.
@@ -141,7 +145,7 @@ func encodeBatch(firstID uint64, batch []*Request) ([]byte, error) {
 		if err != nil {
 			return nil, fmt.Errorf("encoding the parameters of %s: %w", r.Method, err)
 		}
-		message = appendRequest(append(message, ','), firstID+uint64(i), r.Method, params)
+		message = jsonrpc.AppendRequest(append(message, ','), firstID+uint64(i), r.Method, params)
 	}
 	if len(batch) == 1 {
 		return message[1:], nil
@@ -154,7 +158,7 @@ func encodeBatch(firstID uint64, batch []*Request) ([]byte, error) {
 func (n *Node) BatchLimit() int { return n.batchLimit.get() }
 
 // batchLimit remembers for a while how long a batch the node takes. It forgets
-// because a passing fault looks just like a limit.
+// because a passing failed looks just like a limit.
 type batchLimit struct {
 	mu    sync.Mutex
 	size  int

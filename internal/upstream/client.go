@@ -1,10 +1,14 @@
-// Package upstream asks Ethereum nodes, over WebSocket, HTTP or IPC. It retries,
-// backs off, fails over, and keeps the keys in their URLs out of all that it
-// returns or logs. It knows JSON-RPC, and nothing of blocks.
+// Package upstream asks Ethereum nodes, over WebSocket, HTTP or IPC, and keeps the
+// keys in their URLs out of all that it returns or logs. It knows JSON-RPC, and
+// nothing of blocks.
+//
+// This is the one layer that retries a call. Batch repeats what got no answer,
+// backs off when throttled, and fails over. Ask also repeats what got an answer
+// that the caller's check turns down. So an error from here is final: a caller
+// may start its work over, but doesn't loop on the call.
 //
 // The transports are its own because go-ethereum's client decodes each reply
-// several times. Here a reply is read into one buffer and scanned once, and
-// results are slices of that buffer.
+// several times. Here a reply is read into one buffer, and results are slices of it.
 package upstream
 
 import (
@@ -44,10 +48,13 @@ type Config struct {
 	Metrics *metrics.Metrics
 }
 
-// Request is one call of a batch. Sending it sets either Result or Err.
+// Request is one call of a batch. Sending it sets Result or Err.
 type Request struct {
 	Method string
 	Params []any
+	// Check, which only Ask calls, may turn a result down. Its error then becomes Err.
+	Check func(result json.RawMessage) error
+
 	Result json.RawMessage
 	Err    error
 }
@@ -90,7 +97,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	for _, e := range endpoints {
 		c.nodes = append(c.nodes, newNode(c, e))
 	}
-	if err := c.meet(ctx); err != nil {
+	if err := c.identify(ctx); err != nil {
 		c.Close()
 		return nil, err
 	}
@@ -100,8 +107,8 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	return c, nil
 }
 
-// meet learns the chain ID and chooses the first node to ask.
-func (c *Client) meet(ctx context.Context) error {
+// identify learns the chain ID and chooses the first node to ask.
+func (c *Client) identify(ctx context.Context) error {
 	ids, errs := make([]uint64, len(c.nodes)), make([]error, len(c.nodes))
 	var asking sync.WaitGroup
 	for i, n := range c.nodes {
@@ -180,24 +187,12 @@ func call(ctx context.Context, send func(context.Context, []Request) error, meth
 
 // Close ends all calls and subscriptions, and waits for them.
 func (c *Client) Close() {
-	c.mu.Lock() // so that no feed starts after the wait below has begun
+	c.mu.Lock() // so that no subscription starts after the wait below has begun
 	c.cancel()
 	c.mu.Unlock()
 	c.running.Wait()
 	for _, n := range c.nodes {
 		n.own.close()
 		n.forwarded.close()
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return nil
-	}
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }

@@ -20,7 +20,7 @@ const (
 	refused     kind = "refused" // an HTTP status that asking again won't change
 	throttled   kind = "throttled"
 	oversized   kind = "too_large"
-	garbled     kind = "bad_reply"
+	badReply    kind = "bad_reply"
 	wrongChain  kind = "wrong_chain"
 )
 

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/jsonrpc"
 )
 
 // maxForwarded is how many of the clients' calls one node is asked at a time.
@@ -43,7 +44,7 @@ func (c *Client) Forward(ctx context.Context, method string, params json.RawMess
 			return result, err
 		}
 		unsent := f.kind == unreachable || f.kind == wrongChain
-		if !unsent && (!readsOnly(method) || f.kind != broken && f.kind != garbled) {
+		if !unsent && (!jsonrpc.ReadOnly(method) || f.kind != broken && f.kind != badReply) {
 			break
 		}
 	}
@@ -61,7 +62,7 @@ func (c *Client) Forward(ctx context.Context, method string, params json.RawMess
 	return nil, f
 }
 
-// byPreference lists the active node, then the other sound ones.
+// byPreference lists the active node, then the other healthy ones.
 func (c *Client) byPreference() []*Node {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -83,7 +84,7 @@ func (n *Node) forward(ctx context.Context, method string, params json.RawMessag
 	case <-time.After(n.client.cfg.Timeout):
 		return nil, api.Errorf(api.CodeLimit, "the upstream is busy with %d other calls; try again later", maxForwarded)
 	}
-	if err := n.awaitForwardTurn(ctx); err != nil {
+	if err := n.awaitForwardBackOff(ctx); err != nil {
 		return nil, err
 	}
 	if !n.verified.Load() {
@@ -92,7 +93,7 @@ func (n *Node) forward(ctx context.Context, method string, params json.RawMessag
 		}
 	}
 	id := n.lastID.Add(1)
-	replies, err := n.roundTrip(ctx, n.forwarded, appendRequest(nil, id, method, params), n.timeout(isTrace(method)))
+	response, err := n.roundTrip(ctx, n.forwarded, jsonrpc.AppendRequest(nil, id, method, params), n.timeout(isTrace(method)))
 	if err != nil {
 		var f *failure
 		if errors.As(err, &f) && f.kind == throttled {
@@ -102,38 +103,16 @@ func (n *Node) forward(ctx context.Context, method string, params json.RawMessag
 		}
 		return nil, err
 	}
-	r, fault := only(replies, id)
+	r, failed := response.only(id)
 	switch {
-	case fault != nil:
-		return nil, n.record(fault)
-	case r.err != nil:
-		return nil, r.err
-	case !utf8.Valid(r.result): // a WebSocket client would have to close its socket
-		r.result = bytes.ToValidUTF8(r.result, []byte("\uFFFD"))
+	case failed != nil:
+		return nil, n.record(failed)
+	case r.Error != nil:
+		return nil, r.Error
+	case !utf8.Valid(r.Result): // a WebSocket client would have to close its socket
+		r.Result = bytes.ToValidUTF8(r.Result, []byte("\uFFFD"))
 	}
-	return n.client.secrets.hideInResult(r.result), nil
-}
-
-// only returns the answer to a lone request.
-func only(replies []reply, id uint64) (reply, *failure) {
-	if len(replies) == 1 {
-		if r := replies[0]; r.id == id && r.event == nil || r.id == 0 && r.err != nil {
-			return r, nil
-		}
-	}
-	return reply{}, failf(garbled, "the reply answers another request")
-}
-
-// readsOnly reports whether asking twice is known to be harmless.
-func readsOnly(method string) bool {
-	switch method {
-	case "eth_getFilterChanges":
-		return false
-	case "eth_blobBaseFee", "eth_blockNumber", "eth_call", "eth_chainId", "eth_config", "eth_createAccessList",
-		"eth_estimateGas", "eth_feeHistory", "eth_gasPrice", "eth_maxPriorityFeePerGas", "eth_simulateV1", "eth_syncing":
-		return true
-	}
-	return strings.HasPrefix(method, "eth_get") || strings.HasPrefix(method, "net_") || strings.HasPrefix(method, "web3_")
+	return n.client.secrets.hideInResult(r.Result), nil
 }
 
 func makesFilter(method string) bool {

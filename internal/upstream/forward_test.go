@@ -18,6 +18,7 @@ import (
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/metrics"
+	"github.com/ethpush/ethpush/internal/retry"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
@@ -249,7 +250,7 @@ func TestClientsThatUseUpTheAllowanceYieldToTheServer(t *testing.T) {
 	var clients sync.WaitGroup
 	for range 8 {
 		clients.Go(func() {
-			for sleep(ctx, time.Millisecond) == nil {
+			for retry.Sleep(ctx, time.Millisecond) == nil {
 				_, _ = c.Forward(ctx, "eth_blockNumber", nil)
 			}
 		})

@@ -7,31 +7,33 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/ethpush/ethpush/internal/retry"
 )
 
 const (
 	// A failed node returns after passing some checks in a row. It may pass them
-	// and still fail at real work, so each relapse doubles the number.
-	minProbation = 2
-	maxProbation = 32
-	// forgiveAfter is how many checks in a row make the next failure no relapse.
-	forgiveAfter = 2 * maxProbation
+	// and still fail at real work, so each further failure doubles the number.
+	minRequiredChecks = 2
+	maxRequiredChecks = 32
+	// stableChecks is how many checks in a row put the number back to its least.
+	stableChecks = 2 * maxRequiredChecks
 )
 
 // health is what the client knows of one of several nodes.
 type health struct {
-	failed    bool
-	astray    bool // found on another chain since it failed, which the operator must hear of
-	passed    int  // checks in a row
-	probation int  // checks that it must pass
-	lagging   bool
-	heads     [3]uint64 // at the last checks, newest first
-	peak      uint64    // the highest head that it has had
+	failed     bool
+	wrongChain bool // found on another chain since it failed, which the operator must hear of
+	passed     int  // checks in a row
+	required   int  // checks that it must pass
+	lagging    bool
+	heads      [3]uint64 // at the last checks, newest first
+	peak       uint64    // the highest head that it has had
 
 	// inUse ends when the client turns from the node for a failure, so that
 	// calls that hang on it needn't wait for their time-outs.
-	inUse   context.Context
-	abandon context.CancelFunc
+	inUse       context.Context
+	cancelCalls context.CancelFunc
 }
 
 func (n *Node) inUse() context.Context {
@@ -50,34 +52,34 @@ func (n *Node) Fail(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var f *failure
-	astray := errors.As(cause, &f) && f.kind == wrongChain
-	if !n.health.failed || astray && !n.health.astray {
+	otherChain := errors.As(cause, &f) && f.kind == wrongChain
+	if !n.health.failed || otherChain && !n.health.wrongChain {
 		c.cfg.Log.Warn("an upstream has failed", "upstream", n.String(), "cause", cause)
 	}
 	if !n.health.failed {
-		n.health.probation = min(max(2*n.health.probation, minProbation), maxProbation)
+		n.health.required = min(max(2*n.health.required, minRequiredChecks), maxRequiredChecks)
 	}
-	n.health.failed, n.health.astray, n.health.passed = true, n.health.astray || astray, 0
+	n.health.failed, n.health.wrongChain, n.health.passed = true, n.health.wrongChain || otherChain, 0
 	if c.active != n {
 		return
 	}
 	if c.choose(); c.active != n {
-		n.health.abandon()
-		n.health.inUse, n.health.abandon = context.WithCancel(c.ctx)
+		n.health.cancelCalls()
+		n.health.inUse, n.health.cancelCalls = context.WithCancel(c.ctx)
 	} else if c.nodes[c.best()].health.failed {
 		// All have failed, and are tried in turn: one may be back before a check shows it.
 		c.activate(c.nodes[(slices.Index(c.nodes, n)+1)%len(c.nodes)])
 	}
 }
 
-// indispensable reports whether n is in use with no sound node to take over.
-func (c *Client) indispensable(n *Node) bool {
+// hasNoStandby reports whether n is in use with no healthy node to take over.
+func (c *Client) hasNoStandby(n *Node) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.active == n && !slices.ContainsFunc(c.nodes, func(other *Node) bool { return other != n && !other.health.failed })
 }
 
-// best returns the index of the first node that is sound, or else that merely lags.
+// best returns the index of the first node that is healthy, or else that merely lags.
 func (c *Client) best() int {
 	if i := slices.IndexFunc(c.nodes, func(n *Node) bool { return !n.health.failed && !n.health.lagging }); i >= 0 {
 		return i
@@ -106,7 +108,7 @@ func (c *Client) watchHealth() {
 		checking.Go(func() {
 			for c.ctx.Err() == nil {
 				n.check()
-				_ = sleep(c.ctx, c.cfg.HealthInterval) // the loop's condition sees the end
+				_ = retry.Sleep(c.ctx, c.cfg.HealthInterval) // the loop's condition sees the end
 			}
 		})
 	}
@@ -144,11 +146,11 @@ func (n *Node) pass(head uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	h.heads, h.peak = [3]uint64{head, h.heads[0], h.heads[1]}, max(h.peak, head)
-	if h.passed++; h.passed == forgiveAfter {
-		h.probation = 0
+	if h.passed++; h.passed == stableChecks {
+		h.required = 0
 	}
-	if h.failed && h.passed >= h.probation {
-		h.failed, h.astray = false, false
+	if h.failed && h.passed >= h.required {
+		h.failed, h.wrongChain = false, false
 		c.cfg.Log.Info("an upstream is back", "upstream", n.String(), "head", head)
 	}
 	// A node lags if it has never reached the head that another had two checks

@@ -136,7 +136,7 @@ func TestANodeStuckOnALongerBranchIsNotPreferred(t *testing.T) {
 	p.awaitActive(t, 1)
 }
 
-func TestFeedsSurviveReconnectsAndFailover(t *testing.T) {
+func TestSubscriptionsSurviveReconnectsAndFailover(t *testing.T) {
 	t.Parallel()
 	geth := startGeth(t, devnet.ChainID)
 	p := dialPair(t, geth.HTTPURL(), geth.HTTPURL())
@@ -156,7 +156,7 @@ func TestFeedsSurviveReconnectsAndFailover(t *testing.T) {
 		// What happens during a reconnect is lost, so this goes on until something comes through.
 		var sent []string
 		var block string
-		eventually(t, "all feeds deliver", func() bool {
+		eventually(t, "all subscriptions deliver", func() bool {
 			for _, tx := range sent {
 				if strings.Contains(hashes.String(), `"`+tx+`"`) && strings.Contains(whole.String(), `"hash":"`+tx) &&
 					strings.Contains(polled.String(), `"hash":"`+tx) && strings.Contains(heads.String(), block) {
@@ -214,7 +214,7 @@ func startDeafNode(t *testing.T) string {
 	return "ws" + s.URL[len("http"):]
 }
 
-func TestEachRelapseKeepsANodeOutLonger(t *testing.T) {
+func TestEachFurtherFailureKeepsANodeOutLonger(t *testing.T) {
 	t.Parallel()
 	url := startServer(t, nil).urls["http"]
 	p := dialPair(t, url, url)

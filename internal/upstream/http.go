@@ -16,7 +16,7 @@ import (
 // transport carries messages to one node. Each round trip has a connection or an
 // HTTP/2 stream to itself, so a slow or huge reply holds up no other.
 type transport interface {
-	roundTrip(ctx context.Context, message []byte) ([]reply, error)
+	roundTrip(ctx context.Context, message []byte) (response, error)
 	close()
 }
 
@@ -59,39 +59,36 @@ type httpTransport struct {
 	client *http.Client
 }
 
-func (t *httpTransport) roundTrip(ctx context.Context, message []byte) ([]reply, error) {
+func (t *httpTransport) roundTrip(ctx context.Context, message []byte) (response, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, t.url.String(), bytes.NewReader(message))
 	if err != nil {
-		return nil, netFailure(unreachable, err)
+		return response{}, netFailure(unreachable, err)
 	}
 	req.Header = t.header()
 	req.Header.Set("Content-Type", "application/json")
 	req.Host = req.Header.Get("Host")
 	resp, err := t.client.Do(req)
 	if err != nil {
-		return nil, netFailure(broken, err)
+		return response{}, netFailure(broken, err)
 	}
 	defer resp.Body.Close()
 	body, err := readBody(resp, t.limit)
 	if err != nil {
-		return nil, netFailure(broken, err)
+		return response{}, netFailure(broken, err)
 	}
 	replies, err := parseReplies(body)
 	if resp.StatusCode == http.StatusOK {
-		if len(replies) > 0 {
-			replies[0].retryAfter = retryAfter(resp.Header)
-		}
-		return replies, err
+		return response{replies, retryAfter(resp.Header)}, err
 	}
 	f := statusFailure(resp)
 	if len(replies) > 0 {
 		// Some nodes send their ordinary errors with a 4xx or 5xx status.
-		if replies[0].id != 0 && f.kind != throttled && f.status != http.StatusUnauthorized {
-			return replies, nil
+		if replies[0].ID != 0 && f.kind != throttled && f.status != http.StatusUnauthorized {
+			return response{replies: replies}, nil
 		}
-		f.answer = replies[0].err
+		f.answer = replies[0].Error
 	}
-	return nil, f
+	return response{}, f
 }
 
 func (t *httpTransport) close() { t.client.CloseIdleConnections() }

@@ -1,78 +1,68 @@
 package upstream
 
 import (
-	"bufio"
 	"context"
 	"io"
 	"net"
+
+	"github.com/go-faster/jx"
 )
 
 // ipc is a Unix socket on which JSON values follow one another. Not every node
-// puts a newline between them, so a message ends where its brackets balance.
+// puts a newline between them, so a message ends where its value does.
 type ipc struct {
-	conn   net.Conn
-	reader *bufio.Reader
+	conn    net.Conn
+	decoder *jx.Decoder // reads through Read
+	// allowance is how many more bytes may be read for the present message.
+	allowance int64
+	readErr   error
 }
 
-func dialIPC(ctx context.Context, e *endpoint) (wire, error) {
+func dialIPC(ctx context.Context, e *endpoint) (messageConn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", e.ipcPath)
 	if err != nil {
 		return nil, err
 	}
-	return ipc{conn, bufio.NewReaderSize(conn, 64<<10)}, nil
+	return newIPC(conn), nil
 }
 
-func (c ipc) read(limit int64) ([]byte, error) {
-	return readMessage(&valueReader{source: c.reader}, limit)
+func newIPC(conn net.Conn) *ipc {
+	c := &ipc{conn: conn}
+	c.decoder = jx.Decode(c, 64<<10)
+	return c
 }
 
-func (c ipc) write(ctx context.Context, message []byte) error {
+func (c *ipc) read(limit int64) ([]byte, error) {
+	c.allowance = limit
+	message, err := c.decoder.RawAppend(nil)
+	switch {
+	case c.readErr != nil:
+		return nil, c.readErr
+	case int64(len(message)) > limit || err != nil && c.allowance <= 0:
+		return nil, tooLong(limit)
+	case err != nil:
+		return nil, failf(badReply, "the reply is not JSON-RPC: %v", err)
+	}
+	return message, nil
+}
+
+// Read notes the socket's own error, to tell it from the decoder's.
+func (c *ipc) Read(p []byte) (n int, err error) {
+	if c.allowance <= 0 {
+		return 0, io.ErrUnexpectedEOF
+	}
+	n, c.readErr = c.conn.Read(p)
+	c.allowance -= int64(n)
+	return n, c.readErr
+}
+
+func (c *ipc) write(ctx context.Context, message []byte) error {
 	defer context.AfterFunc(ctx, c.close)()
 	_, err := (&net.Buffers{message, []byte("\n")}).WriteTo(c.conn)
 	return err
 }
 
 // ping has nothing to find out: the kernel closes the socket when the node ends.
-func (c ipc) ping(context.Context) error { return nil }
+func (c *ipc) ping(context.Context) error { return nil }
 
-func (c ipc) close() { _ = c.conn.Close() }
-
-// valueReader reads one JSON object or array from source, and no further.
-type valueReader struct {
-	source                   *bufio.Reader
-	depth                    int
-	inString, escaped, ended bool
-}
-
-func (v *valueReader) Read(p []byte) (int, error) {
-	if v.ended {
-		return 0, io.EOF
-	}
-	if _, err := v.source.Peek(1); err != nil {
-		return 0, io.ErrUnexpectedEOF
-	}
-	window, _ := v.source.Peek(min(len(p), v.source.Buffered())) // these bytes are there
-	return v.source.Read(p[:v.scan(window)])
-}
-
-// scan returns how many of the bytes belong to the value.
-func (v *valueReader) scan(window []byte) int {
-	for i, b := range window {
-		switch {
-		case v.escaped:
-			v.escaped = false
-		case b == '"':
-			v.inString = !v.inString
-		case v.inString:
-			v.escaped = b == '\\'
-		case b == '{' || b == '[':
-			v.depth++
-		case b == '}' || b == ']':
-			if v.depth--; v.depth <= 0 {
-				v.ended = true
-				return i + 1
-			}
-		}
-	}
-	return len(window)
-}
+func (c *ipc) close() { _ = c.conn.Close() }

@@ -5,11 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/ethpush/ethpush/internal/retry"
 )
 
 const (
@@ -42,8 +45,9 @@ func newNode(c *Client, e *endpoint) *Node {
 		own:          newTransport(e, maxOwnBytes),
 		forwarded:    newTransport(e, c.cfg.MaxForwardBytes),
 		forwardSlots: make(chan struct{}, maxForwarded),
+		throttle:     throttle{backoff: retry.NewBackoff(firstBackOff, maxBackOff)},
 	}
-	n.health.inUse, n.health.abandon = context.WithCancel(c.ctx)
+	n.health.inUse, n.health.cancelCalls = context.WithCancel(c.ctx)
 	return n
 }
 
@@ -97,46 +101,41 @@ func (n *Node) Verify(ctx context.Context) error {
 
 // quantity asks for a number that every node has, so any error is the node's failure.
 func (n *Node) quantity(ctx context.Context, method string) (uint64, error) {
-	var fault *failure
-	for range maxTries {
-		one := []Request{{Method: method}}
-		if err := n.send(ctx, one); err != nil {
-			return 0, err
-		}
-		var number hexutil.Uint64
-		if one[0].Err != nil {
-			fault = failf(refused, "%s: %v", method, one[0].Err)
-		} else if err := json.Unmarshal(one[0].Result, &number); err != nil {
-			fault = failf(garbled, "the answer to %s is not a hex number", method)
-		} else {
-			return uint64(number), nil
-		}
+	var number hexutil.Uint64
+	one := []Request{{Method: method, Check: func(result json.RawMessage) error { return json.Unmarshal(result, &number) }}}
+	switch err := ask(ctx, n.send, Retries{Tries: maxTries}, one); {
+	case err != nil:
+		return 0, err
+	case one[0].Err == nil:
+		return uint64(number), nil
+	case one[0].Result == nil:
+		return 0, n.record(failf(refused, "%s: %v", method, one[0].Err))
 	}
-	return 0, n.record(fault)
+	return 0, n.record(failf(badReply, "the answer to %s is not a hex number", method))
 }
 
 // roundTrip sends one message. Unless ctx has ended, an error is a *failure.
 // Neither that nor the node's own errors hold a secret.
-func (n *Node) roundTrip(ctx context.Context, over transport, message []byte, timeout time.Duration) ([]reply, error) {
+func (n *Node) roundTrip(ctx context.Context, over transport, message []byte, timeout time.Duration) (response, error) {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	n.client.cfg.Metrics.UpstreamRequests.Inc()
-	replies, err := over.roundTrip(limited, message)
+	got, err := over.roundTrip(limited, message)
 	switch {
 	case err == nil:
 	case ctx.Err() != nil:
-		return nil, ctx.Err()
+		return response{}, ctx.Err()
 	case limited.Err() != nil:
-		return nil, n.record(failf(timedOut, "no answer in %v", timeout))
+		return response{}, n.record(failf(timedOut, "no answer in %v", timeout))
 	default:
-		return nil, n.record(netFailure(broken, err))
+		return response{}, n.record(netFailure(broken, err))
 	}
-	for i, r := range replies {
-		if r.err != nil {
-			replies[i].err = n.client.secrets.hideInError(r.err)
+	for i, r := range got.replies {
+		if r.Error != nil {
+			got.replies[i].Error = n.client.secrets.hideInError(r.Error)
 		}
 	}
-	return replies, nil
+	return got, nil
 }
 
 // record counts a failure, and makes it fit to show.
@@ -165,10 +164,5 @@ func isTrace(method string) bool {
 }
 
 func hasTrace(requests []Request) bool {
-	for _, r := range requests {
-		if isTrace(r.Method) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(requests, func(r Request) bool { return isTrace(r.Method) })
 }

@@ -8,22 +8,24 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/ethpush/ethpush/internal/jsonrpc"
 )
 
-// wire is a connection that carries whole messages: WebSocket or IPC.
-type wire interface {
+// messageConn is a connection that carries whole messages: WebSocket or IPC.
+type messageConn interface {
 	read(limit int64) ([]byte, error)
 	write(ctx context.Context, message []byte) error
 	ping(ctx context.Context) error
 	close()
 }
 
-// socket is a wire with at most one request in flight. That costs a few more
+// socket is a connection with at most one request in flight. That costs a few more
 // connections than multiplexing, and in return an error with no ID has an
 // owner, and an abandoned or oversized reply is dropped by closing the socket.
 type socket struct {
-	wire    wire
-	replies chan []reply
+	conn    messageConn
+	replies chan []jsonrpc.Reply
 	done    chan struct{} // closed when reading has stopped
 	err     error         // why; set before done is closed
 	expiry  *time.Timer   // runs while the socket is idle in a pool
@@ -35,14 +37,14 @@ func dialSocket(ctx context.Context, e *endpoint, limit int64, notify func(json.
 	if e.url == nil {
 		dial = dialIPC
 	}
-	w, err := dial(ctx, e)
+	conn, err := dial(ctx, e)
 	if err != nil {
 		return nil, netFailure(unreachable, err)
 	}
-	s := &socket{wire: w, replies: make(chan []reply, 1), done: make(chan struct{})}
+	s := &socket{conn: conn, replies: make(chan []jsonrpc.Reply, 1), done: make(chan struct{})}
 	go func() {
 		s.err = s.readAll(limit, notify)
-		w.close()
+		conn.close()
 		close(s.done)
 	}()
 	return s, nil
@@ -50,7 +52,7 @@ func dialSocket(ctx context.Context, e *endpoint, limit int64, notify func(json.
 
 func (s *socket) readAll(limit int64, notify func(json.RawMessage)) error {
 	for {
-		message, err := s.wire.read(limit)
+		message, err := s.conn.read(limit)
 		if err != nil {
 			return err
 		}
@@ -58,35 +60,35 @@ func (s *socket) readAll(limit int64, notify func(json.RawMessage)) error {
 		if err != nil {
 			return err
 		}
-		if len(replies) == 1 && replies[0].event != nil {
+		if len(replies) == 1 && replies[0].Notification != nil {
 			if notify != nil {
-				notify(replies[0].event)
+				notify(replies[0].Notification)
 			}
 			continue
 		}
 		select {
 		case s.replies <- replies:
 		default:
-			return failf(garbled, "a reply came that nothing asked for")
+			return failf(badReply, "a reply came that nothing asked for")
 		}
 	}
 }
 
 // roundTrip leaves the socket of no further use if it fails.
-func (s *socket) roundTrip(ctx context.Context, message []byte) ([]reply, error) {
-	if err := s.wire.write(ctx, message); err != nil {
-		return nil, netFailure(broken, err)
+func (s *socket) roundTrip(ctx context.Context, message []byte) (response, error) {
+	if err := s.conn.write(ctx, message); err != nil {
+		return response{}, netFailure(broken, err)
 	}
 	select {
 	case replies := <-s.replies:
-		return replies, nil
+		return response{replies: replies}, nil
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return response{}, ctx.Err()
 	case <-s.done:
 		if len(s.replies) > 0 {
-			return <-s.replies, nil
+			return response{replies: <-s.replies}, nil
 		}
-		return nil, netFailure(broken, s.err)
+		return response{}, netFailure(broken, s.err)
 	}
 }
 
@@ -100,7 +102,7 @@ func (s *socket) usable() bool {
 }
 
 func (s *socket) close() {
-	s.wire.close()
+	s.conn.close()
 	<-s.done
 }
 
@@ -114,16 +116,16 @@ type socketPool struct {
 	closed bool
 }
 
-func (p *socketPool) roundTrip(ctx context.Context, message []byte) ([]reply, error) {
+func (p *socketPool) roundTrip(ctx context.Context, message []byte) (response, error) {
 	s, err := p.take(ctx)
 	if err != nil {
-		return nil, err
+		return response{}, err
 	}
-	replies, err := s.roundTrip(ctx, message)
+	got, err := s.roundTrip(ctx, message)
 	if err != nil || !p.keep(s) {
 		s.close()
 	}
-	return replies, err
+	return got, err
 }
 
 func (p *socketPool) take(ctx context.Context) (*socket, error) {

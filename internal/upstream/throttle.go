@@ -4,22 +4,25 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/ethpush/ethpush/internal/retry"
 )
 
 const (
 	firstBackOff = 50 * time.Millisecond
 	maxBackOff   = 15 * time.Second
-	// patience is the longest back-off that is sat out by a client, or while another node stands by.
-	patience = 3 * time.Second
+	// maxThrottleWait is the longest back-off that a client waits for, or that we do while another node could be asked.
+	maxThrottleWait = 3 * time.Second
 )
 
 // throttle is when a node that has asked us to slow down may be asked again.
 type throttle struct {
-	mu        sync.Mutex
-	backOff   time.Duration
-	own       time.Time
-	forwarded time.Time
-	logged    time.Time
+	mu      sync.Mutex
+	backoff *retry.Backoff
+	pause   time.Duration // the last of backoff's
+	// own and forwarded are for the server's calls and for its clients'.
+	own, forwarded time.Time
+	logged         time.Time
 }
 
 // slowDown starts a back-off, after one of the server's own calls was throttled.
@@ -28,12 +31,12 @@ func (n *Node) slowDown(f *failure) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if now.After(t.own) { // calls that were in flight together count once
-		t.backOff = min(max(2*t.backOff, firstBackOff), maxBackOff)
+		t.pause = t.backoff.Next()
 	}
-	wait := max(t.backOff, f.retryAfter)
+	wait := max(t.pause, firstBackOff, f.retryAfter)
 	t.own = latest(t.own, now.Add(wait))
 	// Clients share the allowance. They wait longer, so that following gets the first of it.
-	t.forwarded = latest(t.forwarded, t.own.Add(t.backOff))
+	t.forwarded = latest(t.forwarded, t.own.Add(t.pause))
 	if now.Sub(t.logged) > time.Minute {
 		t.logged = now
 		n.client.cfg.Log.Warn("the upstream is throttling; backing off", "wait", wait, "cause", f)
@@ -43,7 +46,8 @@ func (n *Node) slowDown(f *failure) {
 func (t *throttle) succeeded() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.backOff = 0
+	t.pause = 0
+	t.backoff.Reset()
 }
 
 // holdForwarded delays clients' calls alone: their excess must not stop following.
@@ -59,33 +63,33 @@ func (t *throttle) waits() (own, forwarded time.Duration) {
 	return time.Until(t.own), time.Until(t.forwarded)
 }
 
-// awaitTurn sits out the back-off, unless it is long and another node can be asked.
-func (n *Node) awaitTurn(ctx context.Context) error {
+// awaitOwnBackOff waits out the back-off, unless it is long and another node can be asked.
+func (n *Node) awaitOwnBackOff(ctx context.Context) error {
 	for {
 		wait, _ := n.throttle.waits()
 		if wait <= 0 {
 			return nil
 		}
-		if wait > patience && !n.client.indispensable(n) {
+		if wait > maxThrottleWait && !n.client.hasNoStandby(n) {
 			return &failure{kind: throttled, node: n.String(), text: "throttled for another " + wait.Round(time.Second).String()}
 		}
-		if err := sleep(ctx, min(wait, patience)); err != nil {
+		if err := retry.Sleep(ctx, min(wait, maxThrottleWait)); err != nil {
 			return err
 		}
 	}
 }
 
-// awaitForwardTurn sits out a short back-off. A client is better told of a long one.
-func (n *Node) awaitForwardTurn(ctx context.Context) error {
+// awaitForwardBackOff waits out a short back-off. A client is better told of a long one.
+func (n *Node) awaitForwardBackOff(ctx context.Context) error {
 	for began := time.Now(); ; {
 		_, wait := n.throttle.waits()
 		if wait <= 0 {
 			return nil
 		}
-		if time.Since(began)+wait > patience {
+		if time.Since(began)+wait > maxThrottleWait {
 			return &failure{kind: throttled, node: n.String(), text: "throttled"}
 		}
-		if err := sleep(ctx, wait); err != nil {
+		if err := retry.Sleep(ctx, wait); err != nil {
 			return err
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 type webSocket struct{ conn *websocket.Conn }
 
-func dialWebSocket(ctx context.Context, e *endpoint) (wire, error) {
+func dialWebSocket(ctx context.Context, e *endpoint) (messageConn, error) {
 	client, header := newHTTPClient(e), e.header()
 	defer client.CloseIdleConnections()
 	conn, resp, err := websocket.Dial(ctx, e.url.String(),

@@ -8,13 +8,15 @@ import (
 	"time"
 
 	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/jsonrpc"
+	"github.com/ethpush/ethpush/internal/retry"
 )
 
 const (
 	firstReconnect = 50 * time.Millisecond
 	maxReconnect   = 5 * time.Second
-	// maxEventBytes is far more than a header or a transaction takes.
-	maxEventBytes = 16 << 20
+	// maxNotificationBytes is far more than a header or a transaction takes.
+	maxNotificationBytes = 16 << 20
 	// pendingPoll is how often a node without subscriptions is asked for pending transactions.
 	pendingPoll = 500 * time.Millisecond
 )
@@ -22,16 +24,16 @@ const (
 // ErrNoSubscriptions means that the node is reached over HTTP.
 var ErrNoSubscriptions = errors.New("HTTP has no subscriptions")
 
-// listen runs a feed on one node until it fails or ctx ends. It calls started
+// subscribeFunc runs a subscription on one node until it fails or ctx ends. It calls started
 // once the node has accepted it.
-type listen func(ctx context.Context, n *Node, started func()) error
+type subscribeFunc func(ctx context.Context, n *Node, started func()) error
 
 // Heads relays the active node's head announcements, through reconnects and
 // failovers. They are hints: any may be lost. state is told, with nil, each time
 // they start, and why each time they stop or can't start. Neither function may
 // block, and neither is called after stop has returned.
 func (c *Client) Heads(announce func(header json.RawMessage), state func(error)) (stop func()) {
-	return c.feed(state, func(ctx context.Context, n *Node, started func()) error {
+	return c.keepSubscribed(state, func(ctx context.Context, n *Node, started func()) error {
 		return n.subscribe(ctx, `["newHeads"]`, announce, started)
 	})
 }
@@ -47,7 +49,7 @@ func (c *Client) Pending(ctx context.Context, full bool, deliver func(json.RawMe
 		default:
 		}
 	}
-	stop = c.feed(report, func(ctx context.Context, n *Node, started func()) error {
+	stop = c.keepSubscribed(report, func(ctx context.Context, n *Node, started func()) error {
 		switch {
 		case n.endpoint.isHTTP():
 			return n.pollPending(ctx, full, deliver, started)
@@ -70,8 +72,8 @@ func (c *Client) Pending(ctx context.Context, full bool, deliver func(json.RawMe
 	return stop, nil
 }
 
-// feed keeps run going on whichever node is active.
-func (c *Client) feed(state func(error), run listen) (stop func()) {
+// keepSubscribed keeps run going on whichever node is active.
+func (c *Client) keepSubscribed(state func(error), run subscribeFunc) (stop func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ctx.Err() != nil {
@@ -82,37 +84,39 @@ func (c *Client) feed(state func(error), run listen) (stop func()) {
 	c.running.Go(func() {
 		defer close(done)
 		for ctx.Err() == nil {
-			c.feedFromActive(ctx, state, run)
+			c.keepSubscribedOnActive(ctx, state, run)
 		}
 	})
 	return func() { cancel(); <-done }
 }
 
-// feedFromActive returns when another node becomes active.
-func (c *Client) feedFromActive(ctx context.Context, state func(error), run listen) {
+// keepSubscribedOnActive returns when another node becomes active.
+func (c *Client) keepSubscribedOnActive(ctx context.Context, state func(error), run subscribeFunc) {
 	n, switched := c.watchActive()
 	onNode, cancel := context.WithCancel(ctx)
 	defer cancel()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for wait := firstReconnect; onNode.Err() == nil; wait = min(2*wait, maxReconnect) {
+		backoff := retry.NewBackoff(firstReconnect, maxReconnect)
+		for onNode.Err() == nil {
 			began := time.Now()
 			err := run(onNode, n, func() { state(nil) })
 			if ctx.Err() == nil {
 				state(err)
 			}
 			var f *failure
+			pause := backoff.Next()
 			switch {
 			case errors.Is(err, ErrNoSubscriptions) || Unsupported(err):
-				_ = sleep(onNode, time.Hour) // the loop's condition sees the end
-			case errors.As(err, &f) && f.retryAfter > wait:
-				_ = sleep(onNode, f.retryAfter)
+				pause = time.Hour
+			case errors.As(err, &f) && f.retryAfter > pause:
+				pause = f.retryAfter
 			case time.Since(began) > maxReconnect:
-				wait = firstReconnect
-			default:
-				_ = sleep(onNode, wait)
+				pause = 0
+				backoff.Reset()
 			}
+			_ = retry.Sleep(onNode, pause) // the loop's condition sees the end
 		}
 	}()
 	select {
@@ -131,20 +135,20 @@ func (n *Node) subscribe(ctx context.Context, params string, deliver func(json.R
 	cfg := n.client.cfg
 	dialing, cancel := context.WithTimeout(ctx, cfg.Timeout)
 	defer cancel()
-	s, err := dialSocket(dialing, n.endpoint, maxEventBytes, deliver)
+	s, err := dialSocket(dialing, n.endpoint, maxNotificationBytes, deliver)
 	if err != nil {
-		return n.lost(ctx, err)
+		return n.disconnected(ctx, err)
 	}
 	defer s.close()
 	id := n.lastID.Add(1)
-	replies, err := n.roundTrip(ctx, s, appendRequest(nil, id, "eth_subscribe", json.RawMessage(params)), cfg.Timeout)
+	response, err := n.roundTrip(ctx, s, jsonrpc.AppendRequest(nil, id, "eth_subscribe", json.RawMessage(params)), cfg.Timeout)
 	if err != nil {
 		return err
 	}
-	if r, fault := only(replies, id); fault != nil {
-		return n.record(fault)
-	} else if r.err != nil {
-		return r.err
+	if r, failed := response.only(id); failed != nil {
+		return n.record(failed)
+	} else if r.Error != nil {
+		return r.Error
 	}
 	started()
 	for {
@@ -152,20 +156,20 @@ func (n *Node) subscribe(ctx context.Context, params string, deliver func(json.R
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-s.done:
-			return n.lost(ctx, s.err)
+			return n.disconnected(ctx, s.err)
 		case <-time.After(3 * cfg.HealthInterval):
 		}
 		pinging, cancel := context.WithTimeout(ctx, cfg.Timeout)
-		err := s.wire.ping(pinging)
+		err := s.conn.ping(pinging)
 		cancel()
 		if err != nil {
-			return n.lost(ctx, failf(timedOut, "no answer to a ping"))
+			return n.disconnected(ctx, failf(timedOut, "no answer to a ping"))
 		}
 	}
 }
 
-// lost records the end of a feed's socket, unless we ended it.
-func (n *Node) lost(ctx context.Context, err error) error {
+// disconnected records the end of a subscription's socket, unless we ended it.
+func (n *Node) disconnected(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -183,7 +187,7 @@ func (n *Node) pollPending(ctx context.Context, full bool, deliver func(json.Raw
 		return err
 	}
 	started()
-	for sleep(ctx, pendingPoll) == nil {
+	for retry.Sleep(ctx, pendingPoll) == nil {
 		result, err := n.forward(ctx, "eth_getFilterChanges", json.RawMessage("["+string(id)+"]"))
 		if err != nil {
 			return err
