@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/ethpush/ethpush/sdk/js/src/core"
 )
 
 //go:embed index.html assets/*.js assets/*.css assets/*.svg
@@ -59,7 +61,7 @@ func Handler(opts Options) http.Handler {
 		body, contentType := page.Bytes(), "text/html; charset=utf-8"
 		if strings.HasPrefix(r.URL.Path, "/assets/") {
 			var err error
-			if body, err = files.ReadFile(r.URL.Path[1:]); err != nil {
+			if body, err = readAsset(r.URL.Path); err != nil {
 				http.NotFound(w, r)
 				return
 			}
@@ -74,4 +76,12 @@ func Handler(opts Options) http.Handler {
 		header.Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(body)))
 		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(body))
 	})
+}
+
+// readAsset reads one of the page's files, or one of the client that the page shares with the npm package.
+func readAsset(urlPath string) ([]byte, error) {
+	if name, ok := strings.CutPrefix(urlPath, "/assets/core/"); ok {
+		return core.Files.ReadFile(name)
+	}
+	return files.ReadFile(urlPath[1:])
 }

@@ -1,7 +1,7 @@
 // What the streams have said, by block and step. It keeps only what the page
 // can show, so an unfiltered stream costs no more than a busy wallet.
 
-/** @import { Receipt, Slot, Update } from './wire.js' */
+/** @import { Receipt, Slot, Update } from './core/wire.js' */
 
 /**
  * @typedef {object} Change As it happened, even if it has since been removed.
@@ -11,7 +11,7 @@
  * @property {string} value
  * @property {boolean} [destroyed]
  * @property {string} [slot]
- * @property {Slot} [origin] The slot's preimages.
+ * @property {Pick<Slot, 'preKeccak256StorageKey' | 'offset'>} [hashedFrom] The slot's preimages.
  */
 
 /**
@@ -27,7 +27,7 @@
  * @typedef {object} Block
  * @property {string} hash
  * @property {number} number
- * @property {Set<string>} removedBy The streams whose last word on it was a removal.
+ * @property {Set<string>} removedBy The streams whose last item of it was a removal.
  * @property {Capped<Step>} steps
  * @property {boolean} dirty It has changed since it was drawn.
  */
@@ -129,11 +129,14 @@ export class Activity {
  * @param {Update} update
  * @returns {Change[]}
  */
-function changesOf({ address = '', previous = '', nonceUpdate, balanceUpdate, codeUpdate, destroyed, storageUpdate = {} }) {
-  if (nonceUpdate) return [{ field: 'nonce', address, previous, value: nonceUpdate }];
-  if (balanceUpdate) return [{ field: 'balance', address, previous, value: balanceUpdate }];
-  if (codeUpdate) return [{ field: 'code', address, previous, value: codeUpdate, destroyed }];
-  return Object.entries(storageUpdate).flatMap(([contract, slots]) =>
-    Object.entries(slots).map(([slot, origin]) => /** @type {Change} */ (
-      { field: 'storage', address: contract, previous: origin.previous, value: origin.value, slot, origin })));
+function changesOf(update) {
+  if ('storageUpdate' in update) {
+    return Object.entries(update.storageUpdate).flatMap(([address, slots]) =>
+      Object.entries(slots).map(([slot, { previous, value, ...hashedFrom }]) => /** @type {Change} */ (
+        { field: 'storage', address, previous, value, slot, hashedFrom })));
+  }
+  const { address, previous } = update;
+  if ('nonceUpdate' in update) return [{ field: 'nonce', address, previous, value: update.nonceUpdate }];
+  if ('balanceUpdate' in update) return [{ field: 'balance', address, previous, value: update.balanceUpdate }];
+  return [{ field: 'code', address, previous, value: update.codeUpdate, destroyed: update.destroyed }];
 }

@@ -18,8 +18,8 @@ export class Series {
     if (this.points.length === 0) this.points.push({ block, wei });
   }
 
-  /** @param {import('./wire.js').Update} update */
-  add({ blockNumber, balanceUpdate = '0', previous = '0', removed }) {
+  /** @param {import('./core/wire.js').BalanceUpdate} update */
+  add({ blockNumber, balanceUpdate, previous, removed }) {
     // A removal holds the earlier balance. Once a block's last one is in, that is its parent's.
     const block = removed ? blockNumber - 1 : blockNumber;
     if (!removed) this.start(block - 1, BigInt(previous));

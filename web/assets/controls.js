@@ -1,6 +1,6 @@
 // The form that edits the filter, and the panel that shows its requests.
 
-import { request } from './connection.js';
+import { request } from './core/socket.js';
 import { addressTag, button, byId, el, setText, titled } from './dom.js';
 import { parseAddresses } from './filter.js';
 
@@ -58,7 +58,7 @@ export function drawForm(filter, demoWallets, book, change) {
   };
 }
 
-/** @param {{title: string, params: import('./connection.js').Params}[]} requests */
+/** @param {{title: string, params: import('./core/follow.js').Params}[]} requests */
 export function drawRequests(requests) {
   byId('requests').hidden = requests.length === 0;
   byId('request-list').replaceChildren(...requests.map(({ title, params }) => {

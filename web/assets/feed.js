@@ -37,7 +37,9 @@ export function drawFeed(feed, blocks, book) {
   // Nodes that stay are not moved, which would replay their animation.
   const keep = new Set(wanted);
   for (const node of [...feed.children]) if (!keep.has(/** @type {HTMLElement} */ (node))) node.remove();
-  wanted.forEach((node, i) => feed.children[i] === node || feed.insertBefore(node, feed.children.item(i)));
+  for (const [i, node] of wanted.entries()) {
+    if (feed.children[i] !== node) feed.insertBefore(node, feed.children.item(i));
+  }
   return !blocks.some((block) => block.dirty);
 }
 
@@ -94,9 +96,9 @@ function stepNode({ cause, hash, receipt, changes }, book) {
  * @param {Change} change
  * @param {Book} book
  */
-function changeNode({ field, address, previous, value, destroyed, slot, origin }, book) {
+function changeNode({ field, address, previous, value, destroyed, slot, hashedFrom }, book) {
   const what = el('span', 'what', field);
-  if (slot && origin) what.replaceChildren(titled(el('code', '', `slot ${slotPath(slot, origin, book)}`), slot));
+  if (slot && hashedFrom) what.replaceChildren(titled(el('code', '', `slot ${slotPath(slot, hashedFrom, book)}`), slot));
 
   let cells;
   if (field === 'code') {

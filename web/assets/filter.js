@@ -1,6 +1,9 @@
 // What the reader chose to watch: in the URL, and as requests. It lives in the
 // URL's fragment, which reaches no server's log.
 
+/** @import { Params } from './core/follow.js' */
+/** @import { Status } from './core/wire.js' */
+
 /**
  * @typedef {object} Filter
  * @property {string[]} addresses In lower case.
@@ -58,10 +61,10 @@ export function toFragment({ addresses, all, kinds, finality }) {
 /**
  * The parameters of eth_subscribe for the filter, less what the server can't provide.
  * @param {Filter} filter
- * @param {import('./wire.js').Status['accountUpdates']} source
- * @returns {{receipts?: import('./connection.js').Params, updates?: import('./connection.js').Params, note?: string}}
+ * @param {Status['accountUpdates']} provided
+ * @returns {{receipts?: Params, updates?: Params, note?: string}}
  */
-export function toRequests({ addresses, all, kinds, finality }, source) {
+export function toRequests({ addresses, all, kinds, finality }, provided) {
   if (!all && addresses.length === 0) return {};
   const shared = { ...(finality !== 'latest' && { finality }), includeCursor: true, progress: 1 };
   /** @type {ReturnType<typeof toRequests>} */
@@ -76,11 +79,11 @@ export function toRequests({ addresses, all, kinds, finality }, source) {
   for (const kind of kinds) {
     if (kind === 'receipts') continue;
     if (kind !== 'storage' || all) selector[kind] = true;
-    else if (source.preimages) selector.preKeccak256StorageKey = addresses;
-    else requests.note = `This server can't find the slots that are keyed by an address: ${source.reason}`;
+    else if (provided.preimages) selector.preKeccak256StorageKey = addresses;
+    else requests.note = `This server can't find the slots that are keyed by an address: ${provided.reason}`;
   }
-  if (source.source === 'off' && kinds.some((kind) => kind !== 'receipts')) {
-    requests.note = `This server has no account changes: ${source.reason}`;
+  if (provided.source === 'off' && kinds.some((kind) => kind !== 'receipts')) {
+    requests.note = `This server has no account changes: ${provided.reason}`;
   } else if (Object.keys(selector).length > 0) {
     requests.updates = ['accountUpdate', { ...selector, ...shared }, all ? null : addresses];
   }

@@ -7,9 +7,9 @@ import { button, byId, el, setText } from './dom.js';
 import { drawFeed } from './feed.js';
 import { emptyFilter, fromFragment, toFragment } from './filter.js';
 import { Book, grouped, plural } from './format.js';
-import { Session } from './session.js';
+import { Streams } from './streams.js';
 
-/** @import { Status } from './wire.js' */
+/** @import { Status } from './core/wire.js' */
 
 const config = /** @type {{wallets: {name: string, address: string}[] | null, names: Record<string, string> | null}} */ (
   JSON.parse(document.body.dataset.config ?? '{}'));
@@ -20,8 +20,8 @@ let filter = emptyFilter();
 let book = new Book(new Map());
 /** @type {Status | undefined} */
 let status;
-/** @type {Session | undefined} */
-let session;
+/** @type {Streams | undefined} */
+let streams;
 let paused = false;
 let scheduled = false;
 let asking = false;
@@ -35,7 +35,7 @@ const connection = new Connection(`${location.protocol.replace('http', 'ws')}//$
 async function refreshStatus() {
   if (asking) return;
   asking = true;
-  const answer = /** @type {Status | undefined} */ (await connection.ask('ethpush_status'));
+  const answer = /** @type {Status | undefined} */ (await connection.call('ethpush_status', []).catch(() => undefined));
   asking = false;
   if (!answer) return;
   status = answer;
@@ -44,7 +44,7 @@ async function refreshStatus() {
   setText('head', head ? `#${grouped(Number(head))}` : '–');
   setText('lag', head && accountUpdates.head ? plural(Number(head) - Number(accountUpdates.head), 'block') : '–');
   setText('source', accountUpdates.source ?? '–').title = accountUpdates.reason;
-  if (!session) restart();
+  if (!streams) restart();
 }
 
 function readLocation() {
@@ -68,11 +68,11 @@ function readLocation() {
 }
 
 function restart() {
-  session?.stop();
+  streams?.stop();
   // What to ask for depends on the account source, which a new server has yet to choose.
-  session = status?.accountUpdates.source ? new Session(connection, filter, status, schedule) : undefined;
-  drawRequests(session?.requests ?? []);
-  chartAddress.replaceChildren(...[...session?.balances.keys() ?? []].map((address) => new Option(book.name(address), address)));
+  streams = status?.accountUpdates.source ? new Streams(connection, filter, status, schedule) : undefined;
+  drawRequests(streams?.requests ?? []);
+  chartAddress.replaceChildren(...[...streams?.balances.keys() ?? []].map((address) => new Option(book.name(address), address)));
   setPaused(false);
 }
 
@@ -94,15 +94,15 @@ function schedule() {
 }
 
 function draw() {
-  const blocks = session?.activity.blocks ?? [];
-  const received = session?.activity.received ?? 0;
+  const blocks = streams?.activity.blocks ?? [];
+  const received = streams?.activity.received ?? 0;
   setText('count', received > 0 ? plural(received, 'notification') : '');
   drawNotices();
   if (blocks[0] && blocks[0].removedBy.size === 0 && blocks[0].number > Number(status?.head)) void refreshStatus();
 
-  const series = session?.balances.get(chartAddress.value);
+  const series = streams?.balances.get(chartAddress.value);
   byId('balance').hidden = !series?.points.length;
-  if (session && series?.points.length) drawChart(series, session.reached);
+  if (streams && series?.points.length) drawChart(series, streams.reached);
 
   if (paused) return;
   setText('empty', emptyText()).hidden = blocks.length > 0;
@@ -111,14 +111,14 @@ function draw() {
 
 function emptyText() {
   if (!filter.all && filter.addresses.length === 0) return 'Add an address, or watch the whole chain.';
-  if (session?.failures.length) return 'Nothing has arrived.';
-  if (!session || session.starting > 0) return 'Subscribing…';
-  if (session.requests.length === 0) return 'Choose something to show.';
+  if (streams?.failures.length) return 'Nothing has arrived.';
+  if (!streams || streams.starting > 0) return 'Subscribing…';
+  if (streams.requests.length === 0) return 'Choose something to show.';
   return 'Listening. Whatever happens next will appear here.';
 }
 
 function drawNotices() {
-  const { note, failures = [] } = session ?? {};
+  const { note, failures = [] } = streams ?? {};
   const key = JSON.stringify([note, failures]);
   if (key === shownNotices) return;
   shownNotices = key;

@@ -7,11 +7,12 @@ import { keccak256 } from './keccak.js';
 
 /** @import { Book } from './format.js' */
 
-const small = 1n << 64n;
+// Words below this are read as a declared slot's number, or as an offset.
+const smallLimit = 1n << 64n;
 
 /**
  * @param {string} slot
- * @param {Pick<import('./wire.js').Slot, 'preKeccak256StorageKey' | 'offset'>} change
+ * @param {Pick<import('./core/wire.js').Slot, 'preKeccak256StorageKey' | 'offset'>} change
  * @param {Book} book
  */
 export function slotPath(slot, change, book) {
@@ -42,7 +43,7 @@ function hashPath(input, offset, others, book) {
 
   // Solidity hashes the key and then the slot; Vyper the slot and then the key.
   const vyperBase = basePath(first, others, book);
-  if (vyperBase !== undefined && (BigInt(first) >= small || BigInt(last) < addressLimit)) {
+  if (vyperBase !== undefined && (BigInt(first) >= smallLimit || BigInt(last) < addressLimit)) {
     return `${vyperBase}[${book.word(last)}]${plus}`;
   }
   return `${book.word(last)}[${book.word(first)}]${plus}`;
@@ -56,9 +57,9 @@ function hashPath(input, offset, others, book) {
  */
 function basePath(word, others, book) {
   const n = BigInt(word);
-  const source = others.find(({ hash }) => n >= hash && n - hash < small);
-  if (source) return hashPath(source.input, n - source.hash, others.filter((other) => other !== source), book);
-  return n < small ? book.word(word) : undefined;
+  const parent = others.find(({ hash }) => n >= hash && n - hash < smallLimit);
+  if (parent) return hashPath(parent.input, n - parent.hash, others.filter((other) => other !== parent), book);
+  return n < smallLimit ? book.word(word) : undefined;
 }
 
 /**

@@ -1,13 +1,12 @@
 import { numberToHex } from 'viem';
 import type { Client, Hash, RpcTransactionReceipt } from 'viem';
 
-import { EthpushError, toError } from './errors.js';
-import { Follower } from './follow.js';
-import type { Handler } from './follow.js';
+import { EthpushError, toError } from './core/errors.js';
+import { follow } from './core/follow.js';
+import type { Params, Server, Verdict } from './core/follow.js';
+import type { Message } from './core/wire.js';
 import { formatMined, formatProgress, formatReceipt, formatUpdate } from './format.js';
-import type { Message } from './format.js';
 import { serversOf } from './server.js';
-import type { Server, Subscription } from './server.js';
 import type {
   MinedReceipt,
   Progress,
@@ -40,20 +39,20 @@ export function ethpushActions(client: Client): EthpushActions {
   };
 }
 
-const receipts = { stream: 'transactionReceipts', newFilter: 'eth_newTransactionReceiptFilter', rest: [] };
+/** What a filter needs to be resumed. A marker every five seconds keeps an idle stream's cursor within what is retained. */
+const resumable = { includeCursor: true, progress: 5 };
 
 /** Delivers the receipts that match, resuming after any outage. Returns a function that stops it. */
 export function watchTransactionReceipts(client: Client, { onReceipt, ...parameters }: WatchTransactionReceiptsParameters): () => void {
   requireLists(parameters, 'addresses', 'transactionHashes');
-  return watch(client, receipts, parameters, (message) => onReceipt(formatReceipt(message, client.chain)));
+  return watch(client, 'transactionReceipts', parameters, [], (message) => onReceipt(formatReceipt(message, client.chain)));
 }
 
 /** Delivers the selected account changes, resuming after any outage. Returns a function that stops it. */
 export function watchAccountUpdates(client: Client, all: WatchAccountUpdatesParameters): () => void {
   requireLists(all, 'accounts', 'storageSlots', 'preKeccak256StorageKey');
   const { onUpdate, accounts, ...parameters } = all;
-  const updates = { stream: 'accountUpdate', newFilter: 'eth_newStorageUpdateFilter', rest: [accounts ?? null] };
-  return watch(client, updates, parameters, (message) => onUpdate(formatUpdate(message)));
+  return watch(client, 'accountUpdate', parameters, [accounts ?? null], (message) => onUpdate(formatUpdate(message)));
 }
 
 /** A list that has yet to load must not become a subscription to the whole chain. */
@@ -65,22 +64,23 @@ function requireLists<T extends object>(parameters: T, ...keys: (keyof T & strin
   }
 }
 
-function watch(
-  client: Client,
-  subscription: Omit<Subscription, 'filter'>,
-  parameters: StreamParameters,
-  onItem: (message: Message) => unknown,
-): () => void {
+/** `rest` are the parameters of eth_subscribe that follow the filter. */
+function watch(client: Client, stream: string, parameters: StreamParameters, rest: unknown[], onItem: (message: Message) => unknown): () => void {
   // All other keys go to the server, which names a misspelt one.
-  const { cursor, fromBlock, finality, includeRemoved, pollingInterval, onProgress, onRetry, onError, ...filter } = parameters;
-  const handle: Handler = async (message) => {
+  const { cursor, fromBlock, includeRemoved = true, pollingInterval, onProgress, onRetry, onError, ...filter } = parameters;
+  const onMessage = async (message: Message): Promise<Verdict> => {
     const progress = formatProgress(message);
     await (progress ? onProgress?.(progress) : onItem(message));
     return 'next';
   };
   const stop = new AbortController();
-  const follower = new Follower({ ...subscription, filter }, { cursor, fromBlock, finality, includeRemoved, onRetry }, handle, stop.signal);
-  const running = follower.run(serversOf(client, pollingInterval));
+  // Being async, this passes a bad fromBlock to onError like any other error.
+  const run = async (): Promise<void> => {
+    const start = cursor || fromBlock === undefined ? {} : { fromBlock: numberToHex(fromBlock) };
+    const params: Params = [stream, { ...filter, ...start, includeRemoved, ...resumable }, ...rest];
+    await follow(serversOf(client, pollingInterval), params, { cursor, onMessage, onRetry, signal: stop.signal });
+  };
+  const running = run();
   if (onError) running.catch((error: unknown) => onError(toError(error)));
   return () => stop.abort();
 }
@@ -89,29 +89,29 @@ function watch(
  * Resolves once the transaction's block has the finality, whether it is already mined or not.
  *
  * It subscribes first, and then asks for the receipt once: the stream covers the
- * blocks after its first marker, and the question those up to it.
+ * blocks after its first marker, and the call those up to it.
  */
 export async function waitForReceipt(client: Client, parameters: WaitForReceiptParameters): Promise<MinedReceipt> {
   const { hash, finality, pollingInterval, signal = new AbortController().signal } = parameters;
   let raw: RpcTransactionReceipt | undefined;
-  let settled = false;
-  const handle: Handler = async (message, server) => {
+  let asked = false;
+  const onMessage = async (message: Message, server: Server): Promise<Verdict> => {
     const progress = formatProgress(message);
     if (!progress) {
       raw = message as Message & RpcTransactionReceipt;
-    } else if (!settled) {
+    } else if (!asked) {
       try {
         raw = await minedBy(server, hash, progress, signal);
       } catch (error) {
         if (error instanceof EthpushError && (error.code === -32601 || error.code === -32602)) throw error;
         return 'again';
       }
-      settled = true;
+      asked = true;
     }
     return raw ? 'done' : 'next';
   };
-  const subscription = { ...receipts, filter: { transactionHashes: [hash] } };
-  await new Follower(subscription, { finality, includeRemoved: false }, handle, signal).run(serversOf(client, pollingInterval));
+  const params: Params = ['transactionReceipts', { transactionHashes: [hash], finality, includeRemoved: false, ...resumable }];
+  await follow(serversOf(client, pollingInterval), params, { onMessage, signal });
   if (!raw) throw signal.reason;
   return formatMined(raw, client.chain);
 }

@@ -1,28 +1,10 @@
 // From the wire's hex to viem's conventions.
 
 import { formatTransactionReceipt } from 'viem';
-import type { Address, Chain, Hash, Hex, RpcTransactionReceipt, TransactionReceipt } from 'viem';
+import type { Address, Chain, Hash, RpcTransactionReceipt, TransactionReceipt } from 'viem';
 
+import type { Change as WireChange, Message, Update } from './core/wire.js';
 import type { AccountUpdate, Change, MinedReceipt, Progress, Receipt, Step } from './types.js';
-
-/** Anything that a stream sends. */
-export interface Message {
-  cursor: string;
-  removed?: boolean;
-  progress?: { blockNumber: Hex; blockHash: Hash };
-}
-
-type WireUpdate = Message & { blockHash: Hash; blockNumber: number } & WireStep & WireChange;
-
-type WireStep =
-  | { cause: 'transaction'; transactionHash: Hash; transactionIndex: Hex }
-  | { cause: 'system' | 'withdrawal' | 'reward' };
-
-type WireChange =
-  | { address: Address; previous: Hex; nonceUpdate: Hex }
-  | { address: Address; previous: Hex; balanceUpdate: Hex }
-  | { address: Address; previous: Hex; codeUpdate: Hex; destroyed?: boolean }
-  | { storageUpdate: Record<Address, Record<Hash, { previous: Hash; value: Hash; preKeccak256StorageKey?: Hex[]; offset?: Hex }>> };
 
 export function formatProgress({ progress, cursor }: Message): Progress | undefined {
   return progress && { blockNumber: BigInt(progress.blockNumber), blockHash: progress.blockHash, cursor };
@@ -39,7 +21,7 @@ export function formatReceipt(message: Message, chain: Chain | undefined): Recei
 }
 
 export function formatUpdate(message: Message): AccountUpdate {
-  const wire = message as WireUpdate;
+  const wire = message as Update;
   const step: Step = wire.cause === 'transaction'
     ? { cause: wire.cause, transactionHash: wire.transactionHash, transactionIndex: Number(wire.transactionIndex) }
     : { cause: wire.cause };

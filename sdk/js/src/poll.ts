@@ -2,10 +2,16 @@
 
 import type { Client } from 'viem';
 
-import { ConnectionError, EthpushError, httpError } from './errors.js';
-import type { Message } from './format.js';
-import type { Server } from './server.js';
-import { sleep } from './sleep.js';
+import { ConnectionError, EthpushError, httpError } from './core/errors.js';
+import type { Server } from './core/follow.js';
+import { sleep } from './core/retry.js';
+import type { Message } from './core/wire.js';
+
+/** The method that creates each stream as a filter to poll. */
+const newFilter: Record<string, string> = {
+  transactionReceipts: 'eth_newTransactionReceiptFilter',
+  accountUpdate: 'eth_newStorageUpdateFilter',
+};
 
 export function pollingServer(request: Client['request'], interval: number): Server {
   const call = async (method: string, params: unknown[]): Promise<unknown> => {
@@ -18,8 +24,10 @@ export function pollingServer(request: Client['request'], interval: number): Ser
   };
   return {
     call,
-    async open({ newFilter, filter, rest }, signal) {
-      const id = await call(newFilter, [filter, ...rest]);
+    async subscribe([stream, ...params], signal) {
+      const method = newFilter[stream];
+      if (!method) throw new Error(`${stream} can't be polled: use a WebSocket`);
+      const id = await call(method, params);
       let reply: Message[] = []; // last first
       return {
         async next(cursor) {
@@ -38,7 +46,7 @@ export function pollingServer(request: Client['request'], interval: number): Ser
   };
 }
 
-interface Wrapped {
+interface ViemError {
   name?: string;
   message: string;
   shortMessage?: string;
@@ -46,15 +54,15 @@ interface Wrapped {
   code?: unknown;
   status?: number;
   data?: unknown;
-  cause?: Wrapped;
+  cause?: ViemError;
 }
 
 /** Finds what went wrong under viem's errors, whose own messages quote the URL and so any key in it. */
 function unwrap(error: unknown): Error {
-  const outer = error as Wrapped;
+  const outer = error as ViemError;
   const summary = `${outer.shortMessage ?? outer.message} ${outer.details ?? ''}`.trim();
   let rpc: EthpushError | undefined;
-  for (let inner: Wrapped | undefined = outer; inner; inner = inner.cause) {
+  for (let inner: ViemError | undefined = outer; inner; inner = inner.cause) {
     if (inner.name === 'ResponseBodyTooLargeError') {
       return new ConnectionError(`${summary} A poll may bring 16 MiB: pass http() a larger maxResponseBodySize, or false.`, 'refused');
     }

@@ -1,35 +1,10 @@
-// The servers behind a viem client, as two kinds of one thing.
+// The servers behind a viem client.
 
 import type { Client, Transport } from 'viem';
 
-import type { Message } from './format.js';
+import type { Server } from './core/follow.js';
 import { pollingServer } from './poll.js';
 import { socketServer } from './socket.js';
-
-export interface Subscription {
-  /** The first parameter of eth_subscribe. */
-  stream: string;
-  /** The method that creates the same as a filter to poll. */
-  newFilter: string;
-  filter: object;
-  /** The parameters after the filter. */
-  rest: unknown[];
-}
-
-/** One accepted subscription or filter. */
-export interface Feed {
-  /**
-   * Waits for the message after `cursor`. Resolves to undefined if the feed was
-   * given up because the caller is slow, and is to be opened again.
-   */
-  next(cursor: string | undefined): Promise<Message | undefined>;
-  close(): void;
-}
-
-export interface Server {
-  open(subscription: Subscription, signal: AbortSignal): Promise<Feed>;
-  call(method: string, params: unknown[], signal: AbortSignal): Promise<unknown>;
-}
 
 /** What viem's webSocket and fallback transports add to a transport. */
 interface TransportValue {

@@ -5,6 +5,7 @@ import { test } from 'node:test';
 
 import * as viem from 'viem';
 
+import { Socket } from '../../../../sdk/js/src/core/socket.js';
 import { Activity } from '../../../../web/assets/activity.js';
 import { Series } from '../../../../web/assets/chart.js';
 import { fromFragment, toFragment, toRequests } from '../../../../web/assets/filter.js';
@@ -72,4 +73,53 @@ test('the chart takes back an abandoned block', () => {
   for (const u of [update(5, '0x1', '0x2'), update(7, '0x2', '0x3'), update(7, '0x3', '0x4')]) series.add(u);
   for (const u of [update(7, '0x4', '0x3'), update(7, '0x3', '0x2')]) series.add({ ...u, removed: true });
   assert.deepEqual(series.points.map(({ wei }) => wei), [1n, 2n, 2n]);
+});
+
+/** A Socket whose server is the test. */
+function fakeSocket(t) {
+  const sent = [];
+  const ws = { send: (text) => sent.push(JSON.parse(text)), close() {} };
+  const socket = new Socket(ws, { silenceTimeout: 60_000, maxBacklog: Infinity });
+  t.after(() => socket.close());
+  ws.onopen();
+  const receive = (envelope) => ws.onmessage({ data: JSON.stringify(envelope) });
+  const subscribe = (id, signal) => {
+    const subscribing = socket.subscribe(['accountUpdate', {}], signal);
+    receive({ id: sent.at(-1).id, result: id });
+    return subscribing;
+  };
+  return { socket, ws, sent, receive, subscribe };
+}
+
+test('of the subscriptions on a socket, each gets its own messages, and only one the error that names it', async (t) => {
+  const { ws, receive, subscribe } = fakeSocket(t);
+  const subscribing = [subscribe('0xa'), subscribe('0xb')];
+  for (const subscription of ['0xb', '0xa']) receive({ params: { subscription, result: { cursor: subscription } } });
+  ws.onclose({ code: 4000, reason: '-32002 0xb: a gap' });
+  const [a, b] = await Promise.all(subscribing);
+  assert.deepEqual([await a.next(), await b.next()], [{ cursor: '0xa' }, { cursor: '0xb' }]);
+  await assert.rejects(a.next(), { name: 'ConnectionError', ended: undefined });
+  await assert.rejects(b.next(), ({ ended }) => ended.code === -32002);
+});
+
+test('a stopped subscription is unsubscribed once, even if it was stopped before the reply', async (t) => {
+  const { sent, subscribe } = fakeSocket(t);
+  const stop = new AbortController();
+  const subscriptions = [await subscribe('0xa', stop.signal), await subscribe('0xb', AbortSignal.abort())];
+  stop.abort();
+  const unsubscribed = () => sent.filter(({ method }) => method === 'eth_unsubscribe').map(({ params }) => params[0]);
+  assert.deepEqual(unsubscribed(), ['0xb', '0xa']);
+  for (const subscription of subscriptions) {
+    assert.equal(await subscription.next(), undefined);
+    subscription.close();
+  }
+  assert.deepEqual(unsubscribed(), ['0xb', '0xa']);
+});
+
+test('an error with no ID fails the call that waits', async (t) => {
+  const { socket, receive } = fakeSocket(t);
+  const calling = socket.call('ethpush_status', []);
+  receive({ id: null, error: { code: -32005, message: 'too many requests' } });
+  socket.close();
+  await assert.rejects(calling, { name: 'EthpushError', code: -32005 });
 });

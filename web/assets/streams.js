@@ -4,13 +4,14 @@ import { Activity } from './activity.js';
 import { Series } from './chart.js';
 import { toRequests } from './filter.js';
 
-/** @import { Connection, Params } from './connection.js' */
-/** @import { Marker, Receipt, Status, Update } from './wire.js' */
+/** @import { Connection } from './connection.js' */
+/** @import { Params } from './core/follow.js' */
+/** @import { Message, Receipt, Status, Update } from './core/wire.js' */
 
 // How many of the watched addresses get a chart, each at the cost of one request.
 const maxSeries = 20;
 
-export class Session {
+export class Streams {
   activity = new Activity();
   /** @type {Map<string, Series>} */
   balances = new Map();
@@ -25,8 +26,7 @@ export class Session {
 
   #connection;
   #onChange;
-  /** @type {(() => void)[]} */
-  #stops = [];
+  #stop = new AbortController();
 
   /**
    * @param {Connection} connection
@@ -47,46 +47,42 @@ export class Session {
       for (const address of charted) this.balances.set(address, new Series());
       this.#follow('Account updates', updates, (item) => this.#addUpdate(/** @type {Update} */ (item)), (block, first) => {
         this.reached = Number(block);
-        if (first) this.balances.forEach((series, address) => void this.#snapshot(series, address, block));
+        if (first) this.balances.forEach((series, address) => void this.#readFirstBalance(series, address, block));
       });
     }
   }
 
   stop() {
-    for (const stop of this.#stops) stop();
+    this.#stop.abort();
   }
 
   /**
    * @param {string} title
    * @param {Params} params
-   * @param {(item: unknown) => void} onItem
+   * @param {(item: Message) => void} onItem
    * @param {(block: string, first: boolean) => void} [onMarker]
    */
   #follow(title, params, onItem, onMarker) {
     let first = true;
     this.starting++;
     this.requests.push({ title, params });
-    this.#stops.push(this.#connection.subscribe({
-      params,
-      onItem: (item) => {
-        const { progress } = /** @type {Partial<Marker>} */ (item);
-        if (progress) onMarker?.(progress.blockNumber, first);
-        else onItem(item);
-        if (first) this.starting--;
-        first = false;
-        this.#onChange();
-      },
-      onError: (error) => {
-        this.failures.push(`${title} stopped: ${error.message} (code ${error.code}).`);
-        this.#onChange();
-      },
-    }));
+    const onMessage = (/** @type {Message} */ message) => {
+      if (message.progress) onMarker?.(message.progress.blockNumber, first);
+      else onItem(message);
+      if (first) this.starting--;
+      first = false;
+      this.#onChange();
+    };
+    this.#connection.follow(params, onMessage, this.#stop.signal).catch((/** @type {Error} */ error) => {
+      this.failures.push(`${title} stopped: ${error.message}.`);
+      this.#onChange();
+    });
   }
 
   /** @param {Update} update */
   #addUpdate(update) {
     this.activity.addUpdate(update);
-    if (update.balanceUpdate && update.address) this.balances.get(update.address)?.add(update);
+    if ('balanceUpdate' in update) this.balances.get(update.address)?.add(update);
   }
 
   /**
@@ -95,8 +91,8 @@ export class Session {
    * @param {string} address
    * @param {string} block
    */
-  async #snapshot(series, address, block) {
-    const wei = await this.#connection.ask('eth_getBalance', address, block);
+  async #readFirstBalance(series, address, block) {
+    const wei = await this.#connection.call('eth_getBalance', [address, block]).catch(() => undefined);
     if (typeof wei === 'string') series.start(Number(block), BigInt(wei));
     this.#onChange();
   }

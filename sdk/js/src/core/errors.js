@@ -1,0 +1,62 @@
+/** @import { Hex, RpcError } from './wire.js' */
+
+/** A JSON-RPC error from the server, such as 4444 (older than what is retained) or -32002 (a gap). */
+export class EthpushError extends Error {
+  /** @readonly */
+  name = 'EthpushError';
+
+  /** @param {RpcError} error */
+  constructor(error) {
+    super(`${error.message} (code ${error.code})`);
+    /** @readonly */
+    this.code = error.code;
+    /**
+     * Where to go on from, for the codes that say so.
+     * @readonly
+     * @type {{reason?: 'behind' | 'unknown', from?: Hex, to?: Hex, cursor?: string, oldest?: Hex}}
+     */
+    this.data = typeof error.data === 'object' && error.data !== null ? error.data : {};
+  }
+}
+
+/** A failure below JSON-RPC. */
+export class ConnectionError extends Error {
+  /** @readonly */
+  name = 'ConnectionError';
+
+  /**
+   * @param {string} message
+   * @param {'busy' | 'refused' | 'unknown'} outlook Whether trying again is sure to be worthwhile, sure not to be, or neither.
+   * @param {EthpushError} [ended] The error in the close frame, if the server ended the subscription.
+   */
+  constructor(message, outlook = 'unknown', ended) {
+    super(message);
+    this.outlook = outlook;
+    this.ended = ended;
+  }
+}
+
+/**
+ * @param {number} status
+ * @param {string} message
+ */
+export function httpError(status, message) {
+  if (status === 429 || status === 503) return new ConnectionError(message, 'busy');
+  return new ConnectionError(message, [401, 403, 413].includes(status) ? 'refused' : 'unknown');
+}
+
+/**
+ * Whether the same request to the same server may work later.
+ * @param {Error} error
+ * @param {boolean} accepted Some server has accepted the request before.
+ */
+export function retryable(error, accepted) {
+  if (error instanceof ConnectionError) return error.outlook === 'busy' || (error.outlook === 'unknown' && accepted);
+  if (!(error instanceof EthpushError)) return false;
+  // A filter that was once accepted isn't too large, so a limit means a busy server.
+  if (error.code === -32005) return accepted;
+  return error.code === -32603 || error.code === -32000 || (error.code === -32001 && error.data.reason === 'behind');
+}
+
+/** @param {unknown} thrown */
+export const toError = (thrown) => (thrown instanceof Error ? thrown : new Error(String(thrown)));

@@ -1,0 +1,155 @@
+// One stream, across any number of connections and servers.
+
+import { ConnectionError, EthpushError, retryable, toError } from './errors.js';
+import { Backoff } from './retry.js';
+
+/** @import { Message } from './wire.js' */
+
+/**
+ * The parameters of eth_subscribe. The filter must ask for cursors and progress
+ * markers: the first marker gives a cursor before any item does.
+ * @typedef {[stream: string, filter: Record<string, unknown>, ...rest: unknown[]]} Params
+ */
+
+/**
+ * A stream that a server has accepted, on a socket or as an HTTP filter.
+ * @typedef {object} Subscription
+ * @property {(cursor: string | undefined) => Promise<Message | undefined>} next Waits for the message after `cursor`.
+ *   Undefined means that this side closed the subscription, as it does when the caller is slow.
+ * @property {() => void} close
+ */
+
+/**
+ * @typedef {object} Server
+ * @property {(params: Params, signal: AbortSignal) => Promise<Subscription>} subscribe
+ * @property {(method: string, params: unknown[], signal: AbortSignal) => Promise<unknown>} call
+ */
+
+/**
+ * 'again' asks for a new subscription that starts before the message, and 'done' ends the stream.
+ * @typedef {'next' | 'again' | 'done'} Verdict
+ */
+
+/**
+ * @typedef {object} Options
+ * @property {(message: Message, server: Server) => Verdict | Promise<Verdict>} onMessage The next message waits for it.
+ * @property {((error: Error) => void) | undefined} [onRetry]
+ * @property {string | undefined} [cursor] Where to start, in place of the filter's `fromBlock`.
+ * @property {AbortSignal} signal
+ */
+
+/**
+ * Delivers a stream's messages in order, and after a failure resumes from the last that `onMessage` finished with.
+ * Resolves when that is done or the signal aborts, and rejects with an error that no server gets past.
+ * @param {Server[]} servers
+ * @param {Params} params
+ * @param {Options} options
+ */
+export function follow(servers, params, options) {
+  return new Follower(params, options).run(servers);
+}
+
+class Follower {
+  #params;
+  #options;
+  /** Of the last message that onMessage finished with. */
+  #cursor;
+  /** Some server has accepted the subscription. */
+  #accepted = false;
+  /** @type {{cursor: string | undefined} | undefined} Where a server last ended the subscription. */
+  #endedAt;
+
+  /**
+   * @param {Params} params
+   * @param {Options} options
+   */
+  constructor(params, options) {
+    this.#params = params;
+    this.#options = options;
+    this.#cursor = options.cursor;
+  }
+
+  /** @param {Server[]} servers */
+  async run(servers) {
+    const { onRetry, signal } = this.#options;
+    const backoff = new Backoff();
+    // One server's refusal is not final: another may retain more, or have seen
+    // the cursor's branch. Each gets one try from the same cursor.
+    /** @type {Error | undefined} */
+    let refusal;
+    let tried = 0;
+    for (;;) {
+      for (const server of servers) {
+        const before = this.#cursor;
+        const failure = await this.#runOn(server);
+        if (!failure || signal.aborted) return;
+
+        const { error, serverUp } = failure;
+        const advanced = this.#cursor !== before;
+        const canRetry = retryable(error, this.#accepted);
+        if (advanced) backoff.reset();
+        if (advanced || (canRetry && serverUp)) {
+          refusal = undefined;
+          tried = 0;
+        }
+        // A JSON-RPC error tells the caller more than a failure to connect does.
+        if (!canRetry && (!refusal || error instanceof EthpushError)) refusal = error;
+
+        if (!refusal) {
+          onRetry?.(error);
+          await backoff.wait(signal);
+        } else if (++tried === servers.length) {
+          throw refusal;
+        }
+      }
+    }
+  }
+
+  /**
+   * Follows the stream on one server until that fails, and says why. What it throws ends the stream.
+   * @param {Server} server
+   * @returns {Promise<{error: Error, serverUp: boolean} | undefined>}
+   */
+  async #runOn(server) {
+    const { onMessage, signal } = this.#options;
+    while (!signal.aborted) {
+      const subscription = await server.subscribe(this.#paramsAtCursor(), signal).catch(toError);
+      if (subscription instanceof Error) return { error: subscription, serverUp: subscription instanceof EthpushError };
+      this.#accepted = true;
+      try {
+        for (;;) {
+          const message = await subscription.next(this.#cursor).catch(toError);
+          if (message instanceof Error) return { error: this.#explain(message), serverUp: true };
+          if (!message || signal.aborted) break;
+          if (!message.cursor) throw new Error('a notification has no cursor: check that this is an ethpush server');
+          const verdict = await onMessage(message, server);
+          if (verdict === 'done') return undefined;
+          if (verdict === 'again') return { error: new ConnectionError('the node could not answer yet'), serverUp: true };
+          this.#cursor = message.cursor;
+        }
+      } finally {
+        subscription.close();
+      }
+    }
+    return undefined;
+  }
+
+  /** @returns {Params} */
+  #paramsAtCursor() {
+    if (!this.#cursor) return this.#params;
+    const [stream, filter, ...rest] = this.#params;
+    return [stream, { ...filter, fromBlock: undefined, cursor: this.#cursor }, ...rest];
+  }
+
+  /**
+   * When a server ends a subscription, subscribing again from the same cursor gets the error
+   * with its data. The shorter one in the close frame is used only if that doesn't happen.
+   * @param {Error} error
+   */
+  #explain(error) {
+    if (!(error instanceof ConnectionError) || !error.ended) return error;
+    if (this.#endedAt && this.#endedAt.cursor === this.#cursor) return error.ended;
+    this.#endedAt = { cursor: this.#cursor };
+    return error;
+  }
+}
