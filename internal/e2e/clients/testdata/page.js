@@ -34,9 +34,11 @@ await withPage({ permissions: ['clipboard-read', 'clipboard-write'] }, async (pa
 
   // A re-org strikes it through, and it comes again in another block.
   await wallet.request({ method: 'dev_reorg', params: [1] });
+  // Each stream's removal redraws the block, and a node that has been replaced has no style. So wait for both.
+  await shows('.block:not(.abandoned)', '+1.5 ETH');
+  await shows('.block:not(.abandoned)', '21,000 gas');
   const struck = block(first, '.abandoned').getByText('+1.5 ETH');
   assert.equal(await struck.evaluate((node) => globalThis.getComputedStyle(node).textDecorationLine), 'line-through');
-  await shows('.block:not(.abandoned)', '+1.5 ETH');
 
   // A slot is shown by its mapping path.
   const { contractAddress: address } = await mined(wallet.deployContract({ abi: [], bytecode: rest[0] }));
