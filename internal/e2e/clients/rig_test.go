@@ -47,7 +47,7 @@ func needNode(t *testing.T) {
 		missing(t, "the npm packages are not installed: run `npm ci`")
 	}
 	// Looking at the scripts makes `go test` notice when they change.
-	for _, dir := range []string{"testdata", root + "/examples", root + "/sdk/js/src", root + "/web/assets"} {
+	for _, dir := range []string{"testdata", root + "/examples", root + "/sdk/js/src", root + "/sdk/js/src/core", root + "/web/assets"} {
 		_, _ = os.ReadDir(dir)
 	}
 }
