@@ -20,10 +20,11 @@ import (
 
 	"github.com/ethpush/ethpush/internal/dev/contracts"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/retry"
 )
 
-// The cast. They are the last of the funded accounts, so that their nonces
-// stay out of the way of whoever is using the first.
+// The demo's addresses. Its wallets are the last of the funded accounts, so that
+// their nonces stay out of the way of whoever is using the first.
 var (
 	// Wallet is the address to watch: alice.
 	Wallet = devnet.Accounts[7].Address
@@ -49,7 +50,7 @@ func Names() map[common.Address]string {
 	}
 }
 
-// Wallets returns the people of the demo, Wallet first.
+// Wallets returns the demo's wallets, Wallet first.
 func Wallets() []common.Address { return []common.Address{Wallet, bob, carol} }
 
 // Run sends traffic to the development chain at url, which is the node's own,
@@ -60,7 +61,7 @@ func run(ctx context.Context, url string, pause time.Duration) error {
 	client, err := ethclient.DialContext(ctx, url)
 	if err == nil {
 		defer client.Close()
-		err = chain{client}.play(ctx, pause)
+		err = chain{client}.runRounds(ctx, pause)
 	}
 	if ctx.Err() != nil {
 		return nil
@@ -74,42 +75,42 @@ func (c chain) call(ctx context.Context, result any, method string, args ...any)
 	return c.Client.Client().CallContext(ctx, result, method, args...)
 }
 
-func (c chain) play(ctx context.Context, pause time.Duration) error {
+func (c chain) runRounds(ctx context.Context, pause time.Duration) error {
 	if err := c.deploy(ctx); err != nil {
 		return fmt.Errorf("deploying the contracts: %w", err)
 	}
 	for {
-		for _, act := range round() {
-			if err := act.do(ctx, c); err != nil {
-				return fmt.Errorf("%s: %w", act.name, err)
+		for _, action := range round() {
+			if err := action.do(ctx, c); err != nil {
+				return fmt.Errorf("%s: %w", action.name, err)
 			}
-			if err := sleep(ctx, pause); err != nil {
+			if err := retry.Sleep(ctx, pause); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-type act struct {
+type action struct {
 	name string
 	do   func(context.Context, chain) error
 }
 
-// round returns one of each act. Alice always gets more tokens than she spends.
-func round() []act {
+// round returns one of each action. Alice always gets more tokens than she spends.
+func round() []action {
 	allowance := tokens(5, 20)
-	return []act{
-		send("bob pays alice", bob, Wallet, milliEther(100, 900), nil),
-		send("carol mints tokens for alice", carol, token, nil, contracts.Token.Call("mint", Wallet, tokens(50, 200))),
-		send("carol pays alice through a contract", carol, forwarder, milliEther(10, 90), contracts.Forwarder.Call("pay", Wallet)),
-		send("alice approves bob", Wallet, token, nil, contracts.Token.Call("approve", bob, allowance)),
-		send("bob spends his allowance", bob, token, nil, contracts.Token.Call("transferFrom", Wallet, bob, allowance)),
-		send("carol awards alice points", carol, scoreboard, nil, contracts.Scoreboard.Call("award", Wallet, 1+rand.IntN(9))),
+	return []action{
+		transaction("bob pays alice", bob, Wallet, milliEther(100, 900), nil),
+		transaction("carol mints tokens for alice", carol, token, nil, contracts.Token.Call("mint", Wallet, tokens(50, 200))),
+		transaction("carol pays alice through a contract", carol, forwarder, milliEther(10, 90), contracts.Forwarder.Call("pay", Wallet)),
+		transaction("alice approves bob", Wallet, token, nil, contracts.Token.Call("approve", bob, allowance)),
+		transaction("bob spends his allowance", bob, token, nil, contracts.Token.Call("transferFrom", Wallet, bob, allowance)),
+		transaction("carol awards alice points", carol, scoreboard, nil, contracts.Scoreboard.Call("award", Wallet, 1+rand.IntN(9))),
 		{"a validator withdraws to alice", withdraw},
-		send("alice sends more tokens than she has", Wallet, token, nil, contracts.Token.Call("transfer", carol, tokens(1e15, 1e15))),
-		send("alice sends tokens", Wallet, token, nil, contracts.Token.Call("transfer", carol, tokens(1, 25))),
+		transaction("alice sends more tokens than she has", Wallet, token, nil, contracts.Token.Call("transfer", carol, tokens(1e15, 1e15))),
+		transaction("alice sends tokens", Wallet, token, nil, contracts.Token.Call("transfer", carol, tokens(1, 25))),
 		{"the chain re-orgs", reorg},
-		send("alice pays bob", Wallet, bob, milliEther(100, 900), nil),
+		transaction("alice pays bob", Wallet, bob, milliEther(100, 900), nil),
 	}
 }
 
@@ -130,22 +131,24 @@ func withdraw(ctx context.Context, c chain) error {
 func reorg(ctx context.Context, c chain) error {
 	const deepest = 16
 	head, err := c.BlockNumber(ctx)
+	if err != nil {
+		return err
+	}
 	depth := uint64(1)
-	for ; err == nil && depth < min(deepest, head); depth++ {
+	for ; depth < min(deepest, head); depth++ {
 		var count hexutil.Uint
-		err = c.call(ctx, &count, "eth_getBlockTransactionCountByNumber", hexutil.Uint64(head+1-depth))
+		if err := c.call(ctx, &count, "eth_getBlockTransactionCountByNumber", hexutil.Uint64(head+1-depth)); err != nil {
+			return err
+		}
 		if count > 0 {
 			break
 		}
 	}
-	if err != nil {
-		return err
-	}
 	return c.call(ctx, nil, "dev_reorg", depth)
 }
 
-func send(name string, from, to common.Address, value *big.Int, data []byte) act {
-	return act{name, func(ctx context.Context, c chain) error {
+func transaction(name string, from, to common.Address, value *big.Int, data []byte) action {
+	return action{name, func(ctx context.Context, c chain) error {
 		// The gas is given because the node won't estimate a transaction that fails.
 		hash, err := c.send(ctx, from, to, value, data, 200_000)
 		if err != nil {
@@ -187,7 +190,7 @@ func (c chain) awaitMined(ctx context.Context, hashes ...common.Hash) error {
 	for len(hashes) > 0 {
 		_, err := c.TransactionReceipt(ctx, hashes[0])
 		if errors.Is(err, ethereum.NotFound) {
-			err = sleep(ctx, 20*time.Millisecond)
+			err = retry.Sleep(ctx, 20*time.Millisecond)
 		} else {
 			hashes = hashes[1:]
 		}
@@ -196,13 +199,4 @@ func (c chain) awaitMined(ctx context.Context, hashes ...common.Hash) error {
 		}
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -17,7 +17,7 @@ type newHead struct {
 	Hash   common.Hash    `json:"hash"`
 }
 
-func describe(block *types.Block, err error) (*newHead, error) {
+func toNewHead(block *types.Block, err error) (*newHead, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -25,14 +25,14 @@ func describe(block *types.Block, err error) (*newHead, error) {
 }
 
 // Mine is dev_mine.
-func (api devAPI) Mine() (*newHead, error) { return describe(api.node.Mine()) }
+func (api devAPI) Mine() (*newHead, error) { return toNewHead(api.node.Mine()) }
 
 // Reorg is dev_reorg. The depth defaults to 1.
 func (api devAPI) Reorg(depth *math.HexOrDecimal64) (*newHead, error) {
 	if depth == nil {
-		return describe(api.node.Reorg(1))
+		return toNewHead(api.node.Reorg(1))
 	}
-	return describe(api.node.Reorg(uint64(*depth)))
+	return toNewHead(api.node.Reorg(uint64(*depth)))
 }
 
 // withdrawal is the argument of geth's own dev_addWithdrawal.

@@ -49,12 +49,12 @@ func (n *Node) mine(evenEmpty bool) (*types.Block, error) {
 		return nil, err
 	}
 	n.withdrawals = n.withdrawals[taken:]
-	n.trail(block)
+	n.moveTags(block)
 	return block, nil
 }
 
-// trail sets the safe and finalized blocks for a head.
-func (n *Node) trail(head *types.Block) {
+// moveTags sets the safe and finalized blocks for a head.
+func (n *Node) moveTags(head *types.Block) {
 	if n.cfg.Manual {
 		return
 	}
@@ -164,7 +164,7 @@ func (n *Node) Reorg(depth uint64) (*types.Block, error) {
 	if err := n.SetHead(tip); err != nil {
 		return nil, err
 	}
-	n.trail(tip)
+	n.moveTags(tip)
 	return tip, nil
 }
 

@@ -98,7 +98,7 @@ func (n *Node) start() (err error) {
 		if err := n.finishIndexing(); err != nil {
 			return err
 		}
-		n.trail(n.Head())
+		n.moveTags(n.Head())
 	}
 	if err := n.stack.Start(); err != nil {
 		return err
