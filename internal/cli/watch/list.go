@@ -114,7 +114,7 @@ type list struct {
 }
 
 func (l *list) add(line int, row []string) error {
-	var found, suspects []string
+	var found, malformed []string
 	var text string
 	for i, cell := range row {
 		if _, below, ok := strings.Cut(cell, "\n"); ok && slices.ContainsFunc(words(below), common.IsHexAddress) {
@@ -128,7 +128,7 @@ func (l *list) add(line int, row []string) error {
 				if common.IsHexAddress(word) {
 					found = append(found, word)
 				} else if addressLike.MatchString(word) {
-					suspects = append(suspects, word)
+					malformed = append(malformed, word)
 				}
 			}
 		}
@@ -138,11 +138,11 @@ func (l *list) add(line int, row []string) error {
 	}
 	if len(found) > 0 {
 		// Beside an address, only a near miss is taken for a second one.
-		suspects = slices.DeleteFunc(suspects, func(word string) bool { return len(word) < 38 || hashLike.MatchString(word) })
+		malformed = slices.DeleteFunc(malformed, func(word string) bool { return len(word) < 38 || hashLike.MatchString(word) })
 	}
 	switch {
-	case len(suspects) > 0:
-		_, err := ParseAddress(suspects[0])
+	case len(malformed) > 0:
+		_, err := ParseAddress(malformed[0])
 		return err
 	case len(found) > 1 && (len(found) < len(words(text)) || l.table):
 		return fmt.Errorf("%d addresses stand among other values: add a header row that calls one column \"address\"", len(found))

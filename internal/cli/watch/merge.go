@@ -20,7 +20,7 @@ const (
 	mergeBuffer = 2048
 )
 
-// entry is a receipt or an update, with its place in the chain.
+// entry is a receipt or an update, with its position in the chain.
 type entry struct {
 	receipt *api.Receipt
 	update  *api.AccountUpdate
@@ -45,13 +45,13 @@ func updateEntry(u *api.AccountUpdate) entry {
 }
 
 // forward sends a stream to out, which it closes.
-func forward[T any](ctx context.Context, stream iter.Seq2[T, error], out chan<- entry, place func(T) entry) error {
+func forward[T any](ctx context.Context, stream iter.Seq2[T, error], out chan<- entry, toEntry func(T) entry) error {
 	defer close(out)
 	for item, err := range stream {
 		if err != nil {
 			return err
 		}
-		e := place(item)
+		e := toEntry(item)
 		e.arrived = time.Now()
 		select {
 		case out <- e:
@@ -62,51 +62,60 @@ func forward[T any](ctx context.Context, stream iter.Seq2[T, error], out chan<- 
 	return nil
 }
 
+// input is one of the streams that merge reads.
+type input struct {
+	entries <-chan entry // nil once it is closed
+	next    *entry       // read, and yet to be emitted
+}
+
+// toRead returns the channel if merge needs an entry from it, or else nil.
+func (in *input) toRead() <-chan entry {
+	if in.next != nil {
+		return nil
+	}
+	return in.entries
+}
+
+func (in *input) received(e entry, open bool) {
+	if open {
+		in.next = &e
+	} else {
+		in.entries = nil
+	}
+}
+
 // merge interleaves the streams by transaction, keeping each one's own order,
 // until both are closed.
 func merge(receipts, updates <-chan entry, emit func(entry) error) error {
-	streams := [2]<-chan entry{receipts, updates}
-	var heads [2]*entry
-	take := func(i int, e entry, open bool) {
-		if open {
-			heads[i] = &e
-		} else {
-			streams[i] = nil
-		}
-	}
+	r, u := &input{entries: receipts}, &input{entries: updates}
 	for {
-		var wanted [2]<-chan entry
-		for i := range streams {
-			if heads[i] == nil {
-				wanted[i] = streams[i]
-			}
+		first, other := r, u
+		if r.next == nil || u.next != nil && !receiptFirst(r.next, u.next) {
+			first, other = u, r
 		}
-		first := 0
-		if heads[0] == nil || heads[1] != nil && !receiptFirst(heads[0], heads[1]) {
-			first = 1
-		}
-		if wanted[0] != nil || wanted[1] != nil {
+		if r.toRead() != nil || u.toRead() != nil {
+			// An entry that is already in the other channel is always read, however late.
 			var timeout <-chan time.Time
-			if heads[first] != nil && len(wanted[1-first]) == 0 {
-				timeout = time.After(time.Until(heads[first].arrived.Add(mergeWindow)))
+			if first.next != nil && len(other.toRead()) == 0 {
+				timeout = time.After(time.Until(first.next.arrived.Add(mergeWindow)))
 			}
 			select {
-			case e, open := <-wanted[0]:
-				take(0, e, open)
+			case e, open := <-r.toRead():
+				r.received(e, open)
 				continue
-			case e, open := <-wanted[1]:
-				take(1, e, open)
+			case e, open := <-u.toRead():
+				u.received(e, open)
 				continue
 			case <-timeout:
 			}
 		}
-		if heads[first] == nil {
+		if first.next == nil {
 			return nil
 		}
-		if err := emit(*heads[first]); err != nil {
+		if err := emit(*first.next); err != nil {
 			return err
 		}
-		heads[first] = nil
+		first.next = nil
 	}
 }
 

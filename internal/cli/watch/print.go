@@ -40,7 +40,8 @@ type printer struct {
 func newPrinter(cfg Config) *printer {
 	p := &printer{out: cfg.Out, notes: cfg.Notes, json: cfg.JSON, color: cfg.Color, book: addressBook{}}
 	if p.notes == nil {
-		if p.notes = cfg.Out; cfg.JSON {
+		p.notes = cfg.Out
+		if cfg.JSON {
 			p.notes = io.Discard
 		}
 	}
@@ -80,7 +81,7 @@ func (p *printer) print(e entry) error {
 		}
 		buf.WriteByte('\n')
 	} else {
-		lines{&buf, e, p.book, p.color}.write()
+		entryWriter{&buf, e, p.book, p.color}.write()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -88,71 +89,71 @@ func (p *printer) print(e entry) error {
 	return err
 }
 
-// lines writes one entry for a person: block, step, who, what, and the details.
-type lines struct {
+// entryWriter writes one entry for a person: block, step, who, what, and the details.
+type entryWriter struct {
 	buf *bytes.Buffer
 	entry
 	book  addressBook
 	color bool
 }
 
-func (l lines) write() {
-	if l.receipt != nil {
-		l.writeReceipt(l.receipt)
+func (w entryWriter) write() {
+	if w.receipt != nil {
+		w.writeReceipt(w.receipt)
 		return
 	}
-	u := l.update
+	u := w.update
 	step := string(u.Cause)
 	if u.Cause == api.CauseTransaction {
 		step = shortHex(u.TxHash[:])
 	}
-	who := l.book.name(u.Address)
+	who := w.book.name(u.Address)
 	switch {
 	case u.Nonce != nil:
-		l.line(step, who, "nonce", fmt.Sprintf("%d → %d", u.Nonce.Previous, u.Nonce.Value))
+		w.line(step, who, "nonce", fmt.Sprintf("%d → %d", u.Nonce.Previous, u.Nonce.Value))
 	case u.Balance != nil:
-		l.line(step, who, "balance", l.difference(u.Balance.Previous, u.Balance.Value, ether))
+		w.line(step, who, "balance", w.difference(u.Balance.Previous, u.Balance.Value, ether))
 	case u.Code != nil:
-		l.line(step, who, "code", l.code(u))
+		w.line(step, who, "code", w.code(u))
 	}
 	for _, slot := range u.Slots {
-		l.line(step, l.book.name(slot.Address), "storage", l.paint(cyan, "slot "+l.book.slotPath(slot))+"  "+l.words(slot.Change))
+		w.line(step, w.book.name(slot.Address), "storage", w.paint(cyan, "slot "+w.book.slotPath(slot))+"  "+w.slotChange(slot.Change))
 	}
 }
 
-func (l lines) writeReceipt(r *api.Receipt) {
-	text := "creates " + l.book.name(r.ContractAddress)
+func (w entryWriter) writeReceipt(r *api.Receipt) {
+	text := "creates " + w.book.name(r.ContractAddress)
 	if r.To != nil {
-		text = "to " + l.book.name(*r.To)
+		text = "to " + w.book.name(*r.To)
 	}
 	// A receipt from before Byzantium has a state root, and no status.
 	if r.Status == types.ReceiptStatusFailed && len(r.PostState) == 0 {
-		text += ", " + l.paint(red, "failed")
+		text += ", " + w.paint(red, "failed")
 	}
 	details := fmt.Sprintf(", %d gas", r.GasUsed)
 	if len(r.Logs) > 0 {
 		details += ", " + plural(len(r.Logs), "log")
 	}
-	l.line(shortHex(r.TxHash[:]), l.book.name(r.From), "receipt", text+l.paint(dim, details))
+	w.line(shortHex(r.TxHash[:]), w.book.name(r.From), "receipt", text+w.paint(dim, details))
 }
 
-func (l lines) line(step, who, what, details string) {
-	place := fmt.Sprintf("#%-4d %-11s", l.block, step)
+func (w entryWriter) line(step, who, what, details string) {
+	position := fmt.Sprintf("#%-4d %-11s", w.block, step)
 	text := fmt.Sprintf("%-11s  %-7s", who, what)
-	if l.receipt != nil {
-		text = l.paint(bold, text)
+	if w.receipt != nil {
+		text = w.paint(bold, text)
 	}
 	text += "  " + details
-	if l.removed {
-		text = colored(l.color, struck, text) + "  " + colored(l.color, yellow, "REMOVED")
+	if w.removed {
+		text = colored(w.color, struck, text) + "  " + colored(w.color, yellow, "REMOVED")
 	}
-	fmt.Fprintf(l.buf, "%s  %s\n", colored(l.color, dim, place), text)
+	fmt.Fprintf(w.buf, "%s  %s\n", colored(w.color, dim, position), text)
 }
 
-func (l lines) code(u *api.AccountUpdate) string {
+func (w entryWriter) code(u *api.AccountUpdate) string {
 	describe := func(code []byte) string {
 		if target, ok := types.ParseDelegation(code); ok {
-			return "delegated to " + l.book.name(target)
+			return "delegated to " + w.book.name(target)
 		}
 		if len(code) == 0 {
 			return "none"
@@ -166,26 +167,28 @@ func (l lines) code(u *api.AccountUpdate) string {
 	return text
 }
 
-// words shows a slot's change: as a difference if both values look like amounts.
-func (l lines) words(c api.Change[common.Hash]) string {
+// slotChange shows a slot's change: as a difference if both values look like amounts.
+func (w entryWriter) slotChange(c api.Change[common.Hash]) string {
 	previous, value := c.Previous.Big(), c.Value.Big()
 	if previous.BitLen() <= amountBits && value.BitLen() <= amountBits {
-		return l.difference(previous, value, amount)
+		return w.difference(previous, value, amount)
 	}
-	return l.book.word(c.Previous) + " → " + l.book.word(c.Value)
+	return w.book.word(c.Previous) + " → " + w.book.word(c.Value)
 }
 
-func (l lines) difference(previous, value *big.Int, format func(*big.Int) string) string {
+func (w entryWriter) difference(previous, value *big.Int, format func(*big.Int) string) string {
 	delta := new(big.Int).Sub(value, previous)
 	sign, color := "+", green
 	if delta.Sign() < 0 {
 		sign, color = "-", red
 	}
-	return l.paint(color, sign+format(delta.Abs(delta))) + l.paint(dim, "  now "+format(value))
+	return w.paint(color, sign+format(delta.Abs(delta))) + w.paint(dim, "  now "+format(value))
 }
 
 // paint leaves a removed line alone, to be struck through as a whole.
-func (l lines) paint(style, text string) string { return colored(l.color && !l.removed, style, text) }
+func (w entryWriter) paint(style, text string) string {
+	return colored(w.color && !w.removed, style, text)
+}
 
 func colored(on bool, style, text string) string {
 	if !on {

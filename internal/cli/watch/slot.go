@@ -5,6 +5,7 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/crypto"
@@ -54,7 +55,7 @@ func (b addressBook) hashPath(input []byte, offset uint64, others [][]byte) stri
 }
 
 // basePath writes word as the slot of a mapping or an array, and reports whether
-// it looks like one: a small number, or a place that was itself hashed.
+// it looks like one: a small number, or a slot that was itself hashed.
 func (b addressBook) basePath(word common.Hash, others [][]byte) (string, bool) {
 	for i, input := range others {
 		offset := new(big.Int).Sub(word.Big(), crypto.Keccak256Hash(input).Big())
@@ -78,25 +79,20 @@ func (b addressBook) key(key []byte) string {
 // packed writes the hash of a layout of its own, such as Solady's, by the known
 // addresses in it.
 func (b addressBook) packed(input []byte) string {
-	text, rest := "", 0
-	add := func(part string) {
-		if text != "" {
-			text += ", "
-		}
-		text += part
-	}
+	var parts []string
+	rest := 0
 	for i := 0; i+common.AddressLength <= len(input); i++ {
 		address := common.Address(input[i : i+common.AddressLength])
 		if _, known := b[address]; known && i >= rest {
 			if i > rest {
-				add(shortHex(input[rest:i]))
+				parts = append(parts, shortHex(input[rest:i]))
 			}
-			add(b.name(address))
+			parts = append(parts, b.name(address))
 			rest = i + common.AddressLength
 		}
 	}
 	if rest < len(input) {
-		add(shortHex(input[rest:]))
+		parts = append(parts, shortHex(input[rest:]))
 	}
-	return "keccak(" + text + ")"
+	return "keccak(" + strings.Join(parts, ", ") + ")"
 }

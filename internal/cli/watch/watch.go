@@ -15,6 +15,7 @@ import (
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/client"
+	"github.com/ethpush/ethpush/internal/retry"
 )
 
 // Config says what to watch and how to print it.
@@ -53,39 +54,39 @@ func run(ctx context.Context, cfg Config) error {
 	}
 	c := client.New(cfg.URL)
 	w := &watcher{cfg: cfg, out: newPrinter(cfg), starting: 2}
-	source, err := w.accountSource(ctx, c)
+	provided, err := w.accountStatus(ctx, c)
 	if err != nil {
 		return err
 	}
 
 	filter := client.Activity(cfg.Addresses...)
 	switch {
-	case source.Source == "off":
+	case provided.Source == "off":
 		w.starting = 1
-		w.out.note("Showing receipts only, as this server has no account changes: " + source.Reason)
-	case !source.Preimages:
+		w.out.note("Showing receipts only, as this server has no account changes: " + provided.Reason)
+	case !provided.Preimages:
 		filter.Keys = nil
-		w.out.note("Not showing storage slots, as this server has no preimages: " + source.Reason)
+		w.out.note("Not showing storage slots, as this server has no preimages: " + provided.Reason)
 	}
 
 	receipts, updates := make(chan entry, mergeBuffer), make(chan entry, mergeBuffer)
 	group, streamCtx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return forward(streamCtx, c.Receipts(streamCtx, client.Involving(cfg.Addresses...), w.options(0, "receipts")), receipts, receiptEntry)
+		return forward(streamCtx, c.Receipts(streamCtx, client.Involving(cfg.Addresses...), w.options(receiptStream, "receipts")), receipts, receiptEntry)
 	})
-	if source.Source == "off" {
+	if provided.Source == "off" {
 		close(updates)
 	} else {
 		group.Go(func() error {
-			return forward(streamCtx, c.AccountUpdates(streamCtx, filter, w.options(1, "account updates")), updates, updateEntry)
+			return forward(streamCtx, c.AccountUpdates(streamCtx, filter, w.options(updateStream, "account updates")), updates, updateEntry)
 		})
 	}
 	group.Go(func() error { return merge(receipts, updates, w.out.print) })
 	return group.Wait()
 }
 
-// accountSource waits for a server that has just started to choose its source.
-func (w *watcher) accountSource(ctx context.Context, c *client.Client) (api.AccountStatus, error) {
+// accountStatus waits for a server that has just started to choose its source.
+func (w *watcher) accountStatus(ctx context.Context, c *client.Client) (api.AccountStatus, error) {
 	for asked := 1; ; asked++ {
 		status, err := c.Status(ctx)
 		if rpc, ok := errors.AsType[*api.Error](err); ok && rpc.Code == api.CodeMethodNotFound {
@@ -100,15 +101,19 @@ func (w *watcher) accountSource(ctx context.Context, c *client.Client) (api.Acco
 		if asked == 30 {
 			w.out.note("Waiting for the server, which has yet to choose its source of account changes.")
 		}
-		select {
-		case <-ctx.Done():
-			return api.AccountStatus{}, ctx.Err()
-		case <-time.After(100 * time.Millisecond):
+		if err := retry.Sleep(ctx, 100*time.Millisecond); err != nil {
+			return api.AccountStatus{}, err
 		}
 	}
 }
 
-// watcher tells of the two streams' connections.
+// The streams, in the order in which their requests are shown.
+const (
+	receiptStream = iota
+	updateStream
+)
+
+// watcher reports when the two streams start, reconnect and resume.
 type watcher struct {
 	cfg Config
 	out *printer
