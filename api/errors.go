@@ -17,7 +17,7 @@ const (
 	CodeGap            = -32002 // the next blocks lack their changes or preimages
 	CodeUnsupported    = -32004 // this upstream cannot provide what was selected
 	CodeLimit          = -32005 // the message names the limit and its flag
-	CodePruned         = 4444   // the starting place is older than what is retained
+	CodePruned         = 4444   // the starting position is older than what is retained
 )
 
 // The values of ErrorData.Reason.

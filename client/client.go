@@ -63,18 +63,18 @@ func (c *Client) Status(ctx context.Context) (*api.Status, error) {
 	return nil, err
 }
 
-func items[T any](ctx context.Context, c *Client, filter subscriber, opts Options) iter.Seq2[*T, error] {
+func items[T any](ctx context.Context, c *Client, filter streamFilter, opts Options) iter.Seq2[*T, error] {
 	return func(yield func(*T, error) bool) {
-		err := c.follow(ctx, filter, opts, func(e event) (bool, error) {
-			if e.progress != nil {
+		err := c.follow(ctx, filter, opts, func(m message) (bool, error) {
+			if m.progress != nil {
 				if opts.OnProgress != nil {
-					opts.OnProgress(*e.progress)
+					opts.OnProgress(*m.progress)
 				}
 				return true, nil
 			}
 			item := new(T)
-			if err := json.Unmarshal(e.raw, item); err != nil {
-				return false, fmt.Errorf("decoding the notification at cursor %s: %w", e.cursor, err)
+			if err := json.Unmarshal(m.raw, item); err != nil {
+				return false, fmt.Errorf("decoding the notification at cursor %s: %w", m.cursor, err)
 			}
 			return yield(item, nil), nil
 		})

@@ -65,18 +65,18 @@ func Activity(addresses ...common.Address) AccountFilter {
 	return filter
 }
 
-// subscription is what a filter asks of the server.
-type subscription struct {
+// streamRequest is what a filter asks of the server.
+type streamRequest struct {
 	stream    string // eth_subscribe's first parameter
 	newFilter string // the method that creates the same as a filter to poll
-	params    func(streamKeys) []any
+	params    func(wireOptions) []any
 }
 
-type subscriber interface {
-	subscription() (subscription, error)
+type streamFilter interface {
+	request() (streamRequest, error)
 }
 
-func (f ReceiptFilter) subscription() (subscription, error) {
+func (f ReceiptFilter) request() (streamRequest, error) {
 	entries := make([]any, 0, len(f.Addresses)+len(f.Matches))
 	for _, address := range f.Addresses {
 		entries = append(entries, address)
@@ -86,27 +86,27 @@ func (f ReceiptFilter) subscription() (subscription, error) {
 	}
 	switch listed := len(entries)+len(f.TxHashes) > 0; {
 	case listed && f.All:
-		return subscription{}, errors.New("the receipt filter has both All and a list: use one of them")
+		return streamRequest{}, errors.New("the receipt filter has both All and a list: use one of them")
 	case !listed && !f.All:
-		return subscription{}, errors.New("the receipt filter lists nothing: add an address or a hash, or set All")
+		return streamRequest{}, errors.New("the receipt filter lists nothing: add an address or a hash, or set All")
 	}
-	return subscription{"transactionReceipts", "eth_newTransactionReceiptFilter", func(keys streamKeys) []any {
+	return streamRequest{"transactionReceipts", "eth_newTransactionReceiptFilter", func(opts wireOptions) []any {
 		return []any{struct {
 			Addresses []any         `json:"addresses,omitempty"`
 			TxHashes  []common.Hash `json:"transactionHashes,omitempty"`
-			streamKeys
-		}{entries, f.TxHashes, keys}}
+			wireOptions
+		}{entries, f.TxHashes, opts}}
 	}}, nil
 }
 
-func (f AccountFilter) subscription() (subscription, error) {
+func (f AccountFilter) request() (streamRequest, error) {
 	switch listed := len(f.Accounts) > 0; {
 	case listed && f.AllAccounts:
-		return subscription{}, errors.New("the account filter has both Accounts and AllAccounts: use one of them")
+		return streamRequest{}, errors.New("the account filter has both Accounts and AllAccounts: use one of them")
 	case !listed && !f.AllAccounts:
-		return subscription{}, errors.New("the account filter lists no account: add one, or set AllAccounts")
+		return streamRequest{}, errors.New("the account filter lists no account: add one, or set AllAccounts")
 	case !f.Nonce && !f.Balance && !f.Code && !f.Storage && len(f.Slots)+len(f.Keys) == 0:
-		return subscription{}, errors.New("the account filter selects nothing: set Nonce, Balance, Code, Storage, Slots or Keys")
+		return streamRequest{}, errors.New("the account filter selects nothing: set Nonce, Balance, Code, Storage, Slots or Keys")
 	}
 	if f.AllAccounts {
 		f.Accounts = nil // null on the wire, where [] is an error
@@ -115,7 +115,7 @@ func (f AccountFilter) subscription() (subscription, error) {
 	for i, key := range f.Keys {
 		preimages[i] = key
 	}
-	return subscription{"accountUpdate", "eth_newStorageUpdateFilter", func(keys streamKeys) []any {
+	return streamRequest{"accountUpdate", "eth_newStorageUpdateFilter", func(opts wireOptions) []any {
 		return []any{struct {
 			Nonce   bool            `json:"nonce,omitempty"`
 			Balance bool            `json:"balance,omitempty"`
@@ -123,7 +123,7 @@ func (f AccountFilter) subscription() (subscription, error) {
 			Storage bool            `json:"storage,omitempty"`
 			Slots   []common.Hash   `json:"storageSlots,omitempty"`
 			Keys    []hexutil.Bytes `json:"preKeccak256StorageKey,omitempty"`
-			streamKeys
-		}{f.Nonce, f.Balance, f.Code, f.Storage, f.Slots, preimages, keys}, f.Accounts}
+			wireOptions
+		}{f.Nonce, f.Balance, f.Code, f.Storage, f.Slots, preimages, opts}, f.Accounts}
 	}}, nil
 }

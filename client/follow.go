@@ -14,15 +14,15 @@ import (
 	"github.com/ethpush/ethpush/api"
 )
 
-// feed is one accepted subscription or filter on one server.
-type feed interface {
-	// next waits for the item after cursor, which is empty before the first.
+// subscription is a stream that a server has accepted, on a socket or as an HTTP filter.
+type subscription interface {
+	// next waits for the message after cursor, which is empty before the first.
 	next(ctx context.Context, cursor string) (json.RawMessage, error)
 	close()
 }
 
-// event is an item or a progress marker.
-type event struct {
+// message is an item or a progress marker.
+type message struct {
 	raw      json.RawMessage
 	cursor   string
 	progress *api.Progress
@@ -31,12 +31,12 @@ type event struct {
 
 // follower is one run of a stream, across its connections.
 type follower struct {
-	sub  subscription
+	req  streamRequest
 	opts Options
-	// handle takes an event, and says whether it wants another.
-	handle func(event) (bool, error)
+	// handle takes a message, and says whether it wants another.
+	handle func(message) (bool, error)
 
-	cursor   string  // of the last event that handle finished with
+	cursor   string  // of the last message that handle finished with
 	accepted bool    // some server has accepted this subscription
 	endedAt  *string // the cursor at which a server last ended the subscription
 	pause    backoff
@@ -47,23 +47,23 @@ type stopped struct{ err error }
 
 func (stopped) Error() string { return "stopped by the caller" }
 
-// errAgain is handle's way to get a new subscription without consuming the event.
-var errAgain = errors.New("the event could not be handled yet")
+// errResubscribe is handle's way to get a new subscription without consuming the message.
+var errResubscribe = errors.New("the message could not be handled yet")
 
-// follow passes a stream's events to handle until that has had enough.
-func (c *Client) follow(ctx context.Context, filter subscriber, opts Options, handle func(event) (bool, error)) error {
+// follow passes a stream's messages to handle until that wants no more.
+func (c *Client) follow(ctx context.Context, filter streamFilter, opts Options, handle func(message) (bool, error)) error {
 	servers, err := c.servers()
 	if err != nil {
 		return err
 	}
-	sub, err := filter.subscription()
+	req, err := filter.request()
 	if err != nil {
 		return err
 	}
-	f := &follower{sub: sub, opts: opts, handle: handle, cursor: opts.Cursor}
+	f := &follower{req: req, opts: opts, handle: handle, cursor: opts.Cursor}
 
-	// One server's refusal is not the last word: another may retain more, or
-	// have seen the cursor's branch. Each gets one try from the same place.
+	// One server's refusal is not final: another may retain more, or
+	// have seen the cursor's branch. Each gets one try from the same cursor.
 	var refusal error
 	var tried int
 	for i := 0; ; i++ {
@@ -105,31 +105,31 @@ func (c *Client) follow(ctx context.Context, filter subscriber, opts Options, ha
 
 // run follows the stream on one server until that fails.
 func (f *follower) run(ctx context.Context, server *server) error {
-	feed, request, err := server.open(ctx, f.sub, f.opts.keys(f.cursor))
+	sub, request, err := server.subscribe(ctx, f.req, f.opts.wire(f.cursor))
 	if err != nil {
-		return server.blame(err)
+		return server.wrap(err)
 	}
-	defer feed.close()
+	defer sub.close()
 	f.accepted = true
 	if f.opts.OnSubscribe != nil {
 		f.opts.OnSubscribe(request)
 	}
 	for ctx.Err() == nil {
-		raw, err := feed.next(ctx, f.cursor)
+		raw, err := sub.next(ctx, f.cursor)
 		if err != nil {
-			return server.blame(f.interpret(err))
+			return server.wrap(f.explain(err))
 		}
-		e, err := parseEvent(raw)
+		m, err := parseMessage(raw)
 		if err != nil {
-			return stopped{server.blame(err)}
+			return stopped{server.wrap(err)}
 		}
-		e.server = server
-		if more, err := f.handle(e); errors.Is(err, errAgain) {
+		m.server = server
+		if more, err := f.handle(m); errors.Is(err, errResubscribe) {
 			return fmt.Errorf("%w: %w", errDropped, err)
 		} else if !more {
 			return stopped{err}
 		}
-		f.cursor = e.cursor
+		f.cursor = m.cursor
 	}
 	return ctx.Err()
 }
@@ -137,10 +137,10 @@ func (f *follower) run(ctx context.Context, server *server) error {
 // errDropped marks the loss of a connection on which the subscription had been accepted.
 var errDropped = errors.New("connection lost")
 
-// interpret explains why an accepted feed failed. When the server ends a
-// subscription, subscribing again from that place gets the error with its data;
+// explain says why an accepted subscription failed. When the server ends a
+// subscription, subscribing again from the same cursor gets the error with its data;
 // the shorter one in the close frame is used only if that doesn't happen.
-func (f *follower) interpret(err error) error {
+func (f *follower) explain(err error) error {
 	if ended := closeError(err); ended != nil {
 		if f.endedAt != nil && *f.endedAt == f.cursor {
 			return ended
@@ -179,19 +179,19 @@ func (f *follower) retryable(err error) bool {
 	return f.accepted && websocket.CloseStatus(err) != websocket.StatusMessageTooBig
 }
 
-func parseEvent(raw json.RawMessage) (event, error) {
+func parseMessage(raw json.RawMessage) (message, error) {
 	var head struct {
 		Cursor   string    `json:"cursor"`
 		Progress *struct{} `json:"progress"`
 	}
 	if err := json.Unmarshal(raw, &head); err != nil || head.Cursor == "" {
-		return event{}, errors.New("a notification has no cursor: check that this is an ethpush server")
+		return message{}, errors.New("a notification has no cursor: check that this is an ethpush server")
 	}
-	e := event{raw: raw, cursor: head.Cursor}
+	m := message{raw: raw, cursor: head.Cursor}
 	if head.Progress == nil {
-		return e, nil
+		return m, nil
 	}
-	return e, json.Unmarshal(raw, &e.progress)
+	return m, json.Unmarshal(raw, &m.progress)
 }
 
 // backoff is a pause that doubles from 100 ms to 5 s.

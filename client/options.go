@@ -13,7 +13,7 @@ import (
 // at the head, follows it, and reports removals.
 //
 // A stream has started at its first item or progress marker. From then on it
-// rides out any outage. It ends when the loop breaks, or with one last error:
+// survives any outage. It ends when the loop breaks, or with one last error:
 // the context's, or one that no server in Client.URLs could get past, usually
 // an *api.Error such as api.CodePruned or api.CodeGap. If no server can be
 // reached in the first place, that is an error too.
@@ -28,7 +28,7 @@ type Options struct {
 	FromBlock *uint64
 	Finality  Finality
 	// IgnoreRemoved turns removals off. A transaction that a re-org moves to
-	// another block then comes twice, with no word between.
+	// another block then comes twice, with no removal between.
 	IgnoreRemoved bool
 
 	// OnProgress is called for each progress marker: first for the block that
@@ -62,8 +62,8 @@ var (
 // Depth is the finality that stays the given number of blocks below the head.
 func Depth(blocks uint64) Finality { return Finality{depth: blocks} }
 
-// streamKeys are the keys that a receipt filter and a selector share.
-type streamKeys struct {
+// wireOptions are the fields that every stream's filter has.
+type wireOptions struct {
 	IncludeRemoved bool            `json:"includeRemoved"`
 	IncludeCursor  bool            `json:"includeCursor"`
 	Cursor         string          `json:"cursor,omitempty"`
@@ -72,22 +72,22 @@ type streamKeys struct {
 	Progress       float64         `json:"progress"`
 }
 
-// keys always asks for markers: the first gives a cursor before any item does,
+// wire always asks for markers: the first gives a cursor before any item does,
 // and the later ones keep an idle stream's cursor within what is retained.
-func (o Options) keys(cursor string) streamKeys {
-	keys := streamKeys{
+func (o Options) wire(cursor string) wireOptions {
+	wire := wireOptions{
 		IncludeRemoved: !o.IgnoreRemoved,
 		IncludeCursor:  true,
 		Cursor:         cursor,
 		Progress:       cmp.Or(o.ProgressInterval, 5*time.Second).Seconds(),
 	}
 	if cursor == "" {
-		keys.FromBlock = (*hexutil.Uint64)(o.FromBlock)
+		wire.FromBlock = (*hexutil.Uint64)(o.FromBlock)
 	}
 	if o.Finality.tag != "" {
-		keys.Finality = o.Finality.tag
+		wire.Finality = o.Finality.tag
 	} else if o.Finality.depth > 0 {
-		keys.Finality = o.Finality.depth
+		wire.Finality = o.Finality.depth
 	}
-	return keys
+	return wire
 }

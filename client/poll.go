@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// poller is a feed over an HTTP filter. It holds one poll's reply at most.
+// poller is a subscription over an HTTP filter. It holds one poll's reply at most.
 type poller struct {
 	server *server
 	id     string
@@ -67,7 +67,7 @@ func (s *server) post(ctx context.Context, result any, request []byte) error {
 	if err != nil {
 		return err
 	}
-	var reply message
+	var reply envelope
 	if err := json.Unmarshal(body, &reply); err != nil {
 		return fmt.Errorf("the reply is not JSON-RPC: %w", err)
 	}
@@ -76,7 +76,7 @@ func (s *server) post(ctx context.Context, result any, request []byte) error {
 
 func readHTTPError(resp *http.Response) error {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, 1024)) // the status is enough without it
-	var reply message
+	var reply envelope
 	if json.Unmarshal(body, &reply) == nil && reply.Error != nil {
 		body = []byte(reply.Error.Message)
 	}

@@ -40,18 +40,18 @@ func (c *Client) servers() ([]*server, error) {
 	return servers, nil
 }
 
-// blame names the server in err.
-func (s *server) blame(err error) error {
+// wrap names the server in err.
+func (s *server) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", s.name, err)
 }
 
-// open starts a feed, and returns it with the request that did so.
-func (s *server) open(ctx context.Context, sub subscription, keys streamKeys) (feed, []byte, error) {
+// subscribe starts a subscription, and returns it with the request that did so.
+func (s *server) subscribe(ctx context.Context, req streamRequest, opts wireOptions) (subscription, []byte, error) {
 	if !s.socket {
-		request := encodeRequest(sub.newFilter, sub.params(keys)...)
+		request := encodeRequest(req.newFilter, req.params(opts)...)
 		p := &poller{server: s}
 		return p, request, s.post(ctx, &p.id, request)
 	}
@@ -59,7 +59,7 @@ func (s *server) open(ctx context.Context, sub subscription, keys streamKeys) (f
 	if err != nil {
 		return nil, nil, err
 	}
-	request := encodeRequest("eth_subscribe", append([]any{sub.stream}, sub.params(keys)...)...)
+	request := encodeRequest("eth_subscribe", append([]any{req.stream}, req.params(opts)...)...)
 	if err := conn.call(ctx, new(string), request); err != nil {
 		conn.close()
 		return nil, nil, err
@@ -71,14 +71,14 @@ func (s *server) open(ctx context.Context, sub subscription, keys streamKeys) (f
 func (s *server) callOnce(ctx context.Context, result any, method string, params ...any) error {
 	request := encodeRequest(method, params...)
 	if !s.socket {
-		return s.blame(s.post(ctx, result, request))
+		return s.wrap(s.post(ctx, result, request))
 	}
 	conn, err := s.dial(ctx)
 	if err != nil {
-		return s.blame(err)
+		return s.wrap(err)
 	}
 	defer conn.close()
-	return s.blame(conn.call(ctx, result, request))
+	return s.wrap(conn.call(ctx, result, request))
 }
 
 func encodeRequest(method string, params ...any) []byte {
@@ -91,8 +91,8 @@ func encodeRequest(method string, params ...any) []byte {
 	return request
 }
 
-// message is a reply or a notification.
-type message struct {
+// envelope is a reply or a notification.
+type envelope struct {
 	Result json.RawMessage `json:"result"`
 	Error  *api.Error      `json:"error"`
 	Params struct {
@@ -100,7 +100,7 @@ type message struct {
 	} `json:"params"`
 }
 
-func (m *message) decodeResult(result any) error {
+func (m *envelope) decodeResult(result any) error {
 	if m.Error != nil {
 		return m.Error
 	}

@@ -16,10 +16,10 @@ import (
 	"github.com/ethpush/ethpush/api"
 )
 
-// quietLimit is how long a socket may say nothing before we ask it something,
+// quietTimeout is how long a socket may say nothing before we ask it something,
 // and then how long the answer may take. A connection that a network dropped
 // without a word would otherwise look like a quiet chain.
-const quietLimit = 15 * time.Second
+const quietTimeout = 15 * time.Second
 
 var errSilent = errors.New("the server stopped answering")
 
@@ -28,7 +28,7 @@ var errSilent = errors.New("the server stopped answering")
 type socket struct{ conn *websocket.Conn }
 
 func (s *server) dial(ctx context.Context) (*socket, error) {
-	ctx, cancel := context.WithTimeout(ctx, quietLimit)
+	ctx, cancel := context.WithTimeout(ctx, quietTimeout)
 	defer cancel()
 	conn, resp, err := websocket.Dial(ctx, s.url, &websocket.DialOptions{HTTPClient: s.HTTPClient, HTTPHeader: s.Header})
 	if err != nil {
@@ -59,22 +59,22 @@ func (s *socket) call(ctx context.Context, result any, request []byte) error {
 
 func (s *socket) next(ctx context.Context, _ string) (json.RawMessage, error) {
 	for {
-		// Anything but a notification answers read's question, and has done its job.
+		// Anything but a notification is the reply to read's ethpush_status.
 		if m, err := s.read(ctx); err != nil || m.Params.Result != nil {
 			return m.Params.Result, err
 		}
 	}
 }
 
-func (s *socket) read(ctx context.Context) (message, error) {
+func (s *socket) read(ctx context.Context) (envelope, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	ask := time.AfterFunc(quietLimit, func() {
+	ask := time.AfterFunc(quietTimeout, func() {
 		// The write may outlast this read, and cancelling it would close the
 		// socket. It ends with the socket, and a failure shows in a read.
 		_ = s.conn.Write(context.WithoutCancel(ctx), websocket.MessageText, encodeRequest("ethpush_status"))
 	})
-	giveUp := time.AfterFunc(2*quietLimit, func() { cancel(errSilent) })
+	giveUp := time.AfterFunc(2*quietTimeout, func() { cancel(errSilent) })
 	defer giveUp.Stop()
 
 	var data []byte
@@ -88,11 +88,11 @@ func (s *socket) read(ctx context.Context) (message, error) {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		return message{}, err
+		return envelope{}, err
 	}
-	var m message
+	var m envelope
 	if err := json.Unmarshal(data, &m); err != nil {
-		return message{}, fmt.Errorf("a message is not JSON-RPC: %w", err)
+		return envelope{}, fmt.Errorf("a message is not JSON-RPC: %w", err)
 	}
 	return m, nil
 }

@@ -18,28 +18,28 @@ var errOtherBranch = errors.New("the node and the server are on different blocks
 // until ctx ends for one that is never mined, as when it was replaced.
 //
 // It subscribes first, and then asks for the receipt once: the stream covers
-// the blocks after its first marker, and the question those up to it.
+// the blocks after its first marker, and the call those up to it.
 func (c *Client) WaitForReceipt(ctx context.Context, tx common.Hash, finality Finality) (*api.Receipt, error) {
 	filter := ReceiptFilter{TxHashes: []common.Hash{tx}}
 	opts := Options{Finality: finality, IgnoreRemoved: true}
 	var receipt *api.Receipt
-	var settled bool
-	err := c.follow(ctx, filter, opts, func(e event) (more bool, err error) {
+	var asked bool
+	err := c.follow(ctx, filter, opts, func(m message) (more bool, err error) {
 		switch {
-		case e.progress == nil:
-			return false, json.Unmarshal(e.raw, &receipt)
-		case settled:
+		case m.progress == nil:
+			return false, json.Unmarshal(m.raw, &receipt)
+		case asked:
 			return true, nil
 		}
-		receipt, err = e.server.minedBy(ctx, tx, *e.progress)
+		receipt, err = m.server.minedBy(ctx, tx, *m.progress)
 		if rpc, ok := errors.AsType[*api.Error](err); ok && (rpc.Code == api.CodeMethodNotFound || rpc.Code == api.CodeInvalidParams) {
 			return false, err
 		}
 		if err != nil {
 			// The marker is not consumed, so the next subscription starts afresh.
-			return false, errAgain
+			return false, errResubscribe
 		}
-		settled = true
+		asked = true
 		return receipt == nil, nil
 	})
 	if err != nil {
