@@ -20,32 +20,11 @@ var (
 	myQuery  = testkit.Query{Stream: testkit.Receipts, Addresses: []testkit.Entry{{From: me}, {To: me}, {Topic: me}}}
 )
 
-// rig is a chain, and a server that has caught up with it.
-type rig struct {
-	*testkit.Chain
-	t    *testing.T
-	addr string
-}
-
-func newRig(t *testing.T) *rig {
-	r := &rig{Chain: testkit.NewChain(t, devnet.Config{}), t: t}
-	r.Add()
-	r.addr = r.serve(app.Config{})
-	return r
-}
-
-// serve starts a server on the rig's chain, and returns its host:port.
-func (r *rig) serve(cfg app.Config) string {
-	addr := inprocess.Start(r.t, cfg, r.WSURL()).Addr
-	testkit.AwaitHead(r.t, addr, r.Head())
-	return addr
-}
-
-// add makes a block, and waits for the server to have it.
-func (r *rig) add(txs ...testkit.Tx) testkit.Block {
-	block := r.Add(txs...)
-	testkit.AwaitHead(r.t, r.addr, block)
-	return block
+// newRig starts a chain with one block, and a server that has caught up with it.
+func newRig(t *testing.T) *inprocess.Rig {
+	chain := testkit.NewChain(t, devnet.Config{})
+	chain.Add()
+	return inprocess.Serve(t, chain, app.Config{})
 }
 
 func eachScheme(t *testing.T, test func(t *testing.T, scheme string)) {

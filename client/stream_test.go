@@ -18,6 +18,7 @@ import (
 	"github.com/ethpush/ethpush/internal/app"
 	"github.com/ethpush/ethpush/internal/dev/contracts"
 	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
@@ -27,9 +28,9 @@ func TestTypedValuesAgreeWithTheNode(t *testing.T) {
 		before := r.State(r.Head())
 		call := testkit.Invoke(1, testkit.Layouts, contracts.Layouts.Call("setMember", me, 77))
 		call.Delegate = &testkit.Slots
-		block := r.add(testkit.Pay(0, testkit.Addr(2), 1), call)
+		block := r.Extend(testkit.Pay(0, testkit.Addr(2), 1), call)
 		tx, after := block.Transactions()[1].Hash(), r.State(block)
-		c, opts := newClient(scheme+r.addr), client.Options{FromBlock: new(block.NumberU64())}
+		c, opts := newClient(scheme+r.Addr), client.Options{FromBlock: new(block.NumberU64())}
 
 		for got, err := range c.Receipts(testkit.Context(t), myFilter, opts) {
 			if err != nil || got.TxHash != tx || got.From != me || *got.To != testkit.Layouts || got.Status != 1 || got.TransactionIndex != 1 {
@@ -67,11 +68,11 @@ func TestTypedValuesAgreeWithTheNode(t *testing.T) {
 func TestDisconnectBeforeAnyItemLosesNothing(t *testing.T) {
 	eachScheme(t, func(t *testing.T, scheme string) {
 		r := newRig(t)
-		relay := testkit.NewRelay(t, scheme+r.addr)
+		relay := testkit.NewRelay(t, scheme+r.Addr)
 		var missed testkit.Block
 		opts := onStart(func() {
 			relay.Cut()
-			missed = r.add(testkit.Pay(0, me, 1))
+			missed = r.Extend(testkit.Pay(0, me, 1))
 		})
 		opts.OnRetry = func(error) { relay.Restore() }
 		got := take(t, newClient(relay.URL).Receipts(testkit.Context(t), myFilter, opts), 1, nil)
@@ -82,8 +83,8 @@ func TestDisconnectBeforeAnyItemLosesNothing(t *testing.T) {
 func TestCursorResumesInsideABlock(t *testing.T) {
 	eachScheme(t, func(t *testing.T, scheme string) {
 		r := newRig(t)
-		block := r.add(slices.Repeat([]testkit.Tx{testkit.Pay(0, me, 1)}, 5)...)
-		c, opts := newClient(scheme+r.addr), client.Options{FromBlock: new(block.NumberU64())}
+		block := r.Extend(slices.Repeat([]testkit.Tx{testkit.Pay(0, me, 1)}, 5)...)
+		c, opts := newClient(scheme+r.Addr), client.Options{FromBlock: new(block.NumberU64())}
 		got := take(t, c.Receipts(testkit.Context(t), myFilter, opts), 2, nil)
 		opts.Cursor = got[1].Cursor
 		got = append(got, take(t, c.Receipts(testkit.Context(t), myFilter, opts), 3, nil)...)
@@ -96,12 +97,12 @@ func TestFailover(t *testing.T) {
 	eachScheme(t, func(t *testing.T, scheme string) {
 		r := newRig(t)
 		fork := r.Head()
-		old := r.add(testkit.Pay(0, me, 1), testkit.Pay(0, me, 2))
-		relay := testkit.NewRelay(t, scheme+r.serve(app.Config{}))
+		old := r.Extend(testkit.Pay(0, me, 1), testkit.Pay(0, me, 2))
+		relay := testkit.NewRelay(t, scheme+inprocess.Serve(t, r.Chain, app.Config{}).Addr)
 		other := map[string]string{"ws://": "http://", "http://": "ws://"}[scheme]
 		replacement := r.On(fork, testkit.Pay(2, me, 3))
 
-		c := newClient(scheme+testkit.FreeAddr(t), relay.URL, other+r.addr)
+		c := newClient(scheme+testkit.FreeAddr(t), relay.URL, other+r.Addr)
 		got := take(t, c.Receipts(testkit.Context(t), myFilter, client.Options{FromBlock: new(old.NumberU64())}), 5, func(n int) {
 			switch n {
 			case 1:
@@ -118,9 +119,9 @@ func TestFailover(t *testing.T) {
 func TestAServerThatRetainsTooLittleIsPassedOver(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	early := r.add(testkit.Pay(0, me, 1))
+	early := r.Extend(testkit.Pay(0, me, 1))
 	r.Grow(4)
-	c := newClient("ws://"+r.serve(app.Config{StartBlock: new(uint64(5))}), "ws://"+r.addr)
+	c := newClient("ws://"+inprocess.Serve(t, r.Chain, app.Config{StartBlock: new(uint64(5))}).Addr, "ws://"+r.Addr)
 	got := take(t, c.Receipts(testkit.Context(t), myFilter, client.Options{FromBlock: new(early.NumberU64())}), 1, nil)
 	testkit.Same(t, got, r.Want(myQuery, early))
 }
@@ -130,8 +131,8 @@ func TestPollingSurvivesLostRepliesAndFilters(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	blocks := r.Grow(6, testkit.Pay(0, me, 1))
-	testkit.AwaitHead(t, r.addr, r.Head())
-	proxy := nodes.NewProxy(t, "http://"+r.addr)
+	r.Sync()
+	proxy := nodes.NewProxy(t, "http://"+r.Addr)
 	faults := make(chan func(*nodes.Exchange), 3)
 	lose := func(x *nodes.Exchange) { x.Forward(); x.HangUp = true }
 	faults <- lose
@@ -143,7 +144,7 @@ func TestPollingSurvivesLostRepliesAndFilters(t *testing.T) {
 	opts := client.Options{FromBlock: new(blocks[0].NumberU64())}
 	got := take(t, newClient(proxy.HTTPURL()).Receipts(testkit.Context(t), myFilter, opts), 7, func(n int) {
 		if n == 6 {
-			blocks = append(blocks, r.add(testkit.Pay(0, me, 2)))
+			blocks = append(blocks, r.Extend(testkit.Pay(0, me, 2)))
 			faults <- lose
 			faults <- func(x *nodes.Exchange) { x.Calls[0].Fail(api.CodeNotFound, "filter not found") }
 			faults <- func(x *nodes.Exchange) { x.Status = 429 }
@@ -158,7 +159,7 @@ func TestPollingSurvivesLostRepliesAndFilters(t *testing.T) {
 func TestWhatCannotWorkIsAnError(t *testing.T) {
 	eachScheme(t, func(t *testing.T, scheme string) {
 		r := newRig(t)
-		c, ctx := newClient(scheme+r.addr), testkit.Context(t)
+		c, ctx := newClient(scheme+r.Addr), testkit.Context(t)
 		receipts := func(c *client.Client, filter client.ReceiptFilter, opts client.Options) error {
 			return failure(c.Receipts(ctx, filter, opts))
 		}
@@ -169,7 +170,7 @@ func TestWhatCannotWorkIsAnError(t *testing.T) {
 			"selects nothing":    failure(c.AccountUpdates(ctx, client.AccountFilter{AllAccounts: true}, client.Options{})),
 			"code -32602":        receipts(c, myFilter, client.Options{Cursor: "nonsense"}),
 			"has no URL":         receipts(newClient(), myFilter, client.Options{}),
-			"URL 1 is not":       receipts(newClient(r.addr), myFilter, client.Options{}),
+			"URL 1 is not":       receipts(newClient(r.Addr), myFilter, client.Options{}),
 			"connection refused": receipts(newClient(scheme+testkit.FreeAddr(t)+"/secret"), myFilter, client.Options{}),
 		} {
 			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {

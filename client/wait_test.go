@@ -33,14 +33,14 @@ func TestWaitForReceiptHasNoRace(t *testing.T) {
 			// The block is mined just before, or just after, the server answers that request.
 			block := r.On(r.Head(), testkit.Pay(0, me, 1))
 			var once sync.Once
-			waitThrough(t, "http://"+r.addr, block, client.Latest, func(x *nodes.Exchange) {
+			waitThrough(t, "http://"+r.Addr, block, client.Latest, func(x *nodes.Exchange) {
 				if len(x.Find(method)) > 0 {
 					once.Do(func() {
 						if after {
 							x.Forward()
 						}
 						r.Move(block)
-						testkit.AwaitHead(t, r.addr, block)
+						testkit.AwaitHead(t, r.Addr, block)
 					})
 				}
 			})
@@ -51,9 +51,9 @@ func TestWaitForReceiptHasNoRace(t *testing.T) {
 func TestWaitForReceiptDistrustsALaggingNode(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	block := r.add(testkit.Pay(0, me, 1))
+	block := r.Extend(testkit.Pay(0, me, 1))
 	filters := 0
-	waitThrough(t, "http://"+r.addr, block, client.Latest, func(x *nodes.Exchange) {
+	waitThrough(t, "http://"+r.Addr, block, client.Latest, func(x *nodes.Exchange) {
 		filters += len(x.Find("eth_newTransactionReceiptFilter"))
 		if filters == 1 {
 			for _, call := range append(x.Find("eth_getBlockByNumber"), x.Find("eth_getTransactionReceipt")...) {
@@ -69,10 +69,10 @@ func TestWaitForReceiptHonoursFinality(t *testing.T) {
 	r := newRig(t)
 	r.Grow(3)
 	fork, pay := r.Head(), testkit.Pay(0, me, 1)
-	r.add(pay)
+	r.Extend(pay)
 	again := r.On(r.On(fork), pay)
 	head := r.Branch(again, 2)[1]
-	waitThrough(t, "http://"+r.addr, again, client.Depth(2), func(x *nodes.Exchange) {
+	waitThrough(t, "http://"+r.Addr, again, client.Depth(2), func(x *nodes.Exchange) {
 		if len(x.Find("eth_getFilterChanges")) > 0 && x.Calls[0].Param(1) != "" && r.Head().Hash() != head.Hash() {
 			r.Move(head)
 		}
@@ -82,8 +82,8 @@ func TestWaitForReceiptHonoursFinality(t *testing.T) {
 func TestWaitForReceiptOverWebSocket(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	block := r.add(testkit.Pay(0, me, 1))
-	c := newClient("ws://" + r.addr)
+	block := r.Extend(testkit.Pay(0, me, 1))
+	c := newClient("ws://" + r.Addr)
 	if got, err := c.WaitForReceipt(testkit.Context(t), block.Transactions()[0].Hash(), client.Latest); err != nil || got.BlockHash != block.Hash() {
 		t.Errorf("got %+v, error %v", got, err)
 	}

@@ -17,28 +17,6 @@ import (
 	"github.com/ethpush/ethpush/internal/testkit"
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func has(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("want %q in: %s", part, text)
-		}
-	}
-}
-
-func write(t testing.TB, path, text string) string {
-	t.Helper()
-	check(t, os.WriteFile(path, []byte(text), 0o600))
-	return path
-}
-
 func runArgs(t testing.TB, args ...string) (status int, stdout, stderr string) {
 	var out, errs bytes.Buffer
 	status = run(testkit.Context(t), append([]string{"ethpush"}, args...), &out, &errs)
@@ -48,13 +26,11 @@ func runArgs(t testing.TB, args ...string) (status int, stdout, stderr string) {
 func TestWhatStopsTheStartGetsOneLineThatSaysWhatToDo(t *testing.T) {
 	node, dir := testkit.NewChain(t, devnet.Config{}), t.TempDir()
 	busy, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	testkit.OK(t, err)
 	defer busy.Close()
 	locked, lockedDev := t.TempDir(), t.TempDir()
 	testkit.Serve(t, node.WSURL(), "--data-dir", locked)
-	dev := testkit.NewProcess(t, "dev", "--data-dir", lockedDev)
-	dev.Start()
-	dev.AwaitListening()
+	testkit.Dev(t, "--data-dir", lockedDev)
 
 	serve := func(args ...string) []string {
 		return append([]string{"serve", "--upstream", node.WSURL(), "--listen", "127.0.0.1:0", "--data-dir", t.TempDir()}, args...)
@@ -65,7 +41,7 @@ func TestWhatStopsTheStartGetsOneLineThatSaysWhatToDo(t *testing.T) {
 		{serve("--admin", busy.Addr().String()), []string{"already in use", "--admin"}},
 		{serve("--data-dir", locked), []string{"in use by another ethpush", "--data-dir"}},
 		{[]string{"dev", "--listen", "127.0.0.1:0", "--data-dir", lockedDev}, []string{"another development chain is using", "--data-dir"}},
-		{serve("--data-dir", write(t, filepath.Join(dir, "file"), "")), []string{"cannot create the data folder"}},
+		{serve("--data-dir", testkit.WriteFile(t, filepath.Join(dir, "file"), "")), []string{"cannot create the data folder"}},
 		{[]string{"serve"}, []string{"name a node with --upstream"}},
 		{[]string{"serve", "ws://localhost/secret"}, []string{"takes only flags"}},
 		{[]string{"server"}, []string{`no command "server"`}},
@@ -82,13 +58,13 @@ func TestWhatStopsTheStartGetsOneLineThatSaysWhatToDo(t *testing.T) {
 		{serve("--tls-cert", "cert.pem"), []string{"go together"}},
 		{serve("--genesis", filepath.Join(dir, "none.json")), []string{"none.json"}},
 		{serve("--upstream-header", "secret"), []string{`"Name: value"`}},
-		{serve("--api-keys", write(t, filepath.Join(dir, "short"), "# keys\n\nsecret\n")), []string{"short, line 3", "16 to 256"}},
-		{serve("--api-keys", write(t, filepath.Join(dir, "empty"), "# none\n")), []string{"has no keys"}},
+		{serve("--api-keys", testkit.WriteFile(t, filepath.Join(dir, "short"), "# keys\n\nsecret\n")), []string{"short, line 3", "16 to 256"}},
+		{serve("--api-keys", testkit.WriteFile(t, filepath.Join(dir, "empty"), "# none\n")), []string{"has no keys"}},
 		{[]string{"dev", "--listen", "0.0.0.0:0"}, []string{"--expose"}},
 		{[]string{"dev", "--listen", ":0"}, []string{"--expose"}},
 	} {
 		status, stdout, stderr := runArgs(t, c.args...)
-		if has(t, stderr, c.want...); status != 1 || stdout != "" || strings.Count(stderr, "\n") != 1 || strings.Contains(stderr, "secret") {
+		if testkit.Contains(t, stderr, c.want...); status != 1 || stdout != "" || strings.Count(stderr, "\n") != 1 || strings.Contains(stderr, "secret") {
 			t.Errorf("%q: status %d, with %q and %q", c.args, status, stdout, stderr)
 		}
 	}
@@ -96,7 +72,7 @@ func TestWhatStopsTheStartGetsOneLineThatSaysWhatToDo(t *testing.T) {
 
 // The upstream isn't there, so the port is closed again before it serves anything.
 func TestListeningBeyondLoopbackWithoutKeysIsWarnedOf(t *testing.T) {
-	keys := write(t, filepath.Join(t.TempDir(), "keys"), strings.Repeat("k", 16))
+	keys := testkit.WriteFile(t, filepath.Join(t.TempDir(), "keys"), strings.Repeat("k", 16))
 	for flags, want := range map[string]bool{"--listen=0.0.0.0:0": true, "--listen=127.0.0.1:0": false, "--listen=0.0.0.0:0 --api-keys=" + keys: false} {
 		_, _, log := runArgs(t, append(strings.Fields("serve "+flags), "--upstream", "http://"+testkit.FreeAddr(t), "--data-dir", t.TempDir())...)
 		if strings.Contains(log, "no API keys") != want {
@@ -106,12 +82,12 @@ func TestListeningBeyondLoopbackWithoutKeysIsWarnedOf(t *testing.T) {
 }
 
 func TestEveryFlagIsAVariableAndIsDocumented(t *testing.T) {
-	pages, err := filepath.Glob("../../docs/*.md")
-	check(t, err)
+	pages, err := filepath.Glob(testkit.RepoPath("docs/*.md"))
+	testkit.OK(t, err)
 	var docs []byte
 	for _, page := range pages {
 		text, err := os.ReadFile(page)
-		check(t, err)
+		testkit.OK(t, err)
 		docs = append(docs, text...)
 	}
 	for _, cmd := range []*cli.Command{devCommand(), serveCommand(), watchCommand(), doctorCommand()} {
@@ -132,9 +108,9 @@ func TestListsInVariablesKeepTheirOwnCommas(t *testing.T) {
 	t.Setenv("ETHPUSH_UPSTREAM_HEADER", "Accept: a, b\nX-Key: c:d")
 	cmd := &cli.Command{Flags: upstreamFlags(), DisableSliceFlagSeparator: true}
 	cmd.Action = func(context.Context, *cli.Command) error { return nil }
-	check(t, cmd.Run(t.Context(), []string{"ethpush"}))
+	testkit.OK(t, cmd.Run(t.Context(), []string{"ethpush"}))
 	cfg, err := upstreamConfig(cmd)
-	check(t, err)
+	testkit.OK(t, err)
 	got := append(cfg.URLs, cfg.Headers.Get("Accept"), cfg.Headers.Get("X-Key"))
 	if want := []string{"https://a.example/v1?tags=x,y", "wss://b.example", "/run/geth.ipc", "a, b", "c:d"}; !slices.Equal(got, want) {
 		t.Errorf("got %q; want %q", got, want)
@@ -149,12 +125,12 @@ func TestVersionAndCompletion(t *testing.T) {
 		"completion fish": "complete -c ethpush",
 	} {
 		status, stdout, stderr := runArgs(t, strings.Fields(args)...)
-		if has(t, stdout, want); status != 0 {
+		if testkit.Contains(t, stdout, want); status != 0 {
 			t.Errorf("%s: status %d: %s", args, status, stderr)
 		}
 	}
 	// This is how those scripts ask. The library reads it from the process's own arguments.
 	offered, err := exec.Command(testkit.Binary(t), "serve", "--max-fi", "--generate-shell-completion").Output()
-	check(t, err)
-	has(t, string(offered), "--max-filters", "--max-filter-entries")
+	testkit.OK(t, err)
+	testkit.Contains(t, string(offered), "--max-filters", "--max-filter-entries")
 }

@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"path/filepath"
@@ -27,19 +26,9 @@ import (
 	"github.com/ethpush/ethpush/internal/testkit"
 )
 
-func awaitOutput(t *testing.T, p *testkit.Process, want string) {
-	t.Helper()
-	testkit.Await(t, func() error {
-		if !strings.Contains(p.Output(), want) {
-			return fmt.Errorf("ethpush has not said %q", want)
-		}
-		return nil
-	})
-}
-
 func TestSIGHUPReadsTheKeysAgain(t *testing.T) {
 	const revoked, kept, added = "revoked-0123456789", "kept-0123456789abc", "added-0123456789ab"
-	keys := write(t, filepath.Join(t.TempDir(), "keys"), revoked+"\n"+kept)
+	keys := testkit.WriteFile(t, filepath.Join(t.TempDir(), "keys"), revoked+"\n"+kept)
 	p := testkit.Serve(t, testkit.NewChain(t, devnet.Config{}).WSURL(), "--api-keys", keys)
 	works := func(key string) bool {
 		socket, err := testkit.Dial(testkit.Context(t), p.Addr+"/"+key)
@@ -50,23 +39,23 @@ func TestSIGHUPReadsTheKeysAgain(t *testing.T) {
 	}
 	doomed, spared := testkit.Connect(t, p.Addr+"/"+revoked), testkit.Connect(t, p.Addr+"/"+kept)
 
-	write(t, keys, added+"\nnot a key")
+	testkit.WriteFile(t, keys, added+"\nnot a key")
 	p.Signal(syscall.SIGHUP)
-	awaitOutput(t, p, "line 2")
+	testkit.AwaitText(t, p.Output, "line 2")
 	if !works(revoked) || works(added) {
 		t.Error("a file with a mistake took effect")
 	}
 
-	write(t, keys, added+"\n"+kept)
+	testkit.WriteFile(t, keys, added+"\n"+kept)
 	p.Signal(syscall.SIGHUP)
-	awaitOutput(t, p, "msg=reloaded")
+	testkit.AwaitText(t, p.Output, "msg=reloaded")
 	if works(revoked) || !works(added) {
 		t.Error("the new file did not take effect")
 	}
 	if code, _ := testkit.Closed(testkit.Call(testkit.Context(t), doomed, nil, "ethpush_status")); code != 1008 {
 		t.Errorf("the revoked key's socket has close code %d", code)
 	}
-	check(t, testkit.Call(testkit.Context(t), spared, nil, "ethpush_status"))
+	testkit.OK(t, testkit.Call(testkit.Context(t), spared, nil, "ethpush_status"))
 	if strings.Contains(p.Output(), "0123456789") {
 		t.Errorf("a key is in the log: %s", p.Output())
 	}
@@ -75,15 +64,15 @@ func TestSIGHUPReadsTheKeysAgain(t *testing.T) {
 // certify writes a new certificate for 127.0.0.1, and returns a client that trusts only it.
 func certify(t *testing.T, certFile, keyFile string) *http.Client {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
+	testkit.OK(t, err)
 	template := &x509.Certificate{IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: time.Now().Add(time.Hour)}
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(t, err)
+	testkit.OK(t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	check(t, err)
+	testkit.OK(t, err)
 	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})
-	write(t, certFile, string(certPEM))
-	write(t, keyFile, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
+	testkit.WriteFile(t, certFile, string(certPEM))
+	testkit.WriteFile(t, keyFile, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certPEM)
 	return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
@@ -96,27 +85,27 @@ func TestAStreamOverTLSOutlivesItsCertificate(t *testing.T) {
 	p := testkit.Serve(t, node.WSURL(), "--tls-cert", certFile, "--tls-key", keyFile)
 	ctx, q := testkit.Context(t), testkit.Query{Stream: testkit.Receipts}
 	socket, _, err := websocket.Dial(ctx, "wss://"+p.Addr, &websocket.DialOptions{HTTPClient: trusting})
-	check(t, err)
+	testkit.OK(t, err)
 	defer socket.CloseNow() //nolint:errcheck // the server has closed it
-	check(t, socket.Write(ctx, websocket.MessageText, []byte(`{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["transactionReceipts",{"includeRemoved":true}]}`)))
+	testkit.OK(t, socket.Write(ctx, websocket.MessageText, []byte(`{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["transactionReceipts",{"includeRemoved":true}]}`)))
 	_, _, err = socket.Read(ctx)
-	check(t, err)
+	testkit.OK(t, err)
 
 	renewed := certify(t, certFile, keyFile)
 	p.Signal(syscall.SIGHUP)
-	awaitOutput(t, p, "msg=reloaded")
+	testkit.AwaitText(t, p.Output, "msg=reloaded")
 	response, err := renewed.Get("https://" + p.Addr + "/healthz")
-	check(t, err)
-	check(t, response.Body.Close())
+	testkit.OK(t, err)
+	testkit.OK(t, response.Body.Close())
 
 	// Each block takes several writes.
 	for _, want := range node.Want(q, node.Grow(3, slices.Repeat([]testkit.Tx{testkit.Pay(0, testkit.Addr(1), 1)}, 300)...)...) {
 		var notification testkit.Reply
 		_, message, err := socket.Read(ctx)
-		check(t, err)
-		check(t, json.Unmarshal(message, &notification))
+		testkit.OK(t, err)
+		testkit.OK(t, json.Unmarshal(message, &notification))
 		got, err := testkit.ParseItem(notification.Params.Result)
-		check(t, err)
+		testkit.OK(t, err)
 		testkit.Same(t, []testkit.Item{got}, []testkit.Item{want})
 	}
 	p.Signal(syscall.SIGTERM)
@@ -142,7 +131,7 @@ func TestAClientsTextCannotForgeALogLine(t *testing.T) {
 		p.Signal(syscall.SIGTERM)
 		socket.Close()
 		p.Wait()
-		has(t, p.Output(), "serving", "shutting down")
+		testkit.Contains(t, p.Output(), "serving", "shutting down")
 		for line := range strings.Lines(p.Output()) {
 			if !wellFormed(line) {
 				t.Errorf("%s: the line %q", format, line)
@@ -156,7 +145,7 @@ func TestAClientsTextCannotForgeALogLine(t *testing.T) {
 			log.Warn(forgery, "err", errors.New(forgery), forgery, 1)
 			return err
 		}}
-		check(t, cmd.Run(t.Context(), []string{"ethpush", "--log-format", format}))
+		testkit.OK(t, cmd.Run(t.Context(), []string{"ethpush", "--log-format", format}))
 		if line := strings.TrimSuffix(out.String(), "\n"); !wellFormed(line) || strings.ContainsAny(line, "\n\r\x1b") {
 			t.Errorf("%s: logged %q", format, line)
 		}

@@ -22,24 +22,16 @@ func startDev(t *testing.T, args ...string) *testkit.Process {
 	return dev
 }
 
-func devCall[T any](t *testing.T, dev *testkit.Process, method string, params ...any) (result T) {
-	t.Helper()
-	if err := testkit.Call(testkit.Context(t), testkit.HTTP(dev.Addr), &result, method, params...); err != nil {
-		t.Fatalf("%s: %v", method, err)
-	}
-	return result
-}
-
 func devPay(t *testing.T, dev *testkit.Process) string {
 	t.Helper()
-	return devCall[string](t, dev, "eth_sendTransaction", map[string]any{"from": alice, "to": stranger, "value": "0x5"})
+	return testkit.Result[string](t, dev.Addr, "eth_sendTransaction", map[string]any{"from": alice, "to": stranger, "value": "0x5"})
 }
 
 func interrupt(t *testing.T, dev *testkit.Process) {
 	t.Helper()
 	dev.Signal(os.Interrupt)
-	equal(t, "the exit code", []int{dev.Wait()}, 0)
-	if left := must(os.ReadDir(dev.Dir)); len(left) > 0 {
+	testkit.Equal(t, "the exit code", []int{dev.Wait()}, 0)
+	if left := testkit.Must(os.ReadDir(dev.Dir)); len(left) > 0 {
 		t.Errorf("it left %v behind", left)
 	}
 }
@@ -47,8 +39,8 @@ func interrupt(t *testing.T, dev *testkit.Process) {
 func TestDev(t *testing.T) {
 	t.Parallel()
 	dev := startDev(t)
-	equal(t, "the chain ID", []string{devCall[string](t, dev, "eth_chainId")}, "0x539")
-	if accounts := devCall[[]common.Address](t, dev, "eth_accounts"); len(accounts) != 10 || accounts[0] != alice {
+	testkit.Equal(t, "the chain ID", []string{testkit.Result[string](t, dev.Addr, "eth_chainId")}, "0x539")
+	if accounts := testkit.Result[[]common.Address](t, dev.Addr, "eth_accounts"); len(accounts) != 10 || accounts[0] != alice {
 		t.Errorf("eth_accounts: %v", accounts)
 	}
 	receipts := testkit.WebSocket.Open(t, dev.Addr, allReceipts)
@@ -62,12 +54,12 @@ func TestDev(t *testing.T) {
 	hash := devPay(t, dev)
 	take(receipts, 1, "transactionHash")
 	take(balances, 1, "balanceUpdate")
-	devCall[any](t, dev, "dev_reorg")
+	testkit.Result[any](t, dev.Addr, "dev_reorg")
 	take(receipts, 2, "transactionHash")
 	take(balances, 2, "balanceUpdate")
-	devCall[any](t, dev, "dev_addWithdrawal", map[string]any{"address": stranger, "amount": "0x1"})
+	testkit.Result[any](t, dev.Addr, "dev_addWithdrawal", map[string]any{"address": stranger, "amount": "0x1"})
 	take(balances, 1, "cause")
-	equal(t, "the streams", got,
+	testkit.Equal(t, "the streams", got,
 		"1 "+hash+" false", "1 0x5 false",
 		"1 "+hash+" true", "2 "+hash+" false", "1 0x0 true", "2 0x5 false",
 		"3 withdrawal false")
@@ -79,7 +71,7 @@ func TestDevBlockTime(t *testing.T) {
 	t.Parallel()
 	dev := startDev(t, "--block-time", "50ms")
 	markers := testkit.WebSocket.Open(t, dev.Addr, allReceipts.With("progress", 0)).Take(t, 4)
-	equal(t, "blocks mined with no transaction", []uint64{markers[3].Number - markers[0].Number}, 3)
+	testkit.Equal(t, "blocks mined with no transaction", []uint64{markers[3].Number - markers[0].Number}, 3)
 }
 
 func TestDevDataDirKeepsTheChainAndItsCursors(t *testing.T) {
@@ -95,7 +87,7 @@ func TestDevDataDirKeepsTheChainAndItsCursors(t *testing.T) {
 	hash := devPay(t, dev)
 	for _, feed := range []*testkit.Feed{filter, testkit.WebSocket.Open(t, dev.Addr, allReceipts.With("cursor", first.Cursor))} {
 		next := feed.Take(t, 1)[0]
-		equal(t, "the next receipt", []any{next.Number, next.Fields()["transactionHash"]}, any(first.Number+1), any(hash))
+		testkit.Equal(t, "the next receipt", []any{next.Number, next.Fields()["transactionHash"]}, any(first.Number+1), any(hash))
 	}
 }
 

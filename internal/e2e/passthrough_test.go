@@ -36,7 +36,7 @@ type plainSubscription struct {
 func subscribePlain(t *testing.T, addr string, params ...any) *plainSubscription {
 	t.Helper()
 	s := &plainSubscription{t: t, socket: testkit.Connect(t, addr)}
-	ok(t, testkit.Call(testkit.Context(t), s.socket, &s.id, "eth_subscribe", params...))
+	testkit.OK(t, testkit.Call(testkit.Context(t), s.socket, &s.id, "eth_subscribe", params...))
 	return s
 }
 
@@ -45,8 +45,8 @@ func (s *plainSubscription) take(n int) []any {
 	results := make([]any, n)
 	for i := range results {
 		raw, err := s.socket.Next(testkit.Context(s.t), s.id)
-		ok(s.t, err)
-		ok(s.t, json.Unmarshal(raw, &results[i]))
+		testkit.OK(s.t, err)
+		testkit.OK(s.t, json.Unmarshal(raw, &results[i]))
 	}
 	return results
 }
@@ -58,25 +58,17 @@ func sameValues(t *testing.T, what string, got, want any) {
 	}
 }
 
-func (r *rig) gethAddr() string { return strings.TrimPrefix(r.HTTPURL(), "http://") }
-
-func askFor(t *testing.T, addr, method string, params ...any) (result any) {
-	t.Helper()
-	ok(t, testkit.Call(testkit.Context(t), testkit.HTTP(addr), &result, method, params...))
-	return result
-}
-
 // behindProxy is a rig whose server reaches the chain through a proxy.
-func behindProxy(t *testing.T, url func(*nodes.Proxy) string) (*rig, *nodes.Proxy) {
+func behindProxy(t *testing.T, url func(*nodes.Proxy) string) (*inprocess.Rig, *nodes.Proxy) {
 	chain := testkit.NewChain(t, devnet.Config{})
 	proxy := nodes.NewProxy(t, chain.HTTPURL())
-	return serve(t, chain, app.Config{Upstream: upstream.Config{URLs: []string{url(proxy)}}}), proxy
+	return inprocess.Serve(t, chain, app.Config{Upstream: upstream.Config{URLs: []string{url(proxy)}}}), proxy
 }
 
 func TestNewHeadsAreGethsWithNoneSkipped(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	ours, geths := subscribePlain(t, r.addr, "newHeads"), subscribePlain(t, r.gethAddr(), "newHeads")
+	r := inprocess.NewRig(t)
+	ours, geths := subscribePlain(t, r.Addr, "newHeads"), subscribePlain(t, r.NodeAddr(), "newHeads")
 	fork := r.Add(busy...)
 	sameValues(t, "a head", ours.take(1), geths.take(1))
 
@@ -85,7 +77,7 @@ func TestNewHeadsAreGethsWithNoneSkipped(t *testing.T) {
 		branch := r.Branch(fork, length, busy...)
 		r.Move(last(branch))
 		var want []any
-		ok(t, json.Unmarshal(must(json.Marshal(headersOf(branch))), &want))
+		testkit.OK(t, json.Unmarshal(testkit.Must(json.Marshal(headersOf(branch))), &want))
 		got := ours.take(length)
 		sameValues(t, "the branch", got, want)
 		sameValues(t, "its tip", got[length-1:], geths.take(1))
@@ -101,7 +93,7 @@ func headersOf(blocks []testkit.Block) (headers []*types.Header) {
 
 func TestLogsAreGethsWithRemovalsNewestFirst(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := inprocess.NewRig(t)
 	mint := func(token, to common.Address) testkit.Tx {
 		return testkit.Invoke(byAlice, token, contracts.Token.Call("mint", to, 5))
 	}
@@ -110,7 +102,7 @@ func TestLogsAreGethsWithRemovalsNewestFirst(t *testing.T) {
 		testkit.Invoke(byBob, testkit.Token, contracts.Token.Call("approve", carol, 1)),
 	}
 	transfer := crypto.Keccak256Hash([]byte("Transfer(address,address,uint256)"))
-	fork := r.follow(r.On(r.Head(), txs...))
+	fork := r.Extend(txs...)
 	cases := []struct {
 		filter   map[string]any
 		perBlock int
@@ -123,20 +115,20 @@ func TestLogsAreGethsWithRemovalsNewestFirst(t *testing.T) {
 	}
 	var ours, geths []*plainSubscription
 	for _, c := range cases {
-		ours, geths = append(ours, subscribePlain(t, r.addr, "logs", c.filter)), append(geths, subscribePlain(t, r.gethAddr(), "logs", c.filter))
+		ours, geths = append(ours, subscribePlain(t, r.Addr, "logs", c.filter)), append(geths, subscribePlain(t, r.NodeAddr(), "logs", c.filter))
 	}
 	bounds := map[string]any{"address": testkit.OtherToken, "fromBlock": "0x3", "toBlock": "0x3"}
-	ourBounded, gethsBounded := subscribePlain(t, r.addr, "logs", bounds), subscribePlain(t, r.gethAddr(), "logs", bounds)
+	ourBounded, gethsBounded := subscribePlain(t, r.Addr, "logs", bounds), subscribePlain(t, r.NodeAddr(), "logs", bounds)
 
 	for range 3 {
-		r.follow(r.On(r.Head(), txs...))
+		r.Extend(txs...)
 	}
 	for i, c := range cases {
 		sameValues(t, fmt.Sprint(c.filter), ours[i].take(3*c.perBlock), geths[i].take(3*c.perBlock))
 	}
 	sameValues(t, "within bounds", ourBounded.take(1), gethsBounded.take(1))
 
-	r.follow(r.On(fork, txs...))
+	r.Follow(r.On(fork, txs...))
 	for i, c := range cases {
 		// geth sends removals oldest first, on a channel that the new logs can overtake.
 		var removed, added []any
@@ -152,10 +144,10 @@ func TestLogsAreGethsWithRemovalsNewestFirst(t *testing.T) {
 	sameValues(t, "the removal within bounds", ourBounded.take(1), gethsBounded.take(1))
 }
 
-func signedPayment(r *rig, nonce uint64) (common.Hash, hexutil.Bytes) {
+func signedPayment(r *inprocess.Rig, nonce uint64) (common.Hash, hexutil.Bytes) {
 	tx := types.MustSignNewTx(devnet.Accounts[byAlice].Key, types.LatestSigner(r.Rules()),
 		&types.DynamicFeeTx{Nonce: nonce, To: &bob, Gas: 21_000, GasFeeCap: big.NewInt(1e10), GasTipCap: big.NewInt(1e9)})
-	return tx.Hash(), must(tx.MarshalBinary())
+	return tx.Hash(), testkit.Must(tx.MarshalBinary())
 }
 
 func TestPendingTransactionsShareOneUpstreamFeed(t *testing.T) {
@@ -172,14 +164,14 @@ func TestPendingTransactionsShareOneUpstreamFeed(t *testing.T) {
 				}
 			})
 			subscriptions := map[bool][]*plainSubscription{}
-			for _, addr := range []string{r.gethAddr(), r.addr, r.addr, r.addr} {
+			for _, addr := range []string{r.NodeAddr(), r.Addr, r.Addr, r.Addr} {
 				for _, whole := range []bool{false, true} {
 					subscriptions[whole] = append(subscriptions[whole], subscribePlain(t, addr, "newPendingTransactions", whole))
 				}
 			}
 			for nonce := range uint64(2) {
 				hash, raw := signedPayment(r, nonce)
-				sameValues(t, "the hash", askFor(t, r.addr, "eth_sendRawTransaction", raw), hash.Hex())
+				sameValues(t, "the hash", testkit.Result[any](t, r.Addr, "eth_sendRawTransaction", raw), hash.Hex())
 				for _, list := range subscriptions {
 					want := list[0].take(1)
 					for _, ours := range list[1:] {
@@ -194,23 +186,23 @@ func TestPendingTransactionsShareOneUpstreamFeed(t *testing.T) {
 
 func TestUpstreamFiltersWorkThroughTheServer(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	logs := askFor(t, r.addr, "eth_newFilter", map[string]any{"address": testkit.Token})
-	blocks := askFor(t, r.addr, "eth_newBlockFilter")
+	r := inprocess.NewRig(t)
+	logs := testkit.Result[any](t, r.Addr, "eth_newFilter", map[string]any{"address": testkit.Token})
+	blocks := testkit.Result[any](t, r.Addr, "eth_newBlockFilter")
 	block := r.Add(busy...)
-	want := askFor(t, r.gethAddr(), "eth_getLogs", map[string]any{"blockHash": block.Hash()})
+	want := testkit.Result[any](t, r.NodeAddr(), "eth_getLogs", map[string]any{"blockHash": block.Hash()})
 	for id, want := range map[any]any{logs: want, blocks: []any{block.Hash().Hex()}} {
 		var got []any
 		testkit.Await(t, func() error {
-			if got = askFor(t, r.addr, "eth_getFilterChanges", id).([]any); len(got) == 0 {
+			if got = testkit.Result[any](t, r.Addr, "eth_getFilterChanges", id).([]any); len(got) == 0 {
 				return fmt.Errorf("filter %v has nothing", id)
 			}
 			return nil
 		})
 		sameValues(t, "the changes", got, want)
 	}
-	sameValues(t, "the logs", askFor(t, r.addr, "eth_getFilterLogs", logs), want)
-	sameValues(t, "uninstalling twice", []any{askFor(t, r.addr, "eth_uninstallFilter", logs), askFor(t, r.addr, "eth_uninstallFilter", logs)}, []any{true, false})
+	sameValues(t, "the logs", testkit.Result[any](t, r.Addr, "eth_getFilterLogs", logs), want)
+	sameValues(t, "uninstalling twice", []any{testkit.Result[any](t, r.Addr, "eth_uninstallFilter", logs), testkit.Result[any](t, r.Addr, "eth_uninstallFilter", logs)}, []any{true, false})
 }
 
 func TestAnUnknownFilterIsNotFoundOnEveryNode(t *testing.T) {
@@ -222,13 +214,13 @@ func TestAnUnknownFilterIsNotFoundOnEveryNode(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			addr := inprocess.Start(t, app.Config{}, url(t)).Addr
-			id := askFor(t, addr, "eth_newBlockFilter")
-			sameValues(t, "uninstalling", askFor(t, addr, "eth_uninstallFilter", id), true)
+			id := testkit.Result[any](t, addr, "eth_newBlockFilter")
+			sameValues(t, "uninstalling", testkit.Result[any](t, addr, "eth_uninstallFilter", id), true)
 			// The second is like one of ours that has expired.
 			for _, id := range []any{id, "0x" + strings.Repeat("f", 32)} {
 				err := testkit.Call(testkit.Context(t), testkit.HTTP(addr), nil, "eth_getFilterChanges", id)
 				sameValues(t, "the message", refusal(t, err, -32000).Message, "filter not found")
-				sameValues(t, "uninstalling again", askFor(t, addr, "eth_uninstallFilter", id), false)
+				sameValues(t, "uninstalling again", testkit.Result[any](t, addr, "eth_uninstallFilter", id), false)
 			}
 		})
 	}
@@ -237,11 +229,11 @@ func TestAnUnknownFilterIsNotFoundOnEveryNode(t *testing.T) {
 func TestAnAnnouncedReceiptIsNeverNull(t *testing.T) {
 	t.Parallel()
 	r, proxy := behindProxy(t, (*nodes.Proxy).WSURL)
-	feed := testkit.WebSocket.Open(t, r.addr, testkit.Query{Stream: testkit.Receipts, NoRemoved: true})
+	feed := testkit.WebSocket.Open(t, r.Addr, testkit.Query{Stream: testkit.Receipts, NoRemoved: true})
 	fork := r.Head()
 	tx := r.Add(busy[0]).Transactions()[0].Hash()
 	var announced any
-	ok(t, json.Unmarshal([]byte(feed.Take(t, 1)[0].Text()), &announced))
+	testkit.OK(t, json.Unmarshal([]byte(feed.Take(t, 1)[0].Text()), &announced))
 
 	const method = "eth_getTransactionReceipt"
 	lagging := nodes.Edit(method, func(c *nodes.Call) { c.Answer("null") })
@@ -253,17 +245,17 @@ func TestAnAnnouncedReceiptIsNeverNull(t *testing.T) {
 		"away":      func(x *nodes.Exchange) { x.HangUp = true },
 	} {
 		proxy.SetFault(fault)
-		sameValues(t, "from a node that is "+name, askFor(t, r.addr, method, tx), announced)
+		sameValues(t, "from a node that is "+name, testkit.Result[any](t, r.Addr, method, tx), announced)
 	}
 	proxy.SetFault(lagging)
-	r.follow(r.On(fork))
-	sameValues(t, "once its block is abandoned", askFor(t, r.addr, method, tx), nil)
+	r.Follow(r.On(fork))
+	sameValues(t, "once its block is abandoned", testkit.Result[any](t, r.Addr, method, tx), nil)
 }
 
 func TestOtherCallsGetTheNodesOwnAnswers(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	r.follow(r.On(r.Head(), busy...))
+	r := inprocess.NewRig(t)
+	r.Extend(busy...)
 	overdraft := map[string]any{"from": carol, "to": testkit.Token, "data": hexutil.Bytes(contracts.Token.Call("transfer", bob, 1))}
 	for _, request := range []string{
 		`"method":"eth_getBlockByNumber","params":["0x1",true]`,
@@ -272,12 +264,12 @@ func TestOtherCallsGetTheNodesOwnAnswers(t *testing.T) {
 		`"method":"eth_getBlockByNumber","params":["0x99",false]`,
 		`"method":"eth_getBalance","params":["0x1"]`,
 		`"method":"eth_sendRawTransaction","params":["0x00"]`,
-		`"method":"eth_call","params":[` + string(must(json.Marshal(overdraft))) + `,"latest"]`,
+		`"method":"eth_call","params":[` + string(testkit.Must(json.Marshal(overdraft))) + `,"latest"]`,
 	} {
 		message := []byte(`{"jsonrpc":"2.0","id":"a",` + request + `}`)
-		want := must(testkit.HTTP(r.gethAddr()).Send(testkit.Context(t), message))
-		for _, conn := range []testkit.Conn{testkit.HTTP(r.addr), testkit.Connect(t, r.addr)} {
-			sameValues(t, request, must(conn.Send(testkit.Context(t), message)), want)
+		want := testkit.Must(testkit.HTTP(r.NodeAddr()).Send(testkit.Context(t), message))
+		for _, conn := range []testkit.Conn{testkit.HTTP(r.Addr), testkit.Connect(t, r.Addr)} {
+			sameValues(t, request, testkit.Must(conn.Send(testkit.Context(t), message)), want)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/dev/contracts"
 	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 )
 
 func layout(method string, args ...any) testkit.Tx {
@@ -32,7 +33,7 @@ func plus(hash common.Hash, n *big.Int) common.Hash { return common.BigToHash(n.
 // paths returns the path of each slot in storage updates, sorted.
 func paths(items []testkit.Item) (all []string) {
 	for _, it := range items {
-		for _, slots := range must(it.Update()).StorageUpdate {
+		for _, slots := range testkit.Must(it.Update()).StorageUpdate {
 			for slot, change := range slots {
 				all = append(all, slotPath(slot, uint64(change.Offset), change.Preimages))
 			}
@@ -73,16 +74,16 @@ func TestWatchingAnAddressFindsItsSlotsInEveryLayoutAndNoOthers(t *testing.T) {
 	}
 	packed := path(0, slices.Concat(alice[:], common.LeftPadBytes([]byte{0x5e, 0xed}, 12)))
 
-	got := newRig(t).observe(txs, byKey(alice[:]), byKey(me[:]), byKey(list), byKey(alice[:19]))
-	equal(t, "an address matches anywhere in an input", paths(got[0]), sorted(append(aligned, packed)...)...)
-	equal(t, "a word must be aligned", paths(got[1]), sorted(aligned...)...)
-	equal(t, "a whole input", paths(got[2]), sorted(aligned[2:6]...)...)
-	equal(t, "any other length must be the whole input", paths(got[3]))
+	got := observe(t, inprocess.NewRig(t), txs, byKey(alice[:]), byKey(me[:]), byKey(list), byKey(alice[:19]))
+	testkit.Equal(t, "an address matches anywhere in an input", paths(got[0]), sorted(append(aligned, packed)...)...)
+	testkit.Equal(t, "a word must be aligned", paths(got[1]), sorted(aligned...)...)
+	testkit.Equal(t, "a whole input", paths(got[2]), sorted(aligned[2:6]...)...)
+	testkit.Equal(t, "any other length must be the whole input", paths(got[3]))
 }
 
 func TestWhichHashesAreKnown(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := inprocess.NewRig(t)
 	input := hexutil.Bytes("hashed in a call that reverts")
 	hash := crypto.Keccak256Hash(input)
 	farthest, tooFar := plus(hash, new(big.Int).SetUint64(1<<64-1)), plus(hash, new(big.Int).Lsh(common.Big1, 64))
@@ -108,7 +109,7 @@ func TestWhichHashesAreKnown(t *testing.T) {
 		{"at most 16 inputs", []testkit.Tx{layout("setChained", word(1), 20, 1)}, []string{path(0, links[4:]...)}},
 		{"another step's hash", []testkit.Tx{layout("hashAndRevert", []byte(input)), layout("setAfterRevertedHash", []byte{1}, hash, 2)}, []string{unresolved(hash)}},
 	} {
-		got := r.observe(c.txs, testkit.Query{Stream: testkit.Updates, Accounts: of(testkit.Layouts)})[0]
-		equal(t, c.name, paths(got), sorted(c.want...)...)
+		got := observe(t, r, c.txs, testkit.Query{Stream: testkit.Updates, Accounts: of(testkit.Layouts)})[0]
+		testkit.Equal(t, c.name, paths(got), sorted(c.want...)...)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/guarantee"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 )
 
 var (
@@ -23,12 +24,12 @@ func TestEveryCursorEverSentResumesToTheRightState(t *testing.T) {
 	for s := *seed; s < *seed+*seeds; s++ {
 		t.Run(fmt.Sprint("seed ", s), func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t)
+			r := inprocess.NewRig(t)
 			traffic := testkit.NewTraffic(r.Chain, s)
 			traffic.MaxTxs = 3
-			clients := []*guarantee.Client{guarantee.Record(t, transport(int(s)), allUpdates, guarantee.At(r.addr))}
+			clients := []*guarantee.Client{guarantee.Record(t, transport(int(s)), allUpdates, guarantee.At(r.Addr))}
 			for i := range 4 {
-				clients = append(clients, guarantee.Record(t, transport(i), traffic.Query(), guarantee.At(r.addr)))
+				clients = append(clients, guarantee.Record(t, transport(i), traffic.Query(), guarantee.At(r.Addr)))
 			}
 			for range 14 {
 				client := clients[traffic.IntN(len(clients))]
@@ -36,19 +37,19 @@ func TestEveryCursorEverSentResumesToTheRightState(t *testing.T) {
 				case 0:
 					client.Stall()
 				case 1:
-					r.server.Stop()
+					r.Stop()
 					traffic.Move(4)
-					r.server.Restart()
+					r.Restart()
 				default:
 					client.Wake()
 					client.DropAfter(traffic.IntN(8))
 				}
 				if traffic.Move(4); traffic.IntN(3) > 0 {
 					r.Add() // above any head that the server may have been left on
-					r.sync()
+					r.Sync()
 				}
 			}
-			head := r.follow(traffic.Branch(r.Head(), 4))
+			head := r.Follow(traffic.Branch(r.Head(), 4))
 			for i, client := range clients {
 				client.Wake()
 				resumeEverywhere(t, r, transport(i+1), client.Verify(t, r.Oracle, head))
@@ -58,7 +59,7 @@ func TestEveryCursorEverSentResumesToTheRightState(t *testing.T) {
 }
 
 // resumeEverywhere cuts a history after each item, and lets the server finish it from that item's cursor.
-func resumeEverywhere(t *testing.T, r *rig, tr testkit.Transport, h guarantee.History) {
+func resumeEverywhere(t *testing.T, r *inprocess.Rig, tr testkit.Transport, h guarantee.History) {
 	t.Helper()
 	checker, head, tried := guarantee.NewChecker(r.Oracle, h.Query), r.Head(), map[string]bool{}
 	for i, it := range h.Items {
@@ -66,7 +67,7 @@ func resumeEverywhere(t *testing.T, r *rig, tr testkit.Transport, h guarantee.Hi
 			continue
 		}
 		tried[it.Cursor] = true
-		feed := tr.Open(t, r.addr, h.Query.With("cursor", it.Cursor))
+		feed := tr.Open(t, r.Addr, h.Query.With("cursor", it.Cursor))
 		cut := h
 		cut.Items, cut.Resumes = slices.Concat(h.Items[:i+1], feed.Until(t, head)), []int{i + 1}
 		feed.Close()

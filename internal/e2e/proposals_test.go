@@ -50,13 +50,13 @@ func sendExample(t *testing.T, tr testkit.Transport, addr string, stream testkit
 		request = fmt.Sprintf(`{"jsonrpc": "2.0", "method": "eth_subscribe", "params": [%q, %s], "id": 1}`, stream, params)
 	}
 	reply, err := conn.Send(testkit.Context(t), []byte(request))
-	ok(t, err)
+	testkit.OK(t, err)
 	refusal(t, reply.Into(nil), -32700)
 
 	reply, err = conn.Send(testkit.Context(t), trailingComma.ReplaceAll(comment.ReplaceAll([]byte(request), nil), []byte("}")))
-	ok(t, err)
+	testkit.OK(t, err)
 	var id string
-	ok(t, reply.Into(&id))
+	testkit.OK(t, reply.Into(&id))
 	if socket, is := conn.(*testkit.Socket); is {
 		return socket.Feed(id)
 	}
@@ -102,14 +102,14 @@ func TestReceiptProposalsExample(t *testing.T) {
 func TestAccountProposalsExample(t *testing.T) {
 	t.Parallel()
 	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
-		r := newRig(t)
+		r := inprocess.NewRig(t)
 		params := fmt.Sprintf(example615, word(2), bob, alice, testkit.Token)
-		feed := sendExample(t, tr, r.addr, testkit.Updates, "eth_newStorageUpdateFilter", params)
+		feed := sendExample(t, tr, r.Addr, testkit.Updates, "eth_newStorageUpdateFilter", params)
 		block := r.Add(testkit.Invoke(byAlice, testkit.Token, contracts.Token.Call("mint", bob, 5)))
 		got := feed.Expect(t, r.Want(testkit.Query{
 			Stream: testkit.Updates, Nonce: true, Balance: true, Code: true,
 			Slots: []common.Hash{word(2)}, Keys: []hexutil.Bytes{bob[:]}, Accounts: []common.Address{alice, testkit.Token},
 		}, block)...)
-		equal(t, "updates", describe(got), "transaction alice nonce", "transaction alice balance", "transaction storage token×2")
+		testkit.Equal(t, "updates", describe(got), "transaction alice nonce", "transaction alice balance", "transaction storage token×2")
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/guarantee"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 )
 
 // The tests that call liveHeap measure the whole process, so they don't run in parallel.
@@ -28,21 +29,21 @@ func liveHeap() int64 {
 func TestStalledReadersDelayNobodyAndLoseNothing(t *testing.T) {
 	cfg := app.Config{AccountSource: "off"}
 	cfg.Server.Limits.WriteTimeout = time.Hour // on a slow machine, the stall may outlast the default
-	r := serve(t, testkit.NewChain(t, devnet.Config{}), cfg)
+	r := inprocess.Serve(t, testkit.NewChain(t, devnet.Config{}), cfg)
 	// Each receipt has a log of 100,000 bytes. Sixty make 12 MB of JSON, more than a socket's buffers hold.
 	const backlog, silent = 12 << 20, 20
 	blocks := r.Branch(r.Head(), 60, testkit.Tx{From: byAlice, Data: common.FromHex("0x620186a05fa0")})
 	want, head := r.Want(allReceipts, blocks...), last(blocks)
 
 	record := func() *guarantee.Client {
-		return guarantee.Record(t, testkit.WebSocket, allReceipts, guarantee.At(r.addr))
+		return guarantee.Record(t, testkit.WebSocket, allReceipts, guarantee.At(r.Addr))
 	}
 	stalled := record()
 	stalled.Stall()
 	for range silent {
-		testkit.WebSocket.Open(t, r.addr, allReceipts)
+		testkit.WebSocket.Open(t, r.Addr, allReceipts)
 	}
-	trickling, healthy := testkit.WebSocket.Open(t, r.addr, allReceipts), record()
+	trickling, healthy := testkit.WebSocket.Open(t, r.Addr, allReceipts), record()
 
 	before := liveHeap()
 	var trickled int
@@ -58,7 +59,7 @@ func TestStalledReadersDelayNobodyAndLoseNothing(t *testing.T) {
 	t.Logf("the heap grew by %d MB", stall.Growth>>20)
 	stalled.Wake()
 	stall.Stalled = []guarantee.History{stalled.Verify(t, r.Oracle, head)}
-	ok(t, guarantee.Isolated(r.Oracle, stall))
+	testkit.OK(t, guarantee.Isolated(r.Oracle, stall))
 	trickling.Expect(t, want[trickled:]...)
 
 	// Having caught up, they are live again.
@@ -68,12 +69,12 @@ func TestStalledReadersDelayNobodyAndLoseNothing(t *testing.T) {
 }
 
 func TestDroppedSubscriptionsLeaveNothingBehind(t *testing.T) {
-	r := newRig(t)
+	r := inprocess.NewRig(t)
 	// A round opens 1,000 on each socket, and drops them in both ways: by request, and with the socket.
 	round := func(sockets int) {
 		ctx := testkit.Context(t)
 		for s := range sockets {
-			socket := must(testkit.Dial(ctx, r.addr))
+			socket := testkit.Must(testkit.Dial(ctx, r.Addr))
 			var ids []string
 			for i := range 1000 {
 				who := common.Address{byte(s), byte(i), byte(i >> 8), 1}
@@ -81,11 +82,11 @@ func TestDroppedSubscriptionsLeaveNothingBehind(t *testing.T) {
 				if i%2 == 0 {
 					q = byKey(who[:])
 				}
-				ids = append(ids, must(testkit.Subscribe(ctx, socket, q.Stream, q.Params()...)).ID)
+				ids = append(ids, testkit.Must(testkit.Subscribe(ctx, socket, q.Stream, q.Params()...)).ID)
 			}
-			r.follow(r.On(r.Head()))
+			r.Extend()
 			for _, id := range ids[:300] {
-				ok(t, testkit.Call(ctx, socket, nil, "eth_unsubscribe", id))
+				testkit.OK(t, testkit.Call(ctx, socket, nil, "eth_unsubscribe", id))
 			}
 			socket.Close()
 		}
@@ -106,25 +107,25 @@ func TestFiveThousandMatchesInOneBlock(t *testing.T) {
 	t.Parallel()
 	genesis := testkit.Genesis(devnet.MainnetRules())
 	genesis.GasLimit = 5000 * params.TxGas * 2
-	r := serve(t, testkit.NewChain(t, devnet.Config{Genesis: genesis}), app.Config{AccountSource: "off"})
+	r := inprocess.Serve(t, testkit.NewChain(t, devnet.Config{Genesis: genesis}), app.Config{AccountSource: "off"})
 	q := testkit.Query{Stream: testkit.Receipts, Addresses: []testkit.Entry{{To: stranger}}}
-	socket, filter := testkit.WebSocket.Open(t, r.addr, q), testkit.Polling.Open(t, r.addr, q)
+	socket, filter := testkit.WebSocket.Open(t, r.Addr, q), testkit.Polling.Open(t, r.Addr, q)
 	want := r.Want(q, r.Add(slices.Repeat([]testkit.Tx{testkit.Pay(byAlice, stranger, 1)}, 5000)...))
-	equal(t, "the matches", []int{len(want)}, 5000)
+	testkit.Equal(t, "the matches", []int{len(want)}, 5000)
 	socket.Expect(t, want...)
 	filter.Expect(t, want...)
 }
 
 func TestManyResumeAtOnceWhileTheChainMoves(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := inprocess.NewRig(t)
 	traffic := testkit.NewTraffic(r.Chain, 5)
 	traffic.Extend(20)
-	r.sync()
+	r.Sync()
 	var clients []*guarantee.Client
 	for i := range 24 {
 		q := traffic.Query().With("fromBlock", 1+traffic.IntN(20))
-		clients = append(clients, guarantee.Record(t, transport(i), q, guarantee.At(r.addr)))
+		clients = append(clients, guarantee.Record(t, transport(i), q, guarantee.At(r.Addr)))
 		traffic.Move(3)
 	}
 	head := traffic.Extend(1)

@@ -18,12 +18,13 @@ import (
 	"github.com/ethpush/ethpush/internal/dev/contracts"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
 func TestReceiptFilters(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := inprocess.NewRig(t)
 	txs := []testkit.Tx{
 		0: testkit.Pay(byAlice, bob, 1),
 		1: testkit.Pay(byBob, alice, 1),
@@ -60,7 +61,7 @@ func TestReceiptFilters(t *testing.T) {
 		c.query.Stream = testkit.Receipts
 		queries = append(queries, c.query)
 	}
-	for i, items := range r.observe(txs, queries...) {
+	for i, items := range observe(t, r, txs, queries...) {
 		got := ""
 		for _, it := range items {
 			got += strings.TrimPrefix(it.Fields()["transactionIndex"].(string), "0x")
@@ -73,18 +74,18 @@ func TestReceiptFilters(t *testing.T) {
 
 func TestEmptyListsNeverMeanTheWholeChain(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := inprocess.NewRig(t)
 	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
-		refused(t, tr, r.addr, allReceipts.With("addresses", []string{}), -32602)
-		refused(t, tr, r.addr, allUpdates.With("balance", false).With("storageSlots", []string{}), -32602)
-		_, err := tr.TryOpen(t, r.addr, testkit.Updates, struct{}{}, []string{})
+		refused(t, tr, r.Addr, allReceipts.With("addresses", []string{}), -32602)
+		refused(t, tr, r.Addr, allUpdates.With("balance", false).With("storageSlots", []string{}), -32602)
+		_, err := tr.TryOpen(t, r.Addr, testkit.Updates, struct{}{}, []string{})
 		refusal(t, err, -32602)
 	})
 }
 
 func TestNodesFormIsAnArrayForEachBlock(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := inprocess.NewRig(t)
 	start := r.Head()
 	a, empty := r.On(start, busy...), r.On(start)
 	b := r.On(empty, busy...)
@@ -92,29 +93,29 @@ func TestNodesFormIsAnArrayForEachBlock(t *testing.T) {
 	byHash := testkit.Query{Stream: testkit.Receipts, NoRemoved: true, Hashes: []common.Hash{wanted}}
 	plain := testkit.Query{Stream: testkit.Receipts, NoRemoved: true}
 
-	ctx, socket := testkit.Context(t), testkit.Connect(t, r.addr)
+	ctx, socket := testkit.Context(t), testkit.Connect(t, r.Addr)
 	open := func(params ...any) *testkit.Feed {
-		return must(testkit.Subscribe(ctx, socket, testkit.Receipts, params...))
+		return testkit.Must(testkit.Subscribe(ctx, socket, testkit.Receipts, params...))
 	}
 	arrays := map[*testkit.Feed]testkit.Query{
 		open(): plain, open(nil): plain, open(struct{}{}): plain,
 		open(map[string]any{"transactionHashes": byHash.Hashes}): byHash,
 	}
 	singles := map[*testkit.Feed]testkit.Query{
-		open(map[string]any{"addresses": nil}):                                                                                         plain,
-		open(map[string]any{"transactionHashes": byHash.Hashes, "fromBlock": nil}):                                                     byHash,
-		must(testkit.NewFilter(ctx, testkit.HTTP(r.addr), testkit.Receipts)):                                                           plain,
-		must(testkit.NewFilter(ctx, testkit.Connect(t, r.addr), testkit.Receipts, map[string]any{"transactionHashes": byHash.Hashes})): byHash,
+		open(map[string]any{"addresses": nil}):                                                                                                 plain,
+		open(map[string]any{"transactionHashes": byHash.Hashes, "fromBlock": nil}):                                                             byHash,
+		testkit.Must(testkit.NewFilter(ctx, testkit.HTTP(r.Addr), testkit.Receipts)):                                                           plain,
+		testkit.Must(testkit.NewFilter(ctx, testkit.Connect(t, r.Addr), testkit.Receipts, map[string]any{"transactionHashes": byHash.Hashes})): byHash,
 	}
 	// The second head abandons the first, and passes an empty block: neither sends anything.
 	for _, head := range []testkit.Block{a, b} {
 		r.Move(head)
 		for feed, q := range arrays {
 			var receipts []json.RawMessage
-			ok(t, json.Unmarshal(must(socket.Next(ctx, feed.ID)), &receipts))
+			testkit.OK(t, json.Unmarshal(testkit.Must(socket.Next(ctx, feed.ID)), &receipts))
 			var got []testkit.Item
 			for _, receipt := range receipts {
-				got = append(got, must(testkit.ParseItem(receipt)))
+				got = append(got, testkit.Must(testkit.ParseItem(receipt)))
 			}
 			testkit.Same(t, got, r.Want(q, head))
 		}
@@ -126,9 +127,9 @@ func TestNodesFormIsAnArrayForEachBlock(t *testing.T) {
 
 func TestGoEthereumsClientWorksUnchanged(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := inprocess.NewRig(t)
 	ctx := testkit.Context(t)
-	ours, nodes := must(ethclient.Dial("ws://"+r.addr)), must(ethclient.Dial(r.WSURL()))
+	ours, nodes := testkit.Must(ethclient.Dial("ws://"+r.Addr)), testkit.Must(ethclient.Dial(r.WSURL()))
 	defer ours.Close()
 	defer nodes.Close()
 	for _, query := range []func(testkit.Block) *ethereum.TransactionReceiptsQuery{
@@ -138,11 +139,11 @@ func TestGoEthereumsClientWorksUnchanged(t *testing.T) {
 			return &ethereum.TransactionReceiptsQuery{TransactionHashes: []common.Hash{b.Transactions()[1].Hash()}}
 		},
 	} {
-		block := r.On(r.sync(), busy...)
+		block := r.On(r.Sync(), busy...)
 		var streams []chan []*types.Receipt
 		for _, client := range []*ethclient.Client{ours, nodes} {
 			stream := make(chan []*types.Receipt, 4)
-			defer must(client.SubscribeTransactionReceipts(ctx, query(block), stream)).Unsubscribe()
+			defer testkit.Must(client.SubscribeTransactionReceipts(ctx, query(block), stream)).Unsubscribe()
 			streams = append(streams, stream)
 		}
 		r.Move(block)
@@ -150,38 +151,38 @@ func TestGoEthereumsClientWorksUnchanged(t *testing.T) {
 		for _, stream := range streams {
 			select {
 			case receipts := <-stream:
-				got = append(got, string(must(json.Marshal(receipts))))
+				got = append(got, string(testkit.Must(json.Marshal(receipts))))
 			case <-ctx.Done():
 				t.Fatal("no receipts came")
 			}
 		}
-		equal(t, "ethpush's receipts beside geth's", got[:1], got[1])
+		testkit.Equal(t, "ethpush's receipts beside geth's", got[:1], got[1])
 	}
 }
 
 func TestUnsubscribeAndUninstall(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	ctx, socket := testkit.Context(t), testkit.Connect(t, r.addr)
-	dropped := must(testkit.Subscribe(ctx, socket, testkit.Receipts, allReceipts.Params()...))
-	kept := must(testkit.Subscribe(ctx, socket, testkit.Receipts, allReceipts.Params()...))
-	filter := testkit.Polling.Open(t, r.addr, allReceipts)
-	testkit.Same(t, must(filter.Poll(ctx)), nil)
+	r := inprocess.NewRig(t)
+	ctx, socket := testkit.Context(t), testkit.Connect(t, r.Addr)
+	dropped := testkit.Must(testkit.Subscribe(ctx, socket, testkit.Receipts, allReceipts.Params()...))
+	kept := testkit.Must(testkit.Subscribe(ctx, socket, testkit.Receipts, allReceipts.Params()...))
+	filter := testkit.Polling.Open(t, r.Addr, allReceipts)
+	testkit.Same(t, testkit.Must(filter.Poll(ctx)), nil)
 
 	end := func(conn testkit.Conn, method, id string) (ended bool, err error) {
 		err = testkit.Call(ctx, conn, &ended, method, id)
 		return ended, err
 	}
-	_, err := end(testkit.Connect(t, r.addr), "eth_unsubscribe", kept.ID) // another connection's
+	_, err := end(testkit.Connect(t, r.Addr), "eth_unsubscribe", kept.ID) // another connection's
 	refusal(t, err, -32000)
-	equal(t, "the replies", []bool{
-		must(end(socket, "eth_unsubscribe", dropped.ID)),
-		must(end(filter.Conn, "eth_uninstallFilter", filter.ID)),
-		must(end(filter.Conn, "eth_uninstallFilter", filter.ID)),
+	testkit.Equal(t, "the replies", []bool{
+		testkit.Must(end(socket, "eth_unsubscribe", dropped.ID)),
+		testkit.Must(end(filter.Conn, "eth_uninstallFilter", filter.ID)),
+		testkit.Must(end(filter.Conn, "eth_uninstallFilter", filter.ID)),
 	}, true, true, false)
 	_, again := end(socket, "eth_unsubscribe", dropped.ID)
 	_, polled := filter.Poll(ctx)
-	equal(t, "the errors", []string{refusal(t, again, -32000).Message, refusal(t, polled, -32000).Message}, "subscription not found", "filter not found")
+	testkit.Equal(t, "the errors", []string{refusal(t, again, -32000).Message, refusal(t, polled, -32000).Message}, "subscription not found", "filter not found")
 
 	for range 2 {
 		kept.Expect(t, r.Want(allReceipts, r.Add(busy...))...)
@@ -202,7 +203,7 @@ func TestEachKindOfUpstreamURL(t *testing.T) {
 	chain := testkit.NewChain(t, devnet.Config{IPCPath: ipc})
 	for i, url := range []string{chain.WSURL(), chain.HTTPURL(), ipc} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
-			serve(t, chain.For(t), app.Config{Upstream: upstream.Config{URLs: []string{url}}}).observe(busy, allReceipts, allUpdates)
+			observe(t, inprocess.Serve(t, chain.For(t), app.Config{Upstream: upstream.Config{URLs: []string{url}}}), busy, allReceipts, allUpdates)
 		})
 	}
 }

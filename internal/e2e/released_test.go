@@ -59,17 +59,17 @@ func TestWhatEarlierVersionsStoredStillOpens(t *testing.T) {
 func openRelease(t *testing.T, dir string) {
 	var stored released
 	text, err := os.ReadFile(filepath.Join(dir, "release.json"))
-	ok(t, err)
-	ok(t, json.Unmarshal(text, &stored))
+	testkit.OK(t, err)
+	testkit.OK(t, json.Unmarshal(text, &stored))
 	c, blocks := testkit.NewChain(t, devnet.Config{Genesis: stored.Genesis}), make([]testkit.Block, len(stored.Blocks))
 	for i, raw := range stored.Blocks {
 		blocks[i] = new(types.Block)
-		ok(t, rlp.DecodeBytes(raw, blocks[i]))
-		ok(t, c.Insert(blocks[i]))
+		testkit.OK(t, rlp.DecodeBytes(raw, blocks[i]))
+		testkit.OK(t, c.Insert(blocks[i]))
 	}
 	c.Move(blocks[3])
 	data := t.TempDir()
-	ok(t, os.CopyFS(data, os.DirFS(filepath.Join(dir, "journal"))))
+	testkit.OK(t, os.CopyFS(data, os.DirFS(filepath.Join(dir, "journal"))))
 	server := inprocess.Start(t, app.Config{DataDir: data}, c.WSURL())
 	next := c.Add(testkit.Pay(5, testkit.Addr(6), 1))
 
@@ -93,8 +93,8 @@ func openRelease(t *testing.T, dir string) {
 }
 
 func storeRelease(t *testing.T, dir string) {
-	ok(t, os.MkdirAll(filepath.Dir(dir), 0o755))
-	ok(t, os.Mkdir(dir, 0o755))
+	testkit.OK(t, os.MkdirAll(filepath.Dir(dir), 0o755))
+	testkit.OK(t, os.Mkdir(dir, 0o755))
 	stored := released{Genesis: devnet.Genesis(devnet.MainnetRules())}
 	stored.Genesis.Alloc[testkit.Token] = testkit.Genesis(devnet.MainnetRules()).Alloc[testkit.Token]
 	c := testkit.NewChain(t, devnet.Config{Genesis: stored.Genesis})
@@ -134,10 +134,10 @@ func storeRelease(t *testing.T, dir string) {
 
 	for _, block := range append(first, second...) {
 		raw, err := rlp.EncodeToBytes(block)
-		ok(t, err)
+		testkit.OK(t, err)
 		stored.Blocks = append(stored.Blocks, raw)
 	}
 	text, err := json.MarshalIndent(stored, "", " ")
-	ok(t, err)
-	ok(t, os.WriteFile(filepath.Join(dir, "release.json"), append(text, '\n'), 0o644))
+	testkit.OK(t, err)
+	testkit.OK(t, os.WriteFile(filepath.Join(dir, "release.json"), append(text, '\n'), 0o644))
 }

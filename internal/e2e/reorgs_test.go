@@ -14,35 +14,36 @@ import (
 	"github.com/ethpush/ethpush/internal/dev/contracts"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 )
 
 func TestReorgsLongerShorterAndBackAgain(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
-		fork := r.follow(r.On(r.Head(), busy...))
+	everyWay(t, func(t *testing.T, r *inprocess.Rig, tr testkit.Transport, q testkit.Query) {
+		fork := r.Extend(busy...)
 		traffic := testkit.NewTraffic(r.Chain, 3)
 		branch := func(n int) []testkit.Block { return r.Path(fork, traffic.Branch(r.On(fork, busy...), n-1)) }
 		a, longer, shorter := branch(3), branch(5), branch(2)
 
-		feed, mirror := tr.Open(t, r.addr, q), must(r.Mirror(fork))
+		feed, mirror := tr.Open(t, r.Addr, q), testkit.Must(r.Mirror(fork))
 		var held []testkit.Block
 		for _, blocks := range [][]testkit.Block{a, longer, shorter, a, longer, a[:1], longer} {
 			r.Move(last(blocks))
 			got := feed.Expect(t, slices.Concat(testkit.Removals(r.Want(q, held...)), r.Want(q, blocks...))...)
 			if held = blocks; q.WholeState() {
-				ok(t, mirror.Apply(got...))
-				ok(t, mirror.Check(r.Head()))
+				testkit.OK(t, mirror.Apply(got...))
+				testkit.OK(t, mirror.Check(r.Head()))
 			}
-			r.sync()
+			r.Sync()
 		}
 	})
 }
 
 func TestWithoutIncludeRemovedTheWalkBackIsSilent(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
+	everyWay(t, func(t *testing.T, r *inprocess.Rig, tr testkit.Transport, q testkit.Query) {
 		q.NoRemoved = true
-		feed := tr.Open(t, r.addr, q)
+		feed := tr.Open(t, r.Addr, q)
 		a, b := r.On(r.Head(), busy...), r.On(r.Head(), busy...)
-		equal(t, "the transaction that is mined again", []common.Hash{b.Transactions()[0].Hash()}, a.Transactions()[0].Hash())
+		testkit.Equal(t, "the transaction that is mined again", []common.Hash{b.Transactions()[0].Hash()}, a.Transactions()[0].Hash())
 		for _, head := range []testkit.Block{a, b, a} {
 			feed.Expect(t, r.Want(q, r.Move(head))...)
 		}
@@ -50,32 +51,32 @@ func TestWithoutIncludeRemovedTheWalkBackIsSilent(t *testing.T) {
 }
 
 func TestRemovalCanBeTheFirstThatASubscriberHears(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
+	everyWay(t, func(t *testing.T, r *inprocess.Rig, tr testkit.Transport, q testkit.Query) {
 		a, b := r.On(r.Head(), busy...), r.On(r.Head(), busy...)
-		r.follow(a)
-		feed := tr.Open(t, r.addr, q)
+		r.Follow(a)
+		feed := tr.Open(t, r.Addr, q)
 		r.Move(b)
 		feed.Expect(t, slices.Concat(testkit.Removals(r.Want(q, a)), r.Want(q, b))...)
 	})
 }
 
 func TestSubscriberThatIsBehindIsNotShownAnAbandonedBlock(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
+	everyWay(t, func(t *testing.T, r *inprocess.Rig, tr testkit.Transport, q testkit.Query) {
 		start := r.Head()
-		feed := tr.Open(t, r.addr, q.With("progress", 3600))
+		feed := tr.Open(t, r.Addr, q.With("progress", 3600))
 		cursor := feed.Expect(t, testkit.End(start))[0].Cursor
-		r.follow(r.On(start, busy...))
-		b := r.follow(r.On(start, busy...))
+		r.Follow(r.On(start, busy...))
+		b := r.Follow(r.On(start, busy...))
 		if tr == testkit.WebSocket { // a socket is behind only if it has been away
-			feed = tr.Open(t, r.addr, q.With("cursor", cursor))
+			feed = tr.Open(t, r.Addr, q.With("cursor", cursor))
 		}
 		feed.Expect(t, r.Want(q, b)...)
 	})
 }
 
 func TestHeadsThatSkipAndBranchesThatWereNeverAnnounced(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
-		feed := tr.Open(t, r.addr, q)
+	everyWay(t, func(t *testing.T, r *inprocess.Rig, tr testkit.Transport, q testkit.Query) {
+		feed := tr.Open(t, r.Addr, q)
 		old := r.Grow(3, busy...)
 		feed.Expect(t, r.Want(q, old...)...)
 
@@ -96,19 +97,19 @@ func TestHeadsThatSkipAndBranchesThatWereNeverAnnounced(t *testing.T) {
 func TestOnlyTheMatchIsRemoved(t *testing.T) {
 	t.Parallel()
 	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
-		r := newRig(t)
+		r := inprocess.NewRig(t)
 		start, q := r.Head(), testkit.Query{Stream: testkit.Receipts, Addresses: []testkit.Entry{{Topic: alice}}}
-		feed := tr.Open(t, r.addr, q.With("progress", 0))
+		feed := tr.Open(t, r.Addr, q.With("progress", 0))
 		abandoned := r.Add(busy...)
 		feed.Until(t, abandoned)
 
-		got := withoutMarkers(feed.Until(t, r.Move(r.On(start))))
+		got := testkit.WithoutMarkers(feed.Until(t, r.Move(r.On(start))))
 		if len(got) != 1 {
 			t.Fatalf("got %v, want one removal", got)
 		}
 		fields := got[0].Fields()
 		log := fields["logs"].([]any)[0].(map[string]any)
-		equal(t, "the removal", []any{fields["transactionHash"], fields["blockHash"], fields["removed"], log["removed"]},
+		testkit.Equal(t, "the removal", []any{fields["transactionHash"], fields["blockHash"], fields["removed"], log["removed"]},
 			any(abandoned.Transactions()[1].Hash().Hex()), any(abandoned.Hash().Hex()), true, true)
 	})
 }
@@ -116,11 +117,11 @@ func TestOnlyTheMatchIsRemoved(t *testing.T) {
 func TestSlotGoesBackThroughEachOfItsValues(t *testing.T) {
 	t.Parallel()
 	testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
-		r := newRig(t)
+		r := inprocess.NewRig(t)
 		set := func(value int) testkit.Tx {
 			return testkit.Invoke(byAlice, testkit.Slots, contracts.Slots.Call("set", 0, value))
 		}
-		feed := tr.Open(t, r.addr, testkit.Query{Stream: testkit.Updates, Accounts: of(testkit.Slots)})
+		feed := tr.Open(t, r.Addr, testkit.Query{Stream: testkit.Updates, Accounts: of(testkit.Slots)})
 		fork := r.Add(set(1))
 		r.Add(set(2))
 		r.Add(set(3))
@@ -128,23 +129,23 @@ func TestSlotGoesBackThroughEachOfItsValues(t *testing.T) {
 		r.Move(r.On(fork))
 		var got []string
 		for _, it := range append(items, feed.Take(t, 2)...) {
-			slot := must(it.Update()).StorageUpdate[testkit.Slots][word(0)]
+			slot := testkit.Must(it.Update()).StorageUpdate[testkit.Slots][word(0)]
 			got = append(got, fmt.Sprint(it.Number, ": ", slot.Previous.Big(), " to ", slot.Value.Big(), " ", it.Removed))
 		}
-		equal(t, "the slot", got, "1: 0 to 1 false", "2: 1 to 2 false", "3: 2 to 3 false", "3: 3 to 2 true", "2: 2 to 1 true")
+		testkit.Equal(t, "the slot", got, "1: 0 to 1 false", "2: 1 to 2 false", "3: 2 to 3 false", "3: 3 to 2 true", "2: 2 to 1 true")
 	})
 }
 
 func TestRemovalsComeFromOurCopyWhenTheNodeForgets(t *testing.T) {
-	everyWay(t, func(t *testing.T, r *rig, tr testkit.Transport, q testkit.Query) {
-		feed := tr.Open(t, r.addr, q)
+	everyWay(t, func(t *testing.T, r *inprocess.Rig, tr testkit.Transport, q testkit.Query) {
+		feed := tr.Open(t, r.Addr, q)
 		blocks := r.Grow(3, busy...)
 		feed.Expect(t, r.Want(q, blocks...)...)
 		removals := testkit.Removals(r.Want(q, blocks[1:]...))
 
 		node := r.Attach()
 		defer node.Close()
-		ok(t, node.Call(nil, "debug_setHead", hexNumber(blocks[0])))
+		testkit.OK(t, node.Call(nil, "debug_setHead", hexNumber(blocks[0])))
 		if r.Block(blocks[2].Hash()) != nil {
 			t.Fatal("the node still has the block")
 		}
@@ -167,7 +168,7 @@ func ended(t *testing.T, tr testkit.Transport, feed *testkit.Feed) int {
 	if status != 4000 || cause == "" {
 		t.Fatalf("got %v, want close code 4000 with the error code, the subscription and the cause", err)
 	}
-	return must(strconv.Atoi(code))
+	return testkit.Must(strconv.Atoi(code))
 }
 
 func TestChainThatNoLongerMeetsTheJournal(t *testing.T) {
@@ -178,8 +179,8 @@ func TestChainThatNoLongerMeetsTheJournal(t *testing.T) {
 			return chain
 		},
 		"a node restarted from scratch": func(t *testing.T, chain *testkit.Chain) *testkit.Chain {
-			port := must(strconv.Atoi(must(url.Parse(chain.HTTPURL())).Port()))
-			ok(t, chain.Close())
+			port := testkit.Must(strconv.Atoi(testkit.Must(url.Parse(chain.HTTPURL())).Port()))
+			testkit.OK(t, chain.Close())
 			chain = testkit.NewChain(t, devnet.Config{Port: port})
 			chain.Grow(2, busy...)
 			return chain
@@ -188,24 +189,24 @@ func TestChainThatNoLongerMeetsTheJournal(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			_, port, _ := strings.Cut(testkit.FreeAddr(t), ":")
-			chain := testkit.NewChain(t, devnet.Config{Port: must(strconv.Atoi(port))})
+			chain := testkit.NewChain(t, devnet.Config{Port: testkit.Must(strconv.Atoi(port))})
 			chain.Grow(6, busy...)
-			r := serve(t, chain, app.Config{StartBlock: new(uint64(4))})
+			r := inprocess.Serve(t, chain, app.Config{StartBlock: new(uint64(4))})
 			var checks []func()
 			for _, tr := range []testkit.Transport{testkit.WebSocket, testkit.Polling} {
 				for _, q := range []testkit.Query{allReceipts, allUpdates} {
-					feed := tr.Open(t, r.addr, q.With("progress", 0))
+					feed := tr.Open(t, r.Addr, q.With("progress", 0))
 					cursor := feed.Expect(t, testkit.End(r.Head()))[0].Cursor
 					checks = append(checks, func() {
-						equal(t, "the error", []int{ended(t, tr, feed)}, -32001)
-						refused(t, tr, r.addr, q.With("cursor", cursor), -32001, "reason", "unknown")
+						testkit.Equal(t, "the error", []int{ended(t, tr, feed)}, -32001)
+						refused(t, tr, r.Addr, q.With("cursor", cursor), -32001, "reason", "unknown")
 					})
 				}
 			}
 			r.Chain = replace(t, chain)
-			r.sync()
+			r.Sync()
 			r.Grow(5) // a cursor that is higher than the head would only be told to wait
-			r.observe(busy, allReceipts, allUpdates)
+			observe(t, r, busy, allReceipts, allUpdates)
 			for _, check := range checks {
 				check()
 			}

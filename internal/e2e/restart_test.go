@@ -8,6 +8,7 @@ import (
 	"github.com/ethpush/ethpush/internal/app"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
@@ -53,7 +54,7 @@ func TestSIGTERMClosesSocketsWith1012(t *testing.T) {
 	server := testkit.Serve(t, chain.WSURL())
 	testkit.AwaitHead(t, server.Addr, chain.Head())
 	feed, bare := testkit.WebSocket.Open(t, server.Addr, allReceipts), testkit.Connect(t, server.Addr)
-	ok(t, testkit.Call(t.Context(), bare, nil, "ethpush_status"))
+	testkit.OK(t, testkit.Call(t.Context(), bare, nil, "ethpush_status"))
 	server.Signal(syscall.SIGTERM)
 	for _, feed := range []*testkit.Feed{feed, bare.Feed("none")} {
 		_, err := feed.Next(testkit.Context(t))
@@ -61,7 +62,7 @@ func TestSIGTERMClosesSocketsWith1012(t *testing.T) {
 			t.Errorf("got %v, want close code 1012", err)
 		}
 	}
-	equal(t, "the exit code", []int{server.Wait()}, 0)
+	testkit.Equal(t, "the exit code", []int{server.Wait()}, 0)
 }
 
 func TestDowntimeLongerThanTheNodeKeepsState(t *testing.T) {
@@ -71,27 +72,27 @@ func TestDowntimeLongerThanTheNodeKeepsState(t *testing.T) {
 	grow := func(n int) []testkit.Block {
 		blocks := archive.Grow(n, busy[0])
 		for _, block := range blocks {
-			ok(t, pruned.Insert(block))
+			testkit.OK(t, pruned.Insert(block))
 			pruned.Move(block)
 		}
 		return blocks
 	}
 	proxy := nodes.NewProxy(t, pruned.WSURL())
-	r := serve(t, pruned, app.Config{Upstream: upstream.Config{URLs: []string{proxy.WSURL()}}})
+	r := inprocess.Serve(t, pruned, app.Config{Upstream: upstream.Config{URLs: []string{proxy.WSURL()}}})
 	r.Chain = archive
 	transports := []testkit.Transport{testkit.WebSocket, testkit.Polling}
 	q := allUpdates.With("progress", 3600)
 	var receipts, updates []*testkit.Feed
 	for _, tr := range transports {
-		receipts, updates = append(receipts, tr.Open(t, r.addr, allReceipts)), append(updates, tr.Open(t, r.addr, q))
+		receipts, updates = append(receipts, tr.Open(t, r.Addr, allReceipts)), append(updates, tr.Open(t, r.Addr, q))
 	}
 	start, before := r.Head(), grow(2)
-	r.sync()
+	r.Sync()
 
 	proxy.SetOutage(true)
 	during := grow(140)
 	proxy.SetOutage(false)
-	r.sync()
+	r.Sync()
 	lost := slices.IndexFunc(during, func(b testkit.Block) bool { return pruned.Chain().HasState(archive.Block(b.ParentHash()).Root()) })
 	if lost < 2 {
 		t.Fatalf("the node lacks the parent's state for %d blocks", lost)
@@ -101,16 +102,16 @@ func TestDowntimeLongerThanTheNodeKeepsState(t *testing.T) {
 	for i, tr := range transports {
 		receipts[i].Expect(t, r.Want(allReceipts, slices.Concat(before, during)...)...)
 		// Every match before the trouble comes first, and a marker.
-		marker := last(updates[i].Expect(t, append([]testkit.Item{testkit.End(start)}, r.marked(q, before...)...)...))
-		equal(t, "the error", []int{ended(t, tr, updates[i])}, -32002)
+		marker := last(updates[i].Expect(t, append([]testkit.Item{testkit.End(start)}, marked(r, q, before...)...)...))
+		testkit.Equal(t, "the error", []int{ended(t, tr, updates[i])}, -32002)
 
-		reply := refused(t, tr, r.addr, q.With("cursor", marker.Cursor), -32002, gap...)
+		reply := refused(t, tr, r.Addr, q.With("cursor", marker.Cursor), -32002, gap...)
 		past := reply.Detail("cursor")
-		tr.Open(t, r.addr, allUpdates.With("cursor", past)).Expect(t, r.Want(q, during[lost:]...)...)
+		tr.Open(t, r.Addr, allUpdates.With("cursor", past)).Expect(t, r.Want(q, during[lost:]...)...)
 		if tr == testkit.Polling {
 			_, err := updates[i].Poll(t.Context())
 			refusal(t, err, -32002, gap...)
-			testkit.Same(t, withoutMarkers(must(updates[i].Poll(t.Context(), past))), r.Want(q, during[lost:]...))
+			testkit.Same(t, testkit.WithoutMarkers(testkit.Must(updates[i].Poll(t.Context(), past))), r.Want(q, during[lost:]...))
 		}
 	}
 }

@@ -8,9 +8,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
-	"github.com/ethpush/ethpush/internal/app"
 	"github.com/ethpush/ethpush/internal/dev/contracts"
-	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 )
@@ -37,51 +35,14 @@ var busy = []testkit.Tx{
 	testkit.Withdraw(carol, 1),
 }
 
-// rig is a chain with a server in front of it.
-type rig struct {
-	*testkit.Chain
-	server *inprocess.Server
-	addr   string
-	t      *testing.T
-}
-
-func newRig(t *testing.T) *rig { return serve(t, testkit.NewChain(t, devnet.Config{}), app.Config{}) }
-
-// serve returns once the server has caught up. The upstream defaults to the chain's socket.
-func serve(t *testing.T, chain *testkit.Chain, cfg app.Config) *rig {
-	t.Helper()
-	if len(cfg.Upstream.URLs) == 0 {
-		cfg.Upstream.URLs = []string{chain.WSURL()}
-	}
-	server := inprocess.Start(t, cfg)
-	r := &rig{Chain: chain, server: server, addr: server.Addr, t: t}
-	r.sync()
-	return r
-}
-
-// sync waits until the server has the chain's head, and returns it.
-func (r *rig) sync() testkit.Block {
-	r.t.Helper()
-	head := r.Head()
-	testkit.AwaitHead(r.t, r.addr, head)
-	return head
-}
-
-// follow moves the head, and waits for the server to do the same.
-func (r *rig) follow(head testkit.Block) testkit.Block {
-	r.t.Helper()
-	r.Move(head)
-	return r.sync()
-}
-
 // everyWay runs test for each stream on each transport, with a rig of its own.
-func everyWay(t *testing.T, test func(*testing.T, *rig, testkit.Transport, testkit.Query)) {
+func everyWay(t *testing.T, test func(*testing.T, *inprocess.Rig, testkit.Transport, testkit.Query)) {
 	t.Parallel()
 	for _, q := range []testkit.Query{allReceipts, allUpdates} {
 		t.Run(string(q.Stream), func(t *testing.T) {
 			testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
 				t.Parallel()
-				test(t, newRig(t), tr, q)
+				test(t, inprocess.NewRig(t), tr, q)
 			})
 		})
 	}
@@ -90,61 +51,36 @@ func everyWay(t *testing.T, test func(*testing.T, *rig, testkit.Transport, testk
 // observe mines a block, and returns what each query selects from it. The
 // answer must be the oracle's in all four ways of asking: on each transport,
 // live and from the journal.
-func (r *rig) observe(txs []testkit.Tx, queries ...testkit.Query) [][]testkit.Item {
-	r.t.Helper()
-	parent := r.sync()
+func observe(t *testing.T, r *inprocess.Rig, txs []testkit.Tx, queries ...testkit.Query) [][]testkit.Item {
+	t.Helper()
+	parent := r.Sync()
 	feeds := make([][]*testkit.Feed, len(queries))
 	open := func(option string, value any) {
 		for i, q := range queries {
 			for _, tr := range []testkit.Transport{testkit.WebSocket, testkit.Polling} {
-				feed := tr.Open(r.t, r.addr, q.With("progress", 0).With(option, value))
-				feed.Expect(r.t, testkit.End(parent))
+				feed := tr.Open(t, r.Addr, q.With("progress", 0).With(option, value))
+				feed.Expect(t, testkit.End(parent))
 				feeds[i] = append(feeds[i], feed)
 			}
 		}
 	}
 	open("finality", "latest")
-	block := r.follow(r.On(parent, txs...))
+	block := r.Follow(r.On(parent, txs...))
 	open("fromBlock", block.NumberU64())
 
 	got := make([][]testkit.Item, len(queries))
 	for i, q := range queries {
-		r.t.Log(q)
+		t.Log(q)
 		for _, feed := range feeds[i] {
-			got[i] = withoutMarkers(feed.Until(r.t, block))
-			testkit.Same(r.t, got[i], r.Want(q, block))
+			got[i] = testkit.WithoutMarkers(feed.Until(t, block))
+			testkit.Same(t, got[i], r.Want(q, block))
 			feed.Close()
 		}
 	}
 	return got
 }
 
-func withoutMarkers(items []testkit.Item) []testkit.Item {
-	return slices.DeleteFunc(items, func(it testkit.Item) bool { return it.Marker })
-}
-
 func last[T any](list []T) T { return list[len(list)-1] }
-
-func ok(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func equal[T comparable](t testing.TB, what string, got []T, want ...T) {
-	t.Helper()
-	if !slices.Equal(got, want) {
-		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
-	}
-}
 
 // refusal returns the JSON-RPC error in err, which must have a code and these keys and values in its data.
 func refusal(t testing.TB, err error, code int, data ...string) testkit.Error {

@@ -22,6 +22,7 @@ import (
 	"github.com/ethpush/ethpush/internal/app"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 	"github.com/ethpush/ethpush/internal/testkit/shareddata"
 )
 
@@ -30,25 +31,25 @@ import (
 // updates, applied to its parent's state, must give its state root.
 func checkRoots(t *testing.T, chain *testkit.Chain, rules *params.ChainConfig, tr testkit.Transport) (all []testkit.Item) {
 	t.Helper()
-	r := serve(t, chain, app.Config{Genesis: rules, StartBlock: new(uint64)})
-	node := testkit.HTTP(strings.TrimPrefix(chain.HTTPURL(), "http://"))
+	r := inprocess.Serve(t, chain, app.Config{Genesis: rules, StartBlock: new(uint64)})
+	node := testkit.HTTP(chain.NodeAddr())
 	open := func(stream testkit.Stream) *testkit.Feed {
-		return tr.Open(t, r.addr, testkit.Query{Stream: stream, NoRemoved: true}.With("fromBlock", 1).With("progress", 0))
+		return tr.Open(t, r.Addr, testkit.Query{Stream: stream, NoRemoved: true}.With("fromBlock", 1).With("progress", 0))
 	}
 	receipts, updates := open(testkit.Receipts), open(testkit.Updates)
 	for _, block := range chain.Path(chain.Chain().Genesis(), chain.Head()) {
 		var want []testkit.Item
 		for _, tx := range block.Transactions() {
 			var receipt json.RawMessage
-			ok(t, testkit.Call(t.Context(), node, &receipt, "eth_getTransactionReceipt", tx.Hash()))
-			want = append(want, must(testkit.ParseItem(receipt)))
+			testkit.OK(t, testkit.Call(t.Context(), node, &receipt, "eth_getTransactionReceipt", tx.Hash()))
+			want = append(want, testkit.Must(testkit.ParseItem(receipt)))
 		}
-		testkit.Same(t, withoutMarkers(receipts.Until(t, block)), want)
+		testkit.Same(t, testkit.WithoutMarkers(receipts.Until(t, block)), want)
 
-		got := withoutMarkers(updates.Until(t, block))
-		mirror := must(chain.Mirror(chain.Block(block.ParentHash())))
-		ok(t, mirror.Apply(got...))
-		ok(t, mirror.Check(block))
+		got := testkit.WithoutMarkers(updates.Until(t, block))
+		mirror := testkit.Must(chain.Mirror(chain.Block(block.ParentHash())))
+		testkit.OK(t, mirror.Apply(got...))
+		testkit.OK(t, mirror.Check(block))
 		testkit.Same(t, got, chain.Want(testkit.Query{Stream: testkit.Updates, NoRemoved: true}, block))
 		all = append(all, got...)
 	}
@@ -58,7 +59,7 @@ func checkRoots(t *testing.T, chain *testkit.Chain, rules *params.ChainConfig, t
 func imported(t *testing.T, genesis *core.Genesis, blocks []testkit.Block) *testkit.Chain {
 	t.Helper()
 	chain := testkit.NewChain(t, devnet.Config{Genesis: genesis})
-	ok(t, chain.Insert(blocks...))
+	testkit.OK(t, chain.Insert(blocks...))
 	chain.Move(last(blocks))
 	return chain
 }
@@ -67,7 +68,7 @@ func causes(updates []testkit.Item) []string {
 	seen := map[string]bool{}
 	var list []string
 	for _, it := range updates {
-		if cause := must(it.Update()).Cause; !seen[cause] {
+		if cause := testkit.Must(it.Update()).Cause; !seen[cause] {
 			seen[cause], list = true, append(list, cause)
 		}
 	}
@@ -77,7 +78,7 @@ func causes(updates []testkit.Item) []string {
 func TestStateRootsOfTheConformanceChain(t *testing.T) {
 	t.Parallel()
 	genesis := new(core.Genesis)
-	ok(t, json.Unmarshal(shareddata.Read(t, "conformance-chain", "genesis.json"), genesis))
+	testkit.OK(t, json.Unmarshal(shareddata.Read(t, "conformance-chain", "genesis.json"), genesis))
 	var blocks []testkit.Block
 	for file := rlp.NewStream(bytes.NewReader(shareddata.Read(t, "conformance-chain", "chain.rlp")), 0); ; {
 		var block testkit.Block
@@ -85,14 +86,14 @@ func TestStateRootsOfTheConformanceChain(t *testing.T) {
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		ok(t, err)
+		testkit.OK(t, err)
 		blocks = append(blocks, block)
 	}
 	if len(blocks) != 54 {
 		t.Fatalf("the chain has %d blocks", len(blocks))
 	}
 	updates := checkRoots(t, imported(t, genesis, blocks), genesis.Config, testkit.WebSocket)
-	equal(t, "causes", causes(updates), "reward", "system", "transaction", "withdrawal")
+	testkit.Equal(t, "causes", causes(updates), "reward", "system", "transaction", "withdrawal")
 }
 
 // blockchainTest is a case of ethereum/tests.
@@ -110,7 +111,7 @@ type blockchainTest struct {
 // load returns the case's genesis and its valid blocks.
 func (bt blockchainTest) load(t *testing.T) (genesis *core.Genesis, blocks []testkit.Block) {
 	decode := func(data []byte) (block testkit.Block) {
-		ok(t, rlp.DecodeBytes(data, &block))
+		testkit.OK(t, rlp.DecodeBytes(data, &block))
 		return block
 	}
 	for _, block := range bt.Blocks {
@@ -131,13 +132,13 @@ func (bt blockchainTest) load(t *testing.T) (genesis *core.Genesis, blocks []tes
 
 func TestStateRootsOfTheBlockchainTests(t *testing.T) {
 	t.Parallel()
-	files := must(filepath.Glob(shareddata.Path(t, "blockchain-tests", "*", "*.json.gz")))
+	files := testkit.Must(filepath.Glob(shareddata.Path(t, "blockchain-tests", "*", "*.json.gz")))
 	if len(files) == 0 {
 		t.Fatal("no test files")
 	}
 	for _, file := range files {
 		var cases map[string]blockchainTest
-		ok(t, json.Unmarshal(must(shareddata.ReadFile(file)), &cases))
+		testkit.OK(t, json.Unmarshal(testkit.Must(shareddata.ReadFile(file)), &cases))
 		for name, bt := range cases {
 			_, name, _ = strings.Cut(name, "::")
 			t.Run(name, func(t *testing.T) {
@@ -146,7 +147,7 @@ func TestStateRootsOfTheBlockchainTests(t *testing.T) {
 				if len(blocks) == 0 {
 					t.Skip("its only block is invalid, so no node serves it")
 				}
-				equal(t, "the head", []common.Hash{last(blocks).Hash()}, bt.LastBlockHash)
+				testkit.Equal(t, "the head", []common.Hash{last(blocks).Hash()}, bt.LastBlockHash)
 				checkRoots(t, imported(t, genesis, blocks), genesis.Config, testkit.WebSocket)
 			})
 		}
@@ -181,7 +182,7 @@ func TestStateRootsOfGeneratedChains(t *testing.T) {
 				b.AddUncle(&types.Header{ParentHash: b.PrevBlock(i - 2).Hash(), Number: big.NewInt(int64(i)), Coinbase: carol})
 			}
 		})
-		equal(t, "rewards", describe(checkRoots(t, imported(t, genesis, blocks), genesis.Config, testkit.WebSocket))[1:4],
+		testkit.Equal(t, "rewards", describe(checkRoots(t, imported(t, genesis, blocks), genesis.Config, testkit.WebSocket))[1:4],
 			"reward bob balance", "reward carol balance", "reward bob balance")
 	})
 }

@@ -123,7 +123,7 @@ func (s *soak) round(n int) {
 		s.server.AwaitListening()
 	case fault < 20:
 		s.server.Signal(syscall.SIGTERM)
-		equal(s.t, "the exit code", []int{s.server.Wait()}, 0)
+		testkit.Equal(s.t, "the exit code", []int{s.server.Wait()}, 0)
 		s.stops++
 		s.move()
 		s.server.Start()
@@ -202,7 +202,7 @@ type walkCounter struct {
 }
 
 func (w *walkCounter) update(items []testkit.Item) {
-	for _, it := range withoutMarkers(append([]testkit.Item(nil), items[w.seen:]...)) {
+	for _, it := range testkit.WithoutMarkers(append([]testkit.Item(nil), items[w.seen:]...)) {
 		if !it.Removed {
 			w.top = 0
 			continue

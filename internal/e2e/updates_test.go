@@ -17,6 +17,7 @@ import (
 	"github.com/ethpush/ethpush/internal/dev/contracts"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 )
 
 var names = map[common.Address]string{
@@ -28,7 +29,7 @@ var names = map[common.Address]string{
 // describe sums up updates, as "transaction alice nonce" or "system storage roots×2 history×1".
 func describe(items []testkit.Item) (lines []string) {
 	for _, it := range items {
-		u := must(it.Update())
+		u := testkit.Must(it.Update())
 		line := u.Cause + " " + cmp.Or(names[u.Address], "new")
 		switch {
 		case u.NonceUpdate != nil:
@@ -57,19 +58,19 @@ type selection struct {
 }
 
 // selects mines a block, and checks what each query selects from it.
-func (r *rig) selects(txs []testkit.Tx, cases ...selection) {
-	r.t.Helper()
+func selects(t *testing.T, r *inprocess.Rig, txs []testkit.Tx, cases ...selection) {
+	t.Helper()
 	var queries []testkit.Query
 	for _, c := range cases {
 		c.query.Stream = testkit.Updates
 		queries = append(queries, c.query)
 	}
-	for i, items := range r.observe(txs, queries...) {
+	for i, items := range observe(t, r, txs, queries...) {
 		got := describe(items)
 		for j := range got {
 			got[j] = strings.TrimPrefix(got[j], "transaction ")
 		}
-		equal(r.t, cases[i].name, got, cases[i].want...)
+		testkit.Equal(t, cases[i].name, got, cases[i].want...)
 	}
 }
 
@@ -80,7 +81,7 @@ func TestSelectors(t *testing.T) {
 	me := []hexutil.Bytes{alice[:]}
 	delegate := testkit.Pay(byAlice, stranger, 1)
 	delegate.Delegate = &testkit.Slots
-	newRig(t).selects([]testkit.Tx{
+	selects(t, inprocess.NewRig(t), []testkit.Tx{
 		delegate,
 		testkit.Invoke(byBob, testkit.Token, contracts.Token.Call("mint", alice, 5)),
 		testkit.Invoke(byBob, testkit.OtherToken, contracts.Token.Call("mint", alice, 5)),
@@ -108,7 +109,7 @@ func TestSelectors(t *testing.T) {
 func TestStepsAndTheirOrder(t *testing.T) {
 	t.Parallel()
 	exit := testkit.Invoke(byAlice, params.WithdrawalQueueAddress, slices.Repeat([]byte{1}, 56)).Paying(1)
-	newRig(t).selects([]testkit.Tx{testkit.Withdraw(bob, 1), testkit.Withdraw(carol, 0), testkit.Withdraw(stranger, 1), testkit.Withdraw(bob, 2), exit},
+	selects(t, inprocess.NewRig(t), []testkit.Tx{testkit.Withdraw(bob, 1), testkit.Withdraw(carol, 0), testkit.Withdraw(stranger, 1), testkit.Withdraw(bob, 2), exit},
 		selection{"everything", testkit.Query{}, []string{
 			"system storage history×1 roots×2",
 			"coinbase balance", "exits balance", "alice nonce", "alice balance", "storage exits×5",
@@ -119,8 +120,8 @@ func TestStepsAndTheirOrder(t *testing.T) {
 
 func TestShapeOfAnUpdate(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	got := r.observe([]testkit.Tx{
+	r := inprocess.NewRig(t)
+	got := observe(t, r, []testkit.Tx{
 		testkit.Pay(byAlice, stranger, 0xaa),
 		testkit.Invoke(byAlice, testkit.Layouts, contracts.Layouts.Call("setMember", stranger, 0xb)),
 		testkit.Withdraw(stranger, 1),
@@ -138,32 +139,32 @@ func TestShapeOfAnUpdate(t *testing.T) {
 			block.Transactions()[1].Hash(), testkit.Layouts, slot.Add(slot, common.Big2), input, word(0xb), word(0)),
 		fmt.Sprintf(`"cause": "withdrawal", "address": "%#x", "balanceUpdate": "0x3b9acaaa", "previous": "0xaa"`, stranger),
 	} {
-		want = append(want, must(testkit.ParseItem(fmt.Appendf(nil, `{"blockHash": "%s", "blockNumber": 1, "removed": false, %s}`, block.Hash(), fields))))
+		want = append(want, testkit.Must(testkit.ParseItem(fmt.Appendf(nil, `{"blockHash": "%s", "blockNumber": 1, "removed": false, %s}`, block.Hash(), fields))))
 	}
 	testkit.Same(t, got, want)
 }
 
 func TestUpdatesAreNetChanges(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := inprocess.NewRig(t)
 	slots := func(method string, slot, value int) testkit.Tx {
 		return testkit.Invoke(byAlice, testkit.Slots, contracts.Slots.Call(method, slot, value))
 	}
 	r.Add(slots("set", 1, 5))
 	transient := testkit.Tx{From: byAlice, Data: common.FromHex("0x600160015d")} // TSTORE(1, 1)
 	storage := testkit.Query{Storage: true, Accounts: of(testkit.Slots, crypto.CreateAddress(alice, 4))}
-	r.selects([]testkit.Tx{slots("setInRevertedCall", 1, 6), slots("setAndRestore", 1, 6), slots("set", 1, 5), transient, testkit.Pay(byAlice, stranger, 0)},
+	selects(t, r, []testkit.Tx{slots("setInRevertedCall", 1, 6), slots("setAndRestore", 1, 6), slots("set", 1, 5), transient, testkit.Pay(byAlice, stranger, 0)},
 		selection{"writes that don't last", storage, nil},
 		selection{"nothing is sent to an unused address", testkit.Query{Accounts: of(stranger)}, nil})
-	r.selects([]testkit.Tx{slots("setAndRevert", 1, 6).Paying(9)},
+	selects(t, r, []testkit.Tx{slots("setAndRevert", 1, 6).Paying(9)},
 		selection{"a failed transaction", testkit.Query{Accounts: of(alice, devnet.Coinbase, testkit.Slots)}, []string{"coinbase balance", "alice nonce", "alice balance"}})
-	r.selects([]testkit.Tx{slots("set", 1, 6), slots("set", 1, 5), slots("set", 1, 0)},
+	selects(t, r, []testkit.Tx{slots("set", 1, 6), slots("set", 1, 5), slots("set", 1, 0)},
 		selection{"each transaction is a step, and zero is a value", storage, []string{"storage slots×1", "storage slots×1", "storage slots×1"}})
 
 	set, unset := testkit.Pay(byBob, stranger, 0), testkit.Pay(byBob, stranger, 0)
 	set.Delegate, unset.Delegate = &testkit.Slots, &common.Address{}
-	code := r.observe([]testkit.Tx{set, unset}, testkit.Query{Stream: testkit.Updates, Code: true})[0]
-	equal(t, "a delegation is set and cleared", []any{code[0].Fields()["codeUpdate"], code[1].Fields()["codeUpdate"]},
+	code := observe(t, r, []testkit.Tx{set, unset}, testkit.Query{Stream: testkit.Updates, Code: true})[0]
+	testkit.Equal(t, "a delegation is set and cleared", []any{code[0].Fields()["codeUpdate"], code[1].Fields()["codeUpdate"]},
 		any(fmt.Sprintf("0xef0100%x", testkit.Slots)), "0x")
 }
 
@@ -182,14 +183,14 @@ func TestSelfDestruct(t *testing.T) {
 	its := testkit.Query{Stream: testkit.Updates, Accounts: of(mortal)}
 
 	t.Run("after Cancun only balances change", func(t *testing.T) {
-		r := newRig(t)
+		r := inprocess.NewRig(t)
 		r.Add(create)
-		r.selects(destroy, selection{"the contract", its, []string{"new balance"}})
+		selects(t, r, destroy, selection{"the contract", its, []string{"new balance"}})
 	})
 	t.Run("before Cancun", func(t *testing.T) {
-		r := serve(t, testkit.NewChain(t, devnet.Config{Genesis: testkit.Genesis(beforeCancun())}), app.Config{Genesis: beforeCancun()})
+		r := inprocess.Serve(t, testkit.NewChain(t, devnet.Config{Genesis: testkit.Genesis(beforeCancun())}), app.Config{Genesis: beforeCancun()})
 		born := r.Add(create)
-		r.selects(destroy,
+		selects(t, r, destroy,
 			selection{"the contract", its, []string{"new nonce", "new balance", "new destroyed"}},
 			selection{"its storage", testkit.Query{Storage: true, Accounts: of(mortal)}, []string{"new destroyed"}},
 			selection{"a slot of it", testkit.Query{Slots: []common.Hash{word(0)}}, []string{"new destroyed"}},
@@ -198,12 +199,12 @@ func TestSelfDestruct(t *testing.T) {
 
 		// A re-org brings it back, and a client that reads its storage again has the right state.
 		died := r.Head()
-		feed := testkit.WebSocket.Open(t, r.addr, allUpdates.With("progress", 0))
+		feed := testkit.WebSocket.Open(t, r.Addr, allUpdates.With("progress", 0))
 		spared := r.Move(r.On(born))
-		mirror := must(r.Mirror(died))
-		got := withoutMarkers(feed.Until(t, spared))
+		mirror := testkit.Must(r.Mirror(died))
+		got := testkit.WithoutMarkers(feed.Until(t, spared))
 		testkit.Same(t, got, testkit.Removals(r.Want(allUpdates, died)))
-		ok(t, mirror.Apply(got...))
-		ok(t, mirror.Check(spared))
+		testkit.OK(t, mirror.Apply(got...))
+		testkit.OK(t, mirror.Check(spared))
 	})
 }

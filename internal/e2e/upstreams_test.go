@@ -25,7 +25,7 @@ import (
 
 func parseItems(raws ...json.RawMessage) (items []testkit.Item) {
 	for _, raw := range raws {
-		items = append(items, must(testkit.ParseItem(raw)))
+		items = append(items, testkit.Must(testkit.ParseItem(raw)))
 	}
 	return items
 }
@@ -66,7 +66,7 @@ func mirrorHead(t *testing.T, c, standby *testkit.Chain) {
 		lacking = append(lacking, b)
 	}
 	slices.Reverse(lacking)
-	ok(t, standby.Insert(lacking...))
+	testkit.OK(t, standby.Insert(lacking...))
 	standby.Move(standby.Block(c.Head().Hash()))
 }
 
@@ -86,13 +86,13 @@ func TestGuaranteesHoldWithSpoiledAnswersAndADyingUpstream(t *testing.T) {
 			chain.Traced = source == "trace"
 			chain.Add(busy...)
 			mirrorHead(t, chain, standby)
-			r := serve(t, chain, app.Config{AccountSource: source, Upstream: upstream.Config{
+			r := inprocess.Serve(t, chain, app.Config{AccountSource: source, Upstream: upstream.Config{
 				URLs: []string{toChain.WSURL(), toStandby.HTTPURL()}, HealthInterval: 100 * time.Millisecond,
 			}})
 			var clients []*guarantee.Client
 			for _, q := range []testkit.Query{allReceipts, allUpdates} {
 				for _, tr := range []testkit.Transport{testkit.WebSocket, testkit.Polling} {
-					clients = append(clients, guarantee.Record(t, tr, q, guarantee.At(r.addr)))
+					clients = append(clients, guarantee.Record(t, tr, q, guarantee.At(r.Addr)))
 				}
 			}
 
@@ -112,11 +112,11 @@ func TestGuaranteesHoldWithSpoiledAnswersAndADyingUpstream(t *testing.T) {
 			step := func() {
 				traffic.Move(4)
 				// A node that has not been at the server's head is believed only beyond it.
-				for top := uint64(*testkit.GetStatus(t, r.addr).Head); chain.Head().NumberU64() <= top; {
+				for top := uint64(*testkit.GetStatus(t, r.Addr).Head); chain.Head().NumberU64() <= top; {
 					traffic.Extend(1)
 				}
 				mirrorHead(t, chain, standby)
-				r.sync()
+				r.Sync()
 			}
 			for range 2 {
 				for range 3 {
@@ -133,7 +133,7 @@ func TestGuaranteesHoldWithSpoiledAnswersAndADyingUpstream(t *testing.T) {
 					t.Error(h.Err)
 				}
 			}
-			if traffic.Reorgs == 0 || !strings.Contains(r.server.Log.String(), "switched upstream") {
+			if traffic.Reorgs == 0 || !strings.Contains(r.Log.String(), "switched upstream") {
 				t.Errorf("%d re-orgs, or no failover", traffic.Reorgs)
 			}
 		})
@@ -177,9 +177,9 @@ func TestRemovalsAfterADevelopmentNodeTurnsBack(t *testing.T) {
 
 func TestAJournalOfAnotherChainIsRefused(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	r.server.Stop()
-	cfg := r.server.Config
+	r := inprocess.NewRig(t)
+	r.Stop()
+	cfg := r.Config
 	cfg.Upstream.URLs = []string{nodes.Playback(t, nodes.NewRecording(t, 4242, json.RawMessage(`{}`), nil)).HTTPURL()}
 	if _, err := app.Start(t.Context(), cfg); !strings.Contains(fmt.Sprint(err), "1337") || !strings.Contains(fmt.Sprint(err), "4242") {
 		t.Errorf("got %v, want both chain IDs", err)
@@ -202,7 +202,7 @@ func TestTheBinaryNeverShowsAnUpstreamsKey(t *testing.T) {
 	})
 	get := func(addr, path string) string {
 		_, body, err := testkit.HTTP(addr).Do(testkit.Context(t), http.MethodGet, path, nil)
-		ok(t, err)
+		testkit.OK(t, err)
 		return string(body)
 	}
 	var ready string

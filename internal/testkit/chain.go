@@ -3,6 +3,7 @@ package testkit
 import (
 	"math/big"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -116,13 +117,16 @@ func NewChain(t testing.TB, cfg devnet.Config) *Chain {
 		cfg.Genesis = Genesis(devnet.MainnetRules())
 	}
 	node, err := devnet.Start(cfg)
-	ok(t, err)
-	t.Cleanup(func() { ok(t, node.Close()) })
+	OK(t, err)
+	t.Cleanup(func() { OK(t, node.Close()) })
 	return &Chain{Node: node, Oracle: NewOracle(node), t: t}
 }
 
 // For returns the same chain, for use in a subtest.
 func (c *Chain) For(t testing.TB) *Chain { return &Chain{Node: c.Node, Oracle: c.Oracle, t: t} }
+
+// NodeAddr returns the node's host:port.
+func (c *Chain) NodeAddr() string { return strings.TrimPrefix(c.HTTPURL(), "http://") }
 
 // Rules returns the chain's rules.
 func (c *Chain) Rules() *params.ChainConfig { return c.Chain().Config() }
@@ -131,7 +135,7 @@ func (c *Chain) Rules() *params.ChainConfig { return c.Chain().Config() }
 func (c *Chain) State(block Block) *state.StateDB {
 	c.t.Helper()
 	db, err := c.Chain().StateAt(block.Root(), block.Number(), block.Time())
-	ok(c.t, err)
+	OK(c.t, err)
 	return db
 }
 
@@ -146,19 +150,19 @@ func (c *Chain) On(parent Block, txs ...Tx) Block {
 			continue
 		}
 		signed, err := tx.Sign(c.Rules(), db.GetNonce(Addr(tx.From))+used[tx.From])
-		ok(c.t, err)
+		OK(c.t, err)
 		used[tx.From] += 1 + uint64(len(signed.SetCodeAuthorizations()))
 		spec.Txs = append(spec.Txs, signed)
 	}
 	block, err := c.Build(spec)
-	ok(c.t, err)
+	OK(c.t, err)
 	return block
 }
 
 // Move makes a block the head, and returns it.
 func (c *Chain) Move(head Block) Block {
 	c.t.Helper()
-	ok(c.t, c.SetHead(head))
+	OK(c.t, c.SetHead(head))
 	return head
 }
 
@@ -201,7 +205,7 @@ func (c *Chain) Want(q Query, blocks ...Block) (items []Item) {
 	c.t.Helper()
 	for _, block := range blocks {
 		matches, err := c.Matches(q, block)
-		ok(c.t, err)
+		OK(c.t, err)
 		items = append(items, matches...)
 	}
 	return items

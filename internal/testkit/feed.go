@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"testing"
-	"time"
 )
 
 // Transport is a way to take a stream.
@@ -73,7 +72,7 @@ func (tr Transport) Open(t testing.TB, addr string, q Query) *Feed {
 func Connect(t testing.TB, addr string) *Socket {
 	t.Helper()
 	s, err := Dial(Context(t), addr)
-	ok(t, err)
+	OK(t, err)
 	t.Cleanup(s.Close)
 	return s
 }
@@ -116,9 +115,11 @@ func (f *Feed) Next(ctx context.Context) (it Item, err error) {
 		}
 		return it, nil
 	}
-	for pause := time.Duration(0); len(f.polled) == 0; pause = min(pause+2*time.Millisecond, 50*time.Millisecond) {
-		time.Sleep(pause)
-		if f.polled, err = f.Poll(ctx); err != nil {
+	for pauses := pollPauses(); len(f.polled) == 0; {
+		if f.polled, err = f.Poll(ctx); err == nil && len(f.polled) == 0 {
+			err = pauses.Wait(ctx)
+		}
+		if err != nil {
 			return it, err
 		}
 	}

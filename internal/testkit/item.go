@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"unique"
@@ -133,6 +134,11 @@ func Removals(items []Item) []Item {
 		removals[len(items)-1-i] = it.Removal()
 	}
 	return removals
+}
+
+// WithoutMarkers drops the progress markers, in place.
+func WithoutMarkers(items []Item) []Item {
+	return slices.DeleteFunc(items, func(it Item) bool { return it.Marker })
 }
 
 // Update is a decoded account update.

@@ -18,13 +18,13 @@ func TestOracleGivesTheStateRootsForwardsAndBack(t *testing.T) {
 			genesis := chain.Head()
 			blocks := chain.Path(genesis, NewTraffic(chain, 1).Extend(80))
 			mirror, err := chain.Mirror(genesis)
-			ok(t, err)
+			OK(t, err)
 			for _, block := range blocks {
-				ok(t, mirror.Apply(chain.Want(Query{Stream: Updates}, block)...))
-				ok(t, mirror.Check(block))
+				OK(t, mirror.Apply(chain.Want(Query{Stream: Updates}, block)...))
+				OK(t, mirror.Check(block))
 			}
-			ok(t, mirror.Apply(Removals(chain.Want(Query{Stream: Updates}, blocks...))...))
-			ok(t, mirror.Check(genesis))
+			OK(t, mirror.Apply(Removals(chain.Want(Query{Stream: Updates}, blocks...))...))
+			OK(t, mirror.Check(genesis))
 		})
 	}
 }
@@ -36,7 +36,7 @@ func TestMirrorNoticesAnyLostUpdate(t *testing.T) {
 	updates := chain.Want(Query{Stream: Updates}, chain.Path(genesis, head)...)
 	for lost := range updates {
 		mirror, err := chain.Mirror(genesis)
-		ok(t, err)
+		OK(t, err)
 		if mirror.Apply(slices.Delete(slices.Clone(updates), lost, lost+1)...) == nil && mirror.Check(head) == nil {
 			t.Errorf("the mirror didn't miss %s", updates[lost])
 		}

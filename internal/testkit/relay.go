@@ -24,7 +24,7 @@ func NewRelay(t testing.TB, url string) *Relay {
 	t.Helper()
 	scheme, target, _ := strings.Cut(url, "://")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	ok(t, err)
+	OK(t, err)
 	r := &Relay{URL: scheme + "://" + listener.Addr().String()}
 	r.Restore()
 	var workers sync.WaitGroup

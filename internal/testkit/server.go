@@ -19,10 +19,9 @@ type Status struct {
 }
 
 // GetStatus calls ethpush_status.
-func GetStatus(t testing.TB, addr string) (status Status) {
+func GetStatus(t testing.TB, addr string) Status {
 	t.Helper()
-	ok(t, Call(Context(t), HTTP(addr), &status, "ethpush_status"))
-	return status
+	return Result[Status](t, addr, "ethpush_status")
 }
 
 // AwaitHead waits until a block is the head of a server's journal and, unless

@@ -2,6 +2,7 @@ package testkit
 
 import (
 	"os"
+	"path/filepath"
 	"testing"
 )
 
@@ -21,4 +22,14 @@ func SkipMissing(t testing.TB, message string) {
 		t.Fatal(message)
 	}
 	t.Skip(message)
+}
+
+// NPMPath returns the first match of a pattern under node_modules. If there is none, it calls SkipMissing.
+func NPMPath(t testing.TB, pattern string) string {
+	t.Helper()
+	found := Must(filepath.Glob(RepoPath("node_modules", pattern)))
+	if len(found) == 0 {
+		SkipMissing(t, "node_modules/"+pattern+" is missing: run `npm ci`")
+	}
+	return found[0]
 }

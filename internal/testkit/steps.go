@@ -58,7 +58,7 @@ func runSteps(chain *core.BlockChain, block Block) ([]step, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &watcher{db: db}
+	w := &stepTracer{db: db}
 	w.begin(db.Copy())
 	if _, err := chain.Processor().Process(context.Background(), block, db, nil, nil, vm.Config{Tracer: w.hooks()}, nil); err != nil {
 		return nil, err
@@ -70,22 +70,22 @@ func runSteps(chain *core.BlockChain, block Block) ([]step, error) {
 	return steps, db.Error()
 }
 
-type watcher struct {
+type stepTracer struct {
 	db   *state.StateDB
 	now  *activity
 	done []*activity
 }
 
-func (w *watcher) begin(before *state.StateDB) {
+func (w *stepTracer) begin(before *state.StateDB) {
 	w.now = &activity{touched: map[common.Address][]common.Hash{}, hashes: knownHashes{}, before: before}
 }
 
-func (w *watcher) touch(account common.Address, slots ...common.Hash) {
+func (w *stepTracer) touch(account common.Address, slots ...common.Hash) {
 	w.now.touched[account] = append(w.now.touched[account], slots...)
 }
 
 // end assigns what has happened since the last call to a step, which may be the same one.
-func (w *watcher) end(name stepName) {
+func (w *stepTracer) end(name stepName) {
 	a := w.now
 	a.stepName, a.after = name, w.db.Copy()
 	if last := len(w.done) - 1; last >= 0 && w.done[last].stepName == name {
@@ -99,7 +99,7 @@ func (w *watcher) end(name stepName) {
 	w.begin(a.after)
 }
 
-func (w *watcher) hooks() *tracing.Hooks {
+func (w *stepTracer) hooks() *tracing.Hooks {
 	var called common.Address
 	transactions := 0
 	return &tracing.Hooks{

@@ -1,43 +1,49 @@
 // Package testkit is the kit for testing ethpush through the wire: a client, a
 // chain to drive, the real binary, and an oracle that asks geth what a stream
-// should hold. It shares no code with the server, so it imports none of it.
+// should hold. So that a mistake can't be on both sides of a check, it imports
+// none of the server but package retry.
 package testkit
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/ethpush/ethpush/internal/retry"
 )
 
-// Patience bounds each wait. It is generous, because only a failing test uses it up.
-const Patience = 90 * time.Second
+// Timeout bounds each wait. It is generous, because only a failing test uses it up.
+const Timeout = 90 * time.Second
 
 // Context returns a context for one wait.
 func Context(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	t.Cleanup(cancel)
 	return ctx
 }
 
+// pollPauses returns the pauses between looks at something that will soon change.
+func pollPauses() *retry.Backoff { return retry.NewBackoff(2*time.Millisecond, 50*time.Millisecond) }
+
 // Await waits until check returns nil, and fails with its last error if it never does.
 func Await(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("after %s: %v", Patience, err)
-		}
-		time.Sleep(pause)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
+	defer cancel()
+	if err := pollPauses().Until(ctx, check); err != nil {
+		t.Fatalf("after %s: %v", Timeout, err)
 	}
 }
 
-func ok(t testing.TB, err error) {
+// AwaitText waits until what output returns has text in it.
+func AwaitText(t testing.TB, output func() string, text string) {
 	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	Await(t, func() error {
+		if !strings.Contains(output(), text) {
+			return fmt.Errorf("no %q in the output", text)
+		}
+		return nil
+	})
 }

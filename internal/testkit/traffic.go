@@ -29,15 +29,15 @@ func NewTraffic(chain *Chain, seed uint64) *Traffic {
 
 // The traffic keeps to a few accounts, slots and values, so that filters match
 // often, slots return to zero, and branches share transactions.
-const cast = 4
+const activeAccounts = 4
 
-func (r *Traffic) someone() common.Address { return Addr(r.IntN(cast)) }
+func (r *Traffic) someone() common.Address { return Addr(r.IntN(activeAccounts)) }
 
 func pick[T any](r *Traffic, choices ...T) T { return choices[r.IntN(len(choices))] }
 
 // Tx returns a transaction, which may well fail, or a withdrawal.
 func (r *Traffic) Tx() Tx {
-	from, who, slot, value := r.IntN(cast), r.someone(), r.IntN(3), r.IntN(3)
+	from, who, slot, value := r.IntN(activeAccounts), r.someone(), r.IntN(3), r.IntN(3)
 	token, slots, salt := pick(r, Token, OtherToken), pick(r, Slots, OtherSlots), common.Hash{byte(r.IntN(256))}
 	switch r.IntN(14) {
 	case 0:

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"testing"
 
 	"github.com/coder/websocket"
 )
@@ -95,6 +96,23 @@ func Call(ctx context.Context, c Conn, result any, method string, params ...any)
 		return err
 	}
 	return reply.Into(result)
+}
+
+// Result is Call over HTTP, for a request that must succeed.
+func Result[T any](t testing.TB, addr, method string, params ...any) (result T) {
+	t.Helper()
+	if err := Call(Context(t), HTTP(addr), &result, method, params...); err != nil {
+		t.Fatalf("%s: %v", method, err)
+	}
+	return result
+}
+
+// Get makes an HTTP GET request that must be answered, and returns the status and the body.
+func Get(t testing.TB, addr, path string) (int, string) {
+	t.Helper()
+	status, body, err := HTTP(addr).Do(Context(t), http.MethodGet, path, nil)
+	OK(t, err)
+	return status, string(body)
 }
 
 // HTTP is a server's host:port, spoken to by HTTP POST.

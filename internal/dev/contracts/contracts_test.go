@@ -14,6 +14,9 @@ func TestBytecodeIsCompiledFromTheSource(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	if testing.Short() { // the test kit imports this package
+		t.Skip("too slow for -short: `make test` runs it")
+	}
 	if _, err := os.Stat("../../../node_modules/solc"); err != nil {
 		t.Skip("needs solc: run npm install")
 	}

@@ -13,13 +13,6 @@ import (
 	"github.com/ethpush/ethpush/internal/testkit"
 )
 
-func call(t *testing.T, addr, method string, params ...any) {
-	t.Helper()
-	if err := testkit.Call(testkit.Context(t), testkit.HTTP(addr), nil, method, params...); err != nil {
-		t.Fatalf("%s: %v", method, err)
-	}
-}
-
 // payAndReorg sends me a wei on a new development chain, waits for p to print
 // seen with the transaction's hash in it, and abandons the block.
 func payAndReorg(t *testing.T, addr string, p *program, seen string) (hash string) {
@@ -27,9 +20,9 @@ func payAndReorg(t *testing.T, addr string, p *program, seen string) (hash strin
 	tx := types.MustSignNewTx(devnet.Accounts[0].Key, types.LatestSignerForChainID(big.NewInt(devnet.ChainID)),
 		&types.DynamicFeeTx{To: &me, Value: big.NewInt(1), Gas: 21_000, GasTipCap: big.NewInt(1e9), GasFeeCap: big.NewInt(1e11)})
 	raw, _ := tx.MarshalBinary()
-	call(t, addr, "eth_sendRawTransaction", hexutil.Bytes(raw))
+	testkit.Result[any](t, addr, "eth_sendRawTransaction", hexutil.Bytes(raw))
 	p.await(fmt.Sprintf(seen, tx.Hash()))
-	call(t, addr, "dev_reorg", 1)
+	testkit.Result[any](t, addr, "dev_reorg", 1)
 	return tx.Hash().Hex()
 }
 
@@ -38,8 +31,8 @@ func TestLibraryExamples(t *testing.T) {
 	needNode(t)
 	for script, started := range map[string]string{"viem.js": "watching", "ethers.js": "sent up to block", "web3.js": "watching"} {
 		t.Run(script, func(t *testing.T) {
-			server := dev(t)
-			p := start(t, root+"/examples", "node", script, "ws://"+server.Addr, me.Hex())
+			server := testkit.Dev(t)
+			p := start(t, testkit.RepoPath("examples"), "node", script, "ws://"+server.Addr, me.Hex())
 			p.await(started)
 			tx := payAndReorg(t, server.Addr, p, "mined %s in block 1\n")
 			p.await("removed " + tx + " in block 1\n")
@@ -50,8 +43,8 @@ func TestLibraryExamples(t *testing.T) {
 
 func TestCurlExample(t *testing.T) {
 	t.Parallel()
-	server := dev(t)
-	p := start(t, root+"/examples", "sh", "curl.sh", "http://"+server.Addr, me.Hex())
+	server := testkit.Dev(t)
+	p := start(t, testkit.RepoPath("examples"), "sh", "curl.sh", "http://"+server.Addr, me.Hex())
 	p.await("watching")
 	payAndReorg(t, server.Addr, p, `"transactionHash":"%s"`)
 	p.await(`"removed":true`)

@@ -26,13 +26,13 @@ var install = sync.OnceValues(func() (string, error) {
 	if err := os.CopyFS(dir, os.DirFS("testdata/app")); err != nil {
 		return "", err
 	}
-	if _, err := output(root+"/sdk/js", "npm", "pack", "--pack-destination", dir); err != nil {
+	if _, err := testkit.TryRun(testkit.RepoPath("sdk/js"), "npm", "pack", "--pack-destination", dir); err != nil {
 		return "", err
 	}
 	packed, _ := filepath.Glob(filepath.Join(dir, "ethpush-*.tgz"))
 	// Its dependencies are linked from the checkout, so that the test needs no registry.
-	args := append([]string{"install", "--offline", "--ignore-scripts", "--no-audit", abs(root + "/node_modules/viem"), abs(root + "/node_modules/isows")}, packed...)
-	_, err := output(dir, "npm", args...)
+	args := append([]string{"install", "--offline", "--ignore-scripts", "--no-audit", testkit.RepoPath("node_modules/viem"), testkit.RepoPath("node_modules/isows")}, packed...)
+	_, err := testkit.TryRun(dir, "npm", args...)
 	return dir, err
 })
 

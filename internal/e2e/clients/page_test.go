@@ -2,7 +2,6 @@ package clients
 
 import (
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -14,13 +13,13 @@ import (
 func TestPage(t *testing.T) {
 	t.Parallel()
 	chromium := needChromium(t)
-	start(t, "testdata", "node", "page.js", chromium, dev(t).Addr, contracts.Token.Creation.String()).finish()
+	start(t, "testdata", "node", "page.js", chromium, testkit.Dev(t).Addr, contracts.Token.Creation.String()).finish()
 }
 
 func TestPageOfTheDemo(t *testing.T) {
 	t.Parallel()
 	chromium := needChromium(t)
-	start(t, "testdata", "node", "demo.js", chromium, dev(t, "--demo").Addr).finish()
+	start(t, "testdata", "node", "demo.js", chromium, testkit.Dev(t, "--demo").Addr).finish()
 }
 
 func TestPageBehindAnAPIKey(t *testing.T) {
@@ -28,10 +27,8 @@ func TestPageBehindAnAPIKey(t *testing.T) {
 	chromium := needChromium(t)
 	const key = "0123456789abcdef0123456789abcdef"
 	keys := filepath.Join(t.TempDir(), "keys")
-	if err := os.WriteFile(keys, []byte(key+"\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	server := dev(t, "--api-keys", keys)
+	testkit.WriteFile(t, keys, key+"\n")
+	server := testkit.Dev(t, "--api-keys", keys)
 	start(t, "testdata", "node", "key.js", chromium, server.Addr, key).finish()
 	watch(t, "--url", "ws://"+server.Addr+"/"+key, me.Hex())
 	eachClient(t, func(t *testing.T, follow func(*testing.T, job) *follower, scheme string) {
@@ -44,12 +41,12 @@ func TestPageBehindAnAPIKey(t *testing.T) {
 func TestPageLogic(t *testing.T) {
 	t.Parallel()
 	needNode(t)
-	run(t, "testdata", "node", "logic.js")
+	testkit.Run(t, "testdata", "node", "logic.js")
 }
 
 func TestPageCanBeTurnedOff(t *testing.T) {
 	t.Parallel()
-	server := dev(t, "--no-page")
+	server := testkit.Dev(t, "--no-page")
 	for _, path := range []string{"/", "/assets/main.js"} {
 		status, body, err := testkit.HTTP(server.Addr).Do(testkit.Context(t), http.MethodGet, path, nil)
 		if err != nil || strings.Contains(string(body), "<html") || path != "/" && status == http.StatusOK {

@@ -108,7 +108,7 @@ func TestGapReachesTheCaller(t *testing.T) {
 
 	eachClient(t, func(t *testing.T, follow func(*testing.T, job) *follower, scheme string) {
 		items, failure := follow(t, job{URLs: []string{scheme + server.Addr}, Stream: testkit.Updates, FromBlock: new(whole.NumberU64())}).failure()
-		testkit.Same(t, slices.DeleteFunc(items, func(it testkit.Item) bool { return it.Marker }), want)
+		testkit.Same(t, testkit.WithoutMarkers(items), want)
 		if details := failure.Details(); failure.Code != api.CodeGap || details.From != "0x2" || details.Cursor == "" {
 			t.Errorf("got %v with %s", failure, failure.Data)
 		}
@@ -169,5 +169,5 @@ func TestTypeScriptTakesALargeBacklogSlowly(t *testing.T) {
 
 func TestTypeScriptActions(t *testing.T) {
 	t.Parallel()
-	start(t, app(t), "node", "actions.js", dev(t).Addr, contracts.Token.Creation.String()).finish()
+	start(t, app(t), "node", "actions.js", testkit.Dev(t).Addr, contracts.Token.Creation.String()).finish()
 }

@@ -3,20 +3,16 @@
 package clients
 
 import (
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
-	"sync"
-	"syscall"
-	"testing"
+"os"
+"os/exec"
+"strings"
+"sync"
+"syscall"
+"testing"
 
-	"github.com/ethpush/ethpush/internal/dev/devnet"
-	"github.com/ethpush/ethpush/internal/testkit"
+"github.com/ethpush/ethpush/internal/dev/devnet"
+"github.com/ethpush/ethpush/internal/testkit"
 )
-
-const root = "../../.."
 
 var me = testkit.Addr(1)
 
@@ -32,22 +28,11 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// missing skips a test for want of a program, except in CI, where nothing may be skipped.
-func missing(t *testing.T, message string) {
-	t.Helper()
-	if os.Getenv("CI") != "" {
-		t.Fatal(message)
-	}
-	t.Skip(message)
-}
-
 func needNode(t *testing.T) {
 	t.Helper()
-	if _, err := os.Stat(root + "/node_modules/viem"); err != nil {
-		missing(t, "the npm packages are not installed: run `npm ci`")
-	}
+	testkit.NPMPath(t, "viem")
 	// Looking at the scripts makes `go test` notice when they change.
-	for _, dir := range []string{"testdata", root + "/examples", root + "/sdk/js/src", root + "/sdk/js/src/core", root + "/web/assets"} {
+	for _, dir := range []string{"testdata", testkit.RepoPath("examples"), testkit.RepoPath("sdk/js/src"), testkit.RepoPath("sdk/js/src/core"), testkit.RepoPath("web/assets")} {
 		_, _ = os.ReadDir(dir)
 	}
 }
@@ -63,7 +48,7 @@ func needChromium(t *testing.T) string {
 			return path
 		}
 	}
-	missing(t, "no Chromium found: put `chromium` on PATH, or set CHROMIUM to a browser's path")
+	testkit.SkipMissing(t, "no Chromium found: put `chromium` on PATH, or set CHROMIUM to a browser's path")
 	return ""
 }
 
@@ -74,33 +59,6 @@ func serve(t *testing.T, flags ...string) (*testkit.Chain, *testkit.Process) {
 	server := testkit.Serve(t, chain.WSURL(), flags...)
 	testkit.AwaitHead(t, server.Addr, chain.Head())
 	return chain, server
-}
-
-func dev(t *testing.T, flags ...string) *testkit.Process {
-	server := testkit.NewProcess(t, append([]string{"dev"}, flags...)...)
-	server.Start()
-	server.AwaitListening()
-	testkit.AwaitReady(t, server.Addr)
-	return server
-}
-
-func output(dir, name string, args ...string) (string, error) {
-	command := exec.Command(name, args...)
-	command.Dir = dir
-	out, err := command.CombinedOutput()
-	if err != nil {
-		err = fmt.Errorf("%s %s: %w\n%s", name, strings.Join(args, " "), err, out)
-	}
-	return string(out), err
-}
-
-func run(t *testing.T, dir, name string, args ...string) string {
-	t.Helper()
-	out, err := output(dir, name, args...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return out
 }
 
 // program is a running command, which ends with the test.
@@ -131,12 +89,7 @@ func start(t *testing.T, dir, name string, args ...string) *program {
 // await waits until the program has printed text.
 func (p *program) await(text string) {
 	p.t.Helper()
-	testkit.Await(p.t, func() error {
-		if !strings.Contains(p.stdout.String()+p.stderr.String(), text) {
-			return fmt.Errorf("no %q in the output", text)
-		}
-		return nil
-	})
+	testkit.AwaitText(p.t, func() string { return p.stdout.String() + p.stderr.String() }, text)
 }
 
 // lines returns the whole lines that the program has printed.
@@ -159,9 +112,4 @@ func (p *program) finish() {
 	case <-ctx.Done():
 		p.t.Fatal("the program is still running")
 	}
-}
-
-func abs(path string) string {
-	path, _ = filepath.Abs(path) // the working directory exists
-	return path
 }

@@ -70,9 +70,7 @@ func TestWatchJSONFromAFile(t *testing.T) {
 	t.Parallel()
 	chain, server := serve(t)
 	file := filepath.Join(t.TempDir(), "wallets.csv")
-	if err := os.WriteFile(file, []byte("\ufeffname;address\r\nhot;"+me.Hex()+"\r\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testkit.WriteFile(t, file, "\ufeffname;address\r\nhot;"+me.Hex()+"\r\n")
 	p := watch(t, "--url", "http://"+server.Addr, "--json", "--file", file)
 	block := chain.Add(testkit.Invoke(1, testkit.Token, contracts.Token.Call("mint", me, 1)), testkit.Pay(2, testkit.Addr(3), 1))
 	receipts := chain.Want(testkit.Query{Stream: testkit.Receipts, Addresses: []testkit.Entry{{From: me}}}, block)
@@ -104,9 +102,7 @@ func TestWatchRefusesBadInputInOneLine(t *testing.T) {
 	t.Parallel()
 	chain, server := serve(t)
 	url, file := "ws://"+server.Addr, filepath.Join(t.TempDir(), "list.txt")
-	if err := os.WriteFile(file, []byte(me.Hex()+"\n\n0x1234\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testkit.WriteFile(t, file, me.Hex()+"\n\n0x1234\n")
 	for want, args := range map[string][]string{
 		"give an address":           {"--url", url},
 		"want 40 hex digits, got 4": {"--url", url, "0x1234"},
@@ -116,7 +112,7 @@ func TestWatchRefusesBadInputInOneLine(t *testing.T) {
 		"that ethpush is running":   {"--url", "ws://" + testkit.FreeAddr(t), me.Hex()},
 		"plain node":                {"--url", chain.WSURL(), me.Hex()},
 	} {
-		if out, err := output(".", testkit.Binary(t), append([]string{"watch"}, args...)...); err == nil || !strings.Contains(out, want) || strings.Count(out, "\n") != 1 {
+		if out, err := testkit.TryRun(".", testkit.Binary(t), append([]string{"watch"}, args...)...); err == nil || !strings.Contains(out, want) || strings.Count(out, "\n") != 1 {
 			t.Errorf("%v: got %q, want a failure with %q", args, out, want)
 		}
 	}

@@ -22,7 +22,7 @@ func TestAClientThatKeepsBreakingLimitsHarmsNobody(t *testing.T) {
 	p := testkit.NewProcess(t, "serve", "--upstream", chain.WSURL(), "--data-dir", t.TempDir(), "--trusted-proxy", "127.0.0.1", "--admin", admin)
 	p.Env = []string{"GOMAXPROCS=2", "MALLOC_ARENA_MAX=1"} // the cap counts threads' stacks and arenas too
 	p.Start()
-	check(t, unix.Prlimit(p.Pid(), unix.RLIMIT_DATA, &unix.Rlimit{Cur: memory, Max: memory}, nil))
+	testkit.OK(t, unix.Prlimit(p.Pid(), unix.RLIMIT_DATA, &unix.Rlimit{Cur: memory, Max: memory}, nil))
 	testkit.AwaitReady(t, p.Addr)
 	testkit.AwaitHead(t, p.Addr, chain.Grow(5, payments...)[4])
 	q := testkit.Query{Stream: testkit.Receipts}
@@ -44,7 +44,7 @@ func TestAClientThatKeepsBreakingLimitsHarmsNobody(t *testing.T) {
 		}
 		healthy.Expect(t, chain.Want(q, chain.Add(payments...))...)
 		for _, w := range open {
-			check(t, w.Close())
+			testkit.OK(t, w.Close())
 		}
 	}
 	r := &rig{t: t, admin: testkit.HTTP(admin)}

@@ -13,6 +13,7 @@ import (
 	"github.com/ethpush/ethpush/internal/serve/access"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/serve/rpc"
+	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 	"github.com/ethpush/ethpush/web"
 )
@@ -60,12 +61,12 @@ func TestNothingReachesTheUpstreamButWhatIsAllowed(t *testing.T) {
 	}
 	forbidden = append(forbidden, "["+probe(`"method":"debug_setHead"`)+"]")
 	for _, sent := range forbidden {
-		has(t, r.post(sent), `"code":-3260`)
-		has(t, socket.call(sent), `"code":-3260`)
+		testkit.Contains(t, r.post(sent), `"code":-3260`)
+		testkit.Contains(t, socket.call(sent), `"code":-3260`)
 		r.post(strings.Replace(sent, `"id":1,`, "", 1))
 	}
 	r.post("[" + strings.Join(forbidden, ",") + "]")
-	has(t, r.post(probe(`"method":"eth_accounts"`)), `"result":[]`)
+	testkit.Contains(t, r.post(probe(`"method":"eth_accounts"`)), `"result":[]`)
 	if got := reached(); len(got) > 0 {
 		t.Errorf("%q reached the node", got)
 	}
@@ -84,7 +85,7 @@ func TestAllowingTheNodesKeysShowsItsAccounts(t *testing.T) {
 	if accounts := result[[]string](t, r.post(request("eth_accounts", "[]"))); len(accounts) != 10 {
 		t.Errorf("got %q", accounts)
 	}
-	has(t, r.post(request("eth_sign", "[]")), "-32601", "--allow")
+	testkit.Contains(t, r.post(request("eth_sign", "[]")), "-32601", "--allow")
 }
 
 func TestOriginsAndHosts(t *testing.T) {
@@ -115,17 +116,17 @@ func TestOriginsAndHosts(t *testing.T) {
 	}
 	accepted(t, r.post(status, "Host", "rpc.example.net", "Origin", "https://rpc.example.net"))
 	_, health := r.do(http.MethodGet, "/healthz", "", "Host", "some-pod")
-	has(t, health, "ok")
+	testkit.Contains(t, health, "ok")
 }
 
 const firstKey, secondKey = "first-key-0123456789", "second_KEY_0123456789"
 
 func keyed(t *testing.T, opts rpc.Options) *rig {
 	path := filepath.Join(t.TempDir(), "keys")
-	check(t, os.WriteFile(path, []byte("\ufeff# customers\r\n"+firstKey+"  # the first\r\n\r\n\t"+secondKey), 0o600))
+	testkit.OK(t, os.WriteFile(path, []byte("\ufeff# customers\r\n"+firstKey+"  # the first\r\n\r\n\t"+secondKey), 0o600))
 	var err error
 	opts.Keys, err = access.LoadKeys(path)
-	check(t, err)
+	testkit.OK(t, err)
 	return newRig(t, opts)
 }
 
@@ -163,10 +164,10 @@ func TestAFilterBelongsToItsKey(t *testing.T) {
 	for _, create := range []string{newFilter(""), request("eth_newBlockFilter", "[]")} {
 		id := result[string](t, r.post(create, "X-API-Key", firstKey))
 		for _, spelling := range []string{id, strings.ToUpper(id)} {
-			has(t, r.post(withID("eth_getFilterChanges", spelling), "X-API-Key", secondKey), "filter not found")
-			has(t, r.post(withID("eth_uninstallFilter", spelling), "X-API-Key", secondKey), `"result":false`)
+			testkit.Contains(t, r.post(withID("eth_getFilterChanges", spelling), "X-API-Key", secondKey), "filter not found")
+			testkit.Contains(t, r.post(withID("eth_uninstallFilter", spelling), "X-API-Key", secondKey), `"result":false`)
 		}
-		has(t, r.post(withID("eth_getFilterChanges", id), "X-API-Key", firstKey), `"result":[]`)
+		testkit.Contains(t, r.post(withID("eth_getFilterChanges", id), "X-API-Key", firstKey), `"result":[]`)
 	}
 }
 

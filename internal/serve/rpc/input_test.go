@@ -54,9 +54,9 @@ func TestTheEnvelopeOnBothTransports(t *testing.T) {
 	if response, body := r.do(http.MethodPost, "/", `{"jsonrpc":"2.0","method":"eth_chainId"}`); response.StatusCode != http.StatusOK || body != "" {
 		t.Errorf("a notification got %s: %s", response.Status, body)
 	}
-	has(t, r.post("\"\xff\""), "-32700", "not UTF-8")
-	has(t, r.post(subscribe), "-32601", "needs a WebSocket")
-	has(t, socket.call(request("eth_subscribe", `["syncing"]`)), "-32601", `no \"syncing\" subscription`)
+	testkit.Contains(t, r.post("\"\xff\""), "-32700", "not UTF-8")
+	testkit.Contains(t, r.post(subscribe), "-32601", "needs a WebSocket")
+	testkit.Contains(t, socket.call(request("eth_subscribe", `["syncing"]`)), "-32601", `no \"syncing\" subscription`)
 }
 
 func TestBadParametersGetThePathAndTheCause(t *testing.T) {
@@ -107,7 +107,7 @@ func TestBadParametersGetThePathAndTheCause(t *testing.T) {
 				socket.call(request("eth_subscribe", fmt.Sprintf("[%q,%s]", stream, expand(params)))),
 			} {
 				var reply testkit.Reply
-				if check(t, json.Unmarshal([]byte(text), &reply)); reply.Error == nil || reply.Error.Code != -32602 || reply.Error.Message != want {
+				if testkit.OK(t, json.Unmarshal([]byte(text), &reply)); reply.Error == nil || reply.Error.Code != -32602 || reply.Error.Message != want {
 					t.Errorf("%s\n got %s\nwant %s", params, text, want)
 				}
 			}
@@ -130,7 +130,7 @@ func TestEverySpellingSelectsTheSame(t *testing.T) {
 	} {
 		testkit.EachTransport(t, func(t *testing.T, transport testkit.Transport) {
 			feed, err := transport.TryOpen(t, r.Addr, testkit.Receipts, json.RawMessage(`{"progress":0,`+expand(filter)+`}`), nil)
-			check(t, err)
+			testkit.OK(t, err)
 			testkit.Same(t, feed.Until(t, block)[1:], want)
 		})
 	}
@@ -140,7 +140,7 @@ func TestTheReplyToABatchComesBeforeItsNotifications(t *testing.T) {
 	r := newRig(t, rpc.Options{})
 	socket := r.socket()
 	var replies []struct{ Result string }
-	check(t, json.Unmarshal([]byte(socket.call(batchOf(200, request("eth_subscribe", `["transactionReceipts",{"progress":0}]`)))), &replies))
+	testkit.OK(t, json.Unmarshal([]byte(socket.call(batchOf(200, request("eth_subscribe", `["transactionReceipts",{"progress":0}]`)))), &replies))
 	unheard, quantity := map[string]bool{}, regexp.MustCompile(`^0x[1-9a-f][0-9a-f]{31}$`)
 	for _, reply := range replies {
 		if unheard[reply.Result] = true; !quantity.MatchString(reply.Result) {
@@ -149,7 +149,7 @@ func TestTheReplyToABatchComesBeforeItsNotifications(t *testing.T) {
 	}
 	for range 200 {
 		var marker testkit.Reply
-		if check(t, json.Unmarshal([]byte(socket.expect(ws.OpText)), &marker)); !unheard[marker.Params.Subscription] {
+		if testkit.OK(t, json.Unmarshal([]byte(socket.expect(ws.OpText)), &marker)); !unheard[marker.Params.Subscription] {
 			t.Fatalf("got %+v", marker)
 		}
 		delete(unheard, marker.Params.Subscription)

@@ -79,7 +79,7 @@ func TestAnOversizedRequestIsRefusedBeforeItHasArrived(t *testing.T) {
 	} {
 		socket := r.socket().write(sent)
 		r.refused(socket.expect(ws.OpText), "max-request-bytes")
-		has(t, socket.closedWith(1009), "--max-request-bytes")
+		testkit.Contains(t, socket.closedWith(1009), "--max-request-bytes")
 	}
 }
 
@@ -109,7 +109,7 @@ func TestSlowRequestsAreCutOffButSlowAnswersAreNot(t *testing.T) {
 	accepted(t, idle.call(status))
 
 	_, err := io.ReadAll(headers)
-	check(t, err)
+	testkit.OK(t, err)
 	_, reply := body.response()
 	r.refused(reply, "read-timeout")
 	r.refused(frame.expect(ws.OpText), "read-timeout")
@@ -129,7 +129,7 @@ func TestEntriesAndFiltersAreCountedTogetherAndGivenBack(t *testing.T) {
 	accepted(t, socket.call(watch(4)))
 	accepted(t, r.post(withID("eth_uninstallFilter", first)))
 	r.refused(r.post(newFilter(slots(4))), "max-total-entries")
-	check(t, socket.Close())
+	testkit.OK(t, socket.Close())
 	r.awaitMetric("ethpush_connections", is(0))
 	testkit.Await(t, func() error {
 		if reply := r.post(newFilter(slots(7))); strings.Contains(reply, "error") {
@@ -175,7 +175,7 @@ func TestABatchStopsAtItsReplyLimitAndLosesNoPoll(t *testing.T) {
 	}
 	testkit.AwaitHead(t, r.Addr, r.chain.Add(testkit.Pay(0, testkit.Addr(1), 1)))
 	var replies []json.RawMessage
-	check(t, json.Unmarshal([]byte(r.post("["+strings.Join(polls, ",")+"]")), &replies))
+	testkit.OK(t, json.Unmarshal([]byte(r.post("["+strings.Join(polls, ",")+"]")), &replies))
 	r.refused(string(replies[2]), "max-batch-reply-bytes")
 	for _, reply := range []string{string(replies[0]), string(replies[1]), r.post(polls[2])} {
 		if receipts := result[[]any](t, reply); len(receipts) != 1 {
@@ -192,7 +192,7 @@ func TestAFilterExpiresOnlyWhenIdle(t *testing.T) {
 		accepted(t, r.post(used))
 		return n == 1
 	})
-	has(t, r.post(idle), `{"code":-32000,"message":"filter not found"}`)
+	testkit.Contains(t, r.post(idle), `{"code":-32000,"message":"filter not found"}`)
 	accepted(t, r.post(used))
 }
 
@@ -201,16 +201,16 @@ func TestASocketThatTakesNoBytesIsDroppedButATricklingOneIsNot(t *testing.T) {
 	flood := masked(text(batchOf(1000, request("rpc.discover", "[]")))) // far more than the kernel will hold
 	stalled, trickling := r.socket().write(flood), r.socket().write(flood)
 	header, err := ws.ReadHeader(trickling.in)
-	check(t, err)
+	testkit.OK(t, err)
 	left := header.Length
 	r.awaitMetric(`ethpush_refusals_total{limit="write-timeout"}`, func(n float64) bool {
 		taken, err := io.CopyN(io.Discard, trickling.in, min(left, 64<<10))
-		check(t, err)
+		testkit.OK(t, err)
 		left -= taken
 		return n > 0
 	})
 	_, err = io.CopyN(io.Discard, trickling.in, left)
-	check(t, err)
+	testkit.OK(t, err)
 	accepted(t, trickling.call(status))
 	if n, _ := io.Copy(io.Discard, stalled); n >= header.Length {
 		t.Errorf("the stalled socket got all %d bytes", n)
@@ -242,7 +242,7 @@ func TestConnections(t *testing.T) {
 	if r.refused(body, "max-connections"); code != http.StatusTooManyRequests {
 		t.Errorf("got HTTP %d", code)
 	}
-	check(t, first.Close())
+	testkit.OK(t, first.Close())
 	r.awaitMetric("ethpush_connections", is(2))
 	accepted(t, r.socket(forwardedFor+": "+alice).call(status))
 }
@@ -316,7 +316,7 @@ func TestAClientsCatchUpsTakeTurns(t *testing.T) {
 
 	socket := r.socket(forwardedFor + ": " + alice).write(slow)
 	awaitGoroutineIn(t, "(*Hub).Reach")
-	has(t, socket.call(poll), `"result":[]`)
+	testkit.Contains(t, socket.call(poll), `"result":[]`)
 	socket.write(slow + slow)
 	awaitGoroutineIn(t, "Turns.Take")
 	accepted(t, r.post(poll, forwardedFor, bob))
@@ -329,7 +329,7 @@ func TestAClientsCatchUpsTakeTurns(t *testing.T) {
 func awaitGoroutineIn(t *testing.T, function string) {
 	testkit.Await(t, func() error {
 		var stacks strings.Builder
-		if check(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1)); !strings.Contains(stacks.String(), function) {
+		if testkit.OK(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1)); !strings.Contains(stacks.String(), function) {
 			return fmt.Errorf("no goroutine is in %s", function)
 		}
 		return nil

@@ -27,7 +27,7 @@ func (r *rig) awaitUnready(reason string) {
 		return nil
 	})
 	_, health := r.do(http.MethodGet, "/healthz", "")
-	has(r.t, health, "ok")
+	testkit.Contains(r.t, health, "ok")
 }
 
 var payment = testkit.Pay(0, testkit.Addr(1), 1)
@@ -41,7 +41,7 @@ func TestStatusAndMetricsFollowTheChain(t *testing.T) {
 	r.chain.SetSafe(blocks[0])
 	testkit.AwaitHead(t, r.Addr, r.chain.Move(r.chain.Branch(blocks[0], 4)[3]))
 
-	has(t, r.post(status), `"chainId":"0x539","oldest":"0x0","head":"0x5","safe":"0x1"`, `"source":"replay"`,
+	testkit.Contains(t, r.post(status), `"chainId":"0x539","oldest":"0x0","head":"0x5","safe":"0x1"`, `"source":"replay"`,
 		`"preimages":true`, `"systemCalls":true`, `"head":"0x5"}`)
 	for series, want := range map[string]float64{
 		"ethpush_head_block": 5, "ethpush_head_lag_blocks": 0, "ethpush_account_lag_blocks": 0, "ethpush_ready": 1,
@@ -53,9 +53,9 @@ func TestStatusAndMetricsFollowTheChain(t *testing.T) {
 
 	r.node.SetOutage(true)
 	r.awaitUnready("upstream")
-	rules, err := os.ReadFile("../../../deploy/alerts.yml")
-	check(t, err)
-	has(t, r.metrics(), regexp.MustCompile(`ethpush_\w+`).FindAllString(string(rules), -1)...)
+	rules, err := os.ReadFile(testkit.RepoPath("deploy/alerts.yml"))
+	testkit.OK(t, err)
+	testkit.Contains(t, r.metrics(), regexp.MustCompile(`ethpush_\w+`).FindAllString(string(rules), -1)...)
 	r.node.SetOutage(false)
 	testkit.AwaitReady(t, r.Addr)
 }
@@ -65,7 +65,7 @@ func TestProfilesAndMetricsAreOnlyOnTheAdminAddress(t *testing.T) {
 	for path, want := range map[string]int{"/metrics": 200, "/debug/pprof/heap": 200, "/debug/pprof/cmdline": 404} {
 		public, _ := r.do(http.MethodGet, path, "")
 		admin, _, err := r.admin.Do(testkit.Context(t), http.MethodGet, path, nil)
-		if check(t, err); admin != want || public.StatusCode != http.StatusNotFound {
+		if testkit.OK(t, err); admin != want || public.StatusCode != http.StatusNotFound {
 			t.Errorf("%s got %d on the admin address and %d on the public one", path, admin, public.StatusCode)
 		}
 	}
@@ -94,7 +94,7 @@ func TestAFullDiskStopsTheStreamWithoutAGap(t *testing.T) {
 	disk.room.Store(1 << 20)
 	late := r.chain.Grow(2, payment)
 	r.awaitUnready("is full; free some space")
-	has(t, r.post(withID("eth_getFilterChanges", polled.ID)), "-32603", "is full")
+	testkit.Contains(t, r.post(withID("eth_getFilterChanges", polled.ID)), "-32603", "is full")
 
 	disk.room.Store(1 << 40)
 	pushed.Expect(t, r.chain.Want(q, late...)...)

@@ -50,13 +50,6 @@ func limited(t testing.TB, limits quota.Limits) *rig {
 	return newRig(t, rpc.Options{Limits: limits, Proxies: loopback})
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func request(method, params string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":%s}`, method, params)
 }
@@ -72,16 +65,16 @@ func batchOf(n int, one string) string { return "[" + strings.Repeat(one+",", n-
 func (r *rig) do(method, path, body string, header ...string) (*http.Response, string) {
 	r.t.Helper()
 	req, err := http.NewRequestWithContext(testkit.Context(r.t), method, "http://"+r.Addr+path, strings.NewReader(body))
-	check(r.t, err)
+	testkit.OK(r.t, err)
 	for i := 0; i < len(header); i += 2 {
 		req.Header.Add(header[i], header[i+1])
 	}
 	req.Host, req.Close = req.Header.Get("Host"), true
 	response, err := http.DefaultClient.Do(req)
-	check(r.t, err)
+	testkit.OK(r.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	check(r.t, err)
+	testkit.OK(r.t, err)
 	return response, string(text)
 }
 
@@ -108,19 +101,10 @@ func accepted(t testing.TB, reply string) {
 	}
 }
 
-func has(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Fatalf("want %s in: %.600s", part, text)
-		}
-	}
-}
-
 // refused checks that a reply names a limit's flag, and that the refusal was counted.
 func (r *rig) refused(reply, flag string) {
 	r.t.Helper()
-	has(r.t, reply, `"code":-32005`, "(--"+flag+")")
+	testkit.Contains(r.t, reply, `"code":-32005`, "(--"+flag+")")
 	r.awaitRefusal(flag)
 }
 
@@ -131,9 +115,8 @@ func (r *rig) awaitRefusal(flag string) {
 
 func (r *rig) metrics() string {
 	r.t.Helper()
-	_, text, err := r.admin.Do(testkit.Context(r.t), http.MethodGet, "/metrics", nil)
-	check(r.t, err)
-	return string(text)
+	_, text := testkit.Get(r.t, string(r.admin), "/metrics")
+	return text
 }
 
 func (r *rig) awaitMetric(series string, good func(float64) bool) {
@@ -160,25 +143,25 @@ type wire struct {
 func connect(t testing.TB, addr string) *wire {
 	t.Helper()
 	conn, err := net.Dial("tcp", addr)
-	check(t, err)
+	testkit.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	check(t, conn.SetDeadline(time.Now().Add(testkit.Patience)))
+	testkit.OK(t, conn.SetDeadline(time.Now().Add(testkit.Timeout)))
 	return &wire{conn, t, bufio.NewReader(conn)}
 }
 
 func (w *wire) write(text string) *wire {
 	w.t.Helper()
 	_, err := io.WriteString(w, text)
-	check(w.t, err)
+	testkit.OK(w.t, err)
 	return w
 }
 
 func (w *wire) response() (code int, body string) {
 	w.t.Helper()
 	response, err := http.ReadResponse(w.in, nil)
-	check(w.t, err)
+	testkit.OK(w.t, err)
 	text, err := io.ReadAll(response.Body)
-	check(w.t, err)
+	testkit.OK(w.t, err)
 	return response.StatusCode, string(text)
 }
 
@@ -220,7 +203,7 @@ func fragments(message string, n int) (frames []ws.Frame) {
 func (w *wire) expect(op ws.OpCode) string {
 	w.t.Helper()
 	frame, err := ws.ReadFrame(w.in) //nolint:staticcheck // deprecated for untrusted peers, and this is our server
-	if check(w.t, err); frame.Header.OpCode != op || !frame.Header.Fin {
+	if testkit.OK(w.t, err); frame.Header.OpCode != op || !frame.Header.Fin {
 		w.t.Fatalf("got %+v with %.200q; want opcode %d", frame.Header, frame.Payload, op)
 	}
 	return string(frame.Payload)

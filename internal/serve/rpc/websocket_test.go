@@ -27,8 +27,8 @@ func TestFramesInEveryLegalShape(t *testing.T) {
 		ws.NewPingFrame([]byte("between")), ws.NewPongFrame([]byte("unasked")),
 		ws.NewFrame(ws.OpContinuation, true, []byte(euro[cut:])),
 	))
-	has(t, socket.expect(ws.OpPong), "between")
-	has(t, socket.expect(ws.OpText), `"id":"€","result"`)
+	testkit.Contains(t, socket.expect(ws.OpPong), "between")
+	testkit.Contains(t, socket.expect(ws.OpText), `"id":"€","result"`)
 
 	accepted(t, socket.write(masked(ws.NewBinaryFrame([]byte(status)))).expect(ws.OpText))
 	for _, b := range []byte(masked(text(status))) {
@@ -100,7 +100,7 @@ func TestClientsThatVanishLeaveNothingBehind(t *testing.T) {
 	testkit.AwaitHead(t, r.Addr, r.chain.Grow(5, testkit.Pay(0, testkit.Addr(1), 1))[4])
 	descriptors := func() int {
 		open, err := os.ReadDir("/dev/fd")
-		check(t, err)
+		testkit.OK(t, err)
 		return len(open)
 	}
 	r.awaitMetric("ethpush_ready", is(1)) // this and the next open the connections that stay
@@ -124,9 +124,9 @@ func TestClientsThatVanishLeaveNothingBehind(t *testing.T) {
 	r.awaitMetric(`ethpush_notifications_total`, func(n float64) bool { return n > 0 })
 	for i, w := range wires {
 		if i/8%2 == 0 { // half of each kind go with a reset
-			check(t, w.Conn.(*net.TCPConn).SetLinger(0))
+			testkit.OK(t, w.Conn.(*net.TCPConn).SetLinger(0))
 		}
-		check(t, w.Close())
+		testkit.OK(t, w.Close())
 	}
 	testkit.Await(t, func() error {
 		if now := descriptors(); now > before {

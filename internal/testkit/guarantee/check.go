@@ -16,7 +16,7 @@ func (c *Checker) All(h History) error {
 	for _, guarantee := range []struct {
 		name  string
 		check func(History) error
-	}{{"Exact", c.faithful}, {"Once", c.Once}, {"Ordered", c.Ordered}, {"Complete", c.Complete}, {"Resumable", c.Resumable}, {"Exact", c.Exact}} {
+	}{{"Exact", c.itemsAreTheNodes}, {"Once", c.Once}, {"Ordered", c.Ordered}, {"Complete", c.Complete}, {"Resumable", c.Resumable}, {"Exact", c.Exact}} {
 		if err := guarantee.check(h); err != nil {
 			return fmt.Errorf("%s is broken for %s: %w", guarantee.name, h.Query, err)
 		}
@@ -114,7 +114,7 @@ func (c *Checker) Once(h History) error {
 	return err
 }
 
-func (c *Checker) faithful(h History) error {
+func (c *Checker) itemsAreTheNodes(h History) error {
 	_, err := c.walk(h, func(move) error { return nil })
 	return err
 }
@@ -123,7 +123,7 @@ func (c *Checker) faithful(h History) error {
 // has all account updates, it also applies them to the starting state, and
 // checks the state root at End and at a spread of the markers.
 func (c *Checker) Exact(h History) error {
-	if err := c.faithful(h); err != nil || !c.query.WholeState() || c.query.NoRemoved || c.oracle.Traced {
+	if err := c.itemsAreTheNodes(h); err != nil || !c.query.WholeState() || c.query.NoRemoved || c.oracle.Traced {
 		return err
 	}
 	mirror, err := c.oracle.Mirror(c.oracle.Block(h.Start))
@@ -153,15 +153,15 @@ func (c *Checker) Resumable(h History) error {
 	if h.Err != nil {
 		return fmt.Errorf("the client could not go on after %d items: %w", len(h.Items), h.Err)
 	}
-	seam := false // a marker says nothing of the place within a block, so a seam lasts to the first other item
+	justResumed := false // a marker says nothing of the place within a block, so this lasts to the first other item
 	_, err := c.walk(h, func(m move) error {
 		if m.Cursor == "" {
 			return errors.New("it has no cursor")
 		}
-		if _, resumed := slices.BinarySearch(h.Resumes, m.index); !resumed && !seam {
+		if _, resumed := slices.BinarySearch(h.Resumes, m.index); !resumed && !justResumed {
 			return nil
 		}
-		seam = m.Marker
+		justResumed = m.Marker
 		if err := errors.Join(c.inOrder(m), c.noGap(m)); err != nil {
 			return fmt.Errorf("after resuming: %w", err)
 		}

@@ -9,7 +9,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ethpush/ethpush/internal/retry"
 	"github.com/ethpush/ethpush/internal/testkit"
+)
+
+// How long a client waits after a failure, and after an empty poll.
+const (
+	retryPause = 20 * time.Millisecond
+	pollPause  = 15 * time.Millisecond
 )
 
 // Client records a History, doing what the docs ask of a careful client: it
@@ -23,7 +30,7 @@ type Client struct {
 
 	mu      sync.Mutex
 	history History
-	trouble error         // the last failure that it rode out
+	lastErr error         // the last failure after which it tried again
 	stalled chan struct{} // closed when the stall ends
 	drop    int           // drop the connection when this many items are held; 0 for never
 	socket  *testkit.Socket
@@ -106,7 +113,7 @@ func (c *Client) await(t testing.TB, what string, done func([]testkit.Item) bool
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		return fmt.Errorf("%s %s is waiting for %s; its last items are %v and its last failure was: %w",
-			c.transport, h.Query, what, h.Items[max(0, len(h.Items)-2):], c.trouble)
+			c.transport, h.Query, what, h.Items[max(0, len(h.Items)-2):], c.lastErr)
 	})
 	return h
 }
@@ -157,16 +164,13 @@ func (c *Client) run(ctx context.Context) {
 			return
 		}
 		c.mu.Lock()
-		c.trouble = err
+		c.lastErr = err
 		if fatal(err) {
 			c.history.Err = err
 		}
 		c.mu.Unlock()
-		if fatal(err) {
+		if fatal(err) || !errors.Is(err, errDropped) && retry.Sleep(ctx, retryPause) != nil {
 			return
-		}
-		if !errors.Is(err, errDropped) {
-			time.Sleep(20 * time.Millisecond)
 		}
 	}
 }
@@ -255,11 +259,11 @@ func (c *Client) poll(ctx context.Context, filter *testkit.Feed) (*testkit.Feed,
 		if err == nil {
 			err = c.take(ctx, items...)
 		}
+		if err == nil && len(items) == 0 {
+			err = retry.Sleep(ctx, pollPause)
+		}
 		if err != nil {
 			return filter, err
-		}
-		if len(items) == 0 {
-			time.Sleep(15 * time.Millisecond)
 		}
 	}
 }

@@ -94,9 +94,7 @@ func (s *Server) Restart() {
 	if err == nil {
 		err = command.Start()
 	}
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	testkit.OK(s.t, err)
 	s.command = command
 	testkit.Await(s.t, func() error {
 		conn, err := net.Dial("tcp", s.addr)
@@ -105,7 +103,7 @@ func (s *Server) Restart() {
 		}
 		defer conn.Close()
 		// Connecting proves nothing: a child that is being forked may still hold FreeAddr's listener.
-		_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
+		_ = conn.SetDeadline(time.Now().Add(testkit.Timeout))
 		_, err = conn.Read(make([]byte, 1))
 		return err
 	})
@@ -128,9 +126,7 @@ func (s *Server) Backup() (rollBack func()) {
 	replace := func(dir, with string) {
 		s.t.Helper()
 		s.Kill()
-		if err := errors.Join(os.RemoveAll(dir), os.CopyFS(dir, os.DirFS(with))); err != nil {
-			s.t.Fatal(err)
-		}
+		testkit.OK(s.t, errors.Join(os.RemoveAll(dir), os.CopyFS(dir, os.DirFS(with))))
 		s.Restart()
 	}
 	replace(backup, s.store)
@@ -140,11 +136,9 @@ func (s *Server) Backup() (rollBack func()) {
 // JetStream returns a client, which is closed with the test.
 func (s *Server) JetStream() jetstream.JetStream {
 	s.t.Helper()
-	conn, err := nats.Connect(s.URL, nats.Timeout(testkit.Patience))
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	conn, err := nats.Connect(s.URL, nats.Timeout(testkit.Timeout))
+	testkit.OK(s.t, err)
 	s.t.Cleanup(conn.Close)
-	js, _ := jetstream.New(conn, jetstream.WithDefaultTimeout(testkit.Patience)) // the option is valid
+	js, _ := jetstream.New(conn, jetstream.WithDefaultTimeout(testkit.Timeout)) // the option is valid
 	return js
 }

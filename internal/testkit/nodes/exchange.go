@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/ethpush/ethpush/internal/retry"
 )
 
 // Call is one request and, once it has one, its answer.
@@ -88,12 +90,7 @@ func (x *Exchange) Forward() {
 }
 
 // Delay holds the reply back, but no longer than the client stays.
-func (x *Exchange) Delay(d time.Duration) {
-	select {
-	case <-x.ctx.Done():
-	case <-time.After(d):
-	}
-}
+func (x *Exchange) Delay(d time.Duration) { _ = retry.Sleep(x.ctx, d) }
 
 // Encode returns the reply that the answers so far make.
 func (x *Exchange) Encode() []byte {

@@ -39,16 +39,16 @@ func Chaos(seed uint64, share float64) Fault {
 	random := rand.New(rand.NewPCG(seed, 0))
 	return func(x *Exchange) {
 		mu.Lock()
-		hit, way, pick := random.Float64() < share, random.IntN(len(mischief)), random.IntN(1<<20)
+		hit, way, pick := random.Float64() < share, random.IntN(len(chaosFaults)), random.IntN(1<<20)
 		mu.Unlock()
 		if hit {
-			mischief[way](x, pick)
+			chaosFaults[way](x, pick)
 		}
 	}
 }
 
-// mischief are Chaos's ways. pick is a random number for their own choices.
-var mischief = []func(x *Exchange, pick int){
+// chaosFaults are what Chaos chooses among. pick is a random number for their own choices.
+var chaosFaults = []func(x *Exchange, pick int){
 	func(x *Exchange, pick int) { x.Delay(time.Duration(pick%80) * time.Millisecond) },
 	func(x *Exchange, pick int) { x.Forward(); x.Delay(time.Duration(pick%80) * time.Millisecond) },
 	func(x *Exchange, _ int) { x.Status = http.StatusTooManyRequests },

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 // TestNodeDiesWithItsTest kills a test process, which gets no chance to clean up.
@@ -18,7 +20,7 @@ func TestNodeDiesWithItsTest(t *testing.T) {
 		time.Sleep(time.Minute)
 		return
 	}
-	installed(t, "@foundry-rs/anvil-*/bin/anvil")
+	testkit.NPMPath(t, "@foundry-rs/anvil-*/bin/anvil")
 	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
 	child.Env = append(os.Environ(), "ETHPUSH_TEST_HOLD_NODE=1", "TMPDIR="+t.TempDir())
 	stdout, err := child.StdoutPipe()

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/ethereum/go-ethereum/rpc"
+
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 // startTime allows for Node.js on a loaded machine.
@@ -34,7 +36,7 @@ func Anvil(t testing.TB, args ...string) *Process {
 	if !strings.Contains(strings.Join(args, " "), "--port") {
 		args = append(args, "--port", "0")
 	}
-	binary := installed(t, "@foundry-rs/anvil-*/bin/anvil")
+	binary := testkit.NPMPath(t, "@foundry-rs/anvil-*/bin/anvil")
 	return start(t, t.TempDir(), append([]string{binary, "--host", "127.0.0.1"}, args...))
 }
 
@@ -43,29 +45,11 @@ func Anvil(t testing.TB, args ...string) *Process {
 // transaction that fails is no error.
 func Hardhat(t testing.TB, settings ...string) *Process {
 	t.Helper()
-	script, dir := installed(t, "hardhat/internal/cli/cli.js"), t.TempDir()
+	script, dir := testkit.NPMPath(t, "hardhat/internal/cli/cli.js"), t.TempDir()
 	settings = append([]string{"throwOnTransactionFailures: false", "loggingEnabled: false"}, settings...)
 	config := "module.exports = {networks: {hardhat: {" + strings.Join(settings, ", ") + "}}};\n"
-	if err := os.WriteFile(filepath.Join(dir, "hardhat.config.cjs"), []byte(config), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testkit.WriteFile(t, filepath.Join(dir, "hardhat.config.cjs"), config)
 	return start(t, dir, []string{"node", script, "node", "--hostname", "127.0.0.1", "--port", "0"})
-}
-
-// installed finds a file of an npm package. Without it the test is skipped, or in CI fails.
-func installed(t testing.TB, pattern string) string {
-	t.Helper()
-	dir, _ := os.Getwd() // without one, nothing is found below
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if found, _ := filepath.Glob(filepath.Join(dir, "node_modules", pattern)); len(found) > 0 {
-			return found[0]
-		}
-	}
-	if os.Getenv("CI") != "" {
-		t.Fatalf("node_modules/%s is missing: run npm ci", pattern)
-	}
-	t.Skipf("needs node_modules/%s: run npm ci", pattern)
-	return ""
 }
 
 // tether becomes the command, and leaves behind a watcher that kills it when
@@ -81,16 +65,10 @@ func start(t testing.TB, dir string, command []string) *Process {
 	// CI turns off Hardhat's telemetry and its questions.
 	cmd.Env = append(os.Environ(), "CI=true", "NO_COLOR=1", "HOME="+dir, "HARDHAT_EXPERIMENTAL_ALLOW_NON_LOCAL_INSTALLATION=true")
 	stdin, err := cmd.StdinPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.OK(t, err)
 	stdout, err := cmd.StdoutPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
+	testkit.OK(t, err)
+	testkit.OK(t, cmd.Start())
 	p := &Process{}
 	var draining sync.WaitGroup
 	p.stop = sync.OnceFunc(func() {

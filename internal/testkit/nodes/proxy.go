@@ -16,7 +16,7 @@ import (
 	"github.com/coder/websocket"
 )
 
-// Fault meddles with a round trip. It is called from many goroutines.
+// Fault changes a round trip. It is called from many goroutines.
 type Fault func(*Exchange)
 
 // Traffic is what has passed through a Proxy.

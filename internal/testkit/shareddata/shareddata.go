@@ -12,9 +12,8 @@ import (
 	"testing"
 )
 
-// Dir returns where the data is looked for: ../shared/data beside the module
-// that holds the working directory.
-func Dir() string {
+// Repo returns the folder of the module that holds the working directory.
+func Repo() string {
 	dir, _ := os.Getwd() // without one, nothing is found below
 	for dir != filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
@@ -22,8 +21,11 @@ func Dir() string {
 		}
 		dir = filepath.Dir(dir)
 	}
-	return filepath.Join(filepath.Dir(dir), "shared", "data")
+	return dir
 }
+
+// Dir returns where the data is looked for.
+func Dir() string { return filepath.Join(Repo(), "..", "shared", "data") }
 
 // Path returns the path of a file or folder of the data, or skips the test.
 func Path(t testing.TB, elem ...string) string {
