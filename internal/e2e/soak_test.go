@@ -19,7 +19,8 @@ var (
 
 const deepestReorg = 64
 
-// soak is the real binary between a real geth and clients that record all they get.
+// soak is the real binary between a real geth and clients that record all they
+// get. Under `go test -race` the binary has the race detector too.
 type soak struct {
 	t       *testing.T
 	chain   *testkit.Chain
@@ -30,6 +31,8 @@ type soak struct {
 	witness *guarantee.Client
 	clients []*guarantee.Client
 	final   testkit.Block
+	// startTime is how long the server first took to listen, which the race detector makes much longer.
+	startTime time.Duration
 
 	kills, stops, outages, stalls int
 }
@@ -83,7 +86,12 @@ func newSoak(t *testing.T) *soak {
 	s.traffic, s.proxy, s.final = testkit.NewTraffic(s.chain, *seed), nodes.NewProxy(t, s.chain.WSURL()), s.chain.Head()
 	s.chain.SetSafe(s.final)
 	s.chain.SetFinalized(s.final)
-	s.server = testkit.Serve(t, s.proxy.WSURL())
+	s.server = testkit.NewProcess(t, "serve", "--upstream", s.proxy.WSURL(), "--data-dir", t.TempDir())
+	s.server.Binary = testkit.RaceBinary(t)
+	began := time.Now()
+	s.server.Start()
+	s.server.AwaitListening()
+	s.startTime = time.Since(began)
 	testkit.AwaitHead(t, s.server.Addr, s.final)
 
 	at := guarantee.At(s.server.Addr)
@@ -116,7 +124,7 @@ func (s *soak) round(n int) {
 			s.move()
 		}
 		if s.server.Start(); fault < 4 { // again, as it starts up or catches up
-			time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
+			time.Sleep(2 * s.startTime * time.Duration(random.IntN(100)) / 100)
 			s.kill()
 			s.server.Start()
 		}
