@@ -3,7 +3,6 @@ package testkit
 import (
 	"math/big"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -124,9 +123,6 @@ func NewChain(t testing.TB, cfg devnet.Config) *Chain {
 
 // For returns the same chain, for use in a subtest.
 func (c *Chain) For(t testing.TB) *Chain { return &Chain{Node: c.Node, Oracle: c.Oracle, t: t} }
-
-// NodeAddr returns the node's host:port.
-func (c *Chain) NodeAddr() string { return strings.TrimPrefix(c.HTTPURL(), "http://") }
 
 // Rules returns the chain's rules.
 func (c *Chain) Rules() *params.ChainConfig { return c.Chain().Config() }

@@ -86,16 +86,16 @@ func (f *Feed) Close() {
 
 // Poll calls eth_getFilterChanges once, with a cursor if one is given.
 func (f *Feed) Poll(ctx context.Context, cursor ...any) ([]Item, error) {
-	var results []json.RawMessage
-	if err := Call(ctx, f.Conn, &results, "eth_getFilterChanges", append([]any{f.ID}, cursor...)...); err != nil {
+	var result json.RawMessage
+	if err := Call(ctx, f.Conn, &result, "eth_getFilterChanges", append([]any{f.ID}, cursor...)...); err != nil {
 		return nil, err
 	}
-	if results == nil {
-		return nil, fmt.Errorf("%w: a poll returned null", ErrMalformed)
+	results, err := splitArray(result)
+	if err != nil {
+		return nil, fmt.Errorf("%w: a poll returned no array, but %.300s", ErrMalformed, result)
 	}
 	items := make([]Item, len(results))
 	for i, result := range results {
-		var err error
 		if items[i], err = ParseItem(result); err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
 		}

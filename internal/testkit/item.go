@@ -11,6 +11,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/common/lru"
 	"github.com/ethereum/go-ethereum/common/math"
 )
 
@@ -22,11 +23,17 @@ type Item struct {
 	Removed bool
 	Cursor  string
 	// Interned, because a soak records each one many times over.
-	text unique.Handle[string]
+	text Key
 }
 
 // Text returns the item's JSON without its cursor, with the keys sorted.
 func (it Item) Text() string { return it.text.Value() }
+
+// Key stands for an item's Text, and is quicker to compare.
+type Key = unique.Handle[string]
+
+// Key returns the item's key.
+func (it Item) Key() Key { return it.text }
 
 func (it Item) String() string {
 	const most = 900
@@ -42,8 +49,27 @@ func (it Item) Fields() map[string]any {
 	return fields
 }
 
+// parsed spares reading the same bytes again, when many clients get an item or one resumes many times.
+var parsed = lru.NewCache[string, Item](4096)
+
 // ParseItem reads a notification's result, or an element of a poll's reply.
 func ParseItem(raw []byte) (Item, error) {
+	const largestKept = 8 << 10 // some tests measure the heap
+	if len(raw) > largestKept {
+		return parseItem(raw)
+	}
+	key := string(raw)
+	if it, has := parsed.Get(key); has {
+		return it, nil
+	}
+	it, err := parseItem(raw)
+	if err == nil {
+		parsed.Add(key, it)
+	}
+	return it, err
+}
+
+func parseItem(raw []byte) (Item, error) {
 	fields, err := decodeObject(raw)
 	if err != nil {
 		return Item{}, fmt.Errorf("%w: %.300s", err, raw)
@@ -90,13 +116,6 @@ func newItem(fields map[string]any) (Item, error) {
 	text, err := json.Marshal(fields)
 	it.Number, it.text = uint64(number), unique.Make(string(text))
 	return it, err
-}
-
-func decodeObject(raw []byte) (fields map[string]any, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	decoder.UseNumber()
-	err = decoder.Decode(&fields)
-	return fields, err
 }
 
 // Marker returns the progress marker for the end of a block.

@@ -1,8 +1,12 @@
 package testkit
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -19,12 +23,38 @@ type Oracle struct {
 	// Traced leaves out system calls and rewards, as the trace source does.
 	Traced bool
 
-	node  *devnet.Node
-	steps sync.Map // block hash to []step
+	node *devnet.Node
+	// A block never changes, so the node is asked about it once, however many clients are checked.
+	blockReceipts memo[common.Hash, []map[string]any]
+	blockSteps    memo[common.Hash, []step]
+	matches       memo[question, []Item]
+}
+
+type question struct {
+	query  string
+	block  common.Hash
+	traced bool
+}
+
+// memo keeps the results of work that succeeded.
+type memo[K comparable, V any] struct{ results sync.Map }
+
+func (m *memo[K, V]) get(key K, work func() (V, error)) (V, error) {
+	if result, has := m.results.Load(key); has {
+		return result.(V), nil
+	}
+	result, err := work()
+	if err == nil {
+		m.results.Store(key, result)
+	}
+	return result, err
 }
 
 // NewOracle returns a node's oracle.
 func NewOracle(node *devnet.Node) *Oracle { return &Oracle{node: node} }
+
+// NodeAddr returns the node's host:port.
+func (o *Oracle) NodeAddr() string { return strings.TrimPrefix(o.node.HTTPURL(), "http://") }
 
 // Block returns a block on any branch, or nil.
 func (o *Oracle) Block(hash common.Hash) Block { return o.node.Chain().GetBlockByHash(hash) }
@@ -38,52 +68,60 @@ func (o *Oracle) Matches(q Query, block Block) ([]Item, error) {
 	if q.Stream == Receipts {
 		find = o.receipts
 	}
-	matches, err := find(q, block)
+	q.Options = nil // they don't bear on matching
+	items, err := o.matches.get(question{q.String(), block.Hash(), o.Traced}, func() ([]Item, error) {
+		matches, err := find(q, block)
+		items := make([]Item, len(matches))
+		for i, fields := range matches {
+			if !q.NoRemoved {
+				fields["removed"] = false
+			}
+			items[i] = NewItem(fields)
+		}
+		return items, err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("asking the node about block %d: %w", block.NumberU64(), err)
 	}
-	items := make([]Item, len(matches))
-	for i, fields := range matches {
-		if !q.NoRemoved {
-			fields["removed"] = false
-		}
-		items[i] = NewItem(fields)
-	}
-	return items, nil
+	return slices.Clone(items), nil
 }
 
 func (o *Oracle) receipts(q Query, block Block) (matches []map[string]any, err error) {
-	client := o.node.Attach()
-	defer client.Close()
-	var all []json.RawMessage
-	if err := client.Call(&all, "eth_getBlockReceipts", block.Hash()); err != nil {
+	all, err := o.blockReceipts.get(block.Hash(), func() ([]map[string]any, error) { return o.askReceipts(block) })
+	for _, fields := range all {
+		if q.wantsReceipt(fields) {
+			matches = append(matches, maps.Clone(fields))
+		}
+	}
+	return matches, err
+}
+
+func (o *Oracle) askReceipts(block Block) ([]map[string]any, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
+	defer cancel()
+	var result json.RawMessage
+	if err := Call(ctx, HTTP(o.NodeAddr()), &result, "eth_getBlockReceipts", block.Hash()); err != nil {
 		return nil, err
 	}
-	if len(all) != len(block.Transactions()) {
-		return nil, fmt.Errorf("%d receipts for %d transactions", len(all), len(block.Transactions()))
+	raws, err := splitArray(result)
+	if err != nil || len(raws) != len(block.Transactions()) {
+		return nil, fmt.Errorf("for %d transactions, the receipts are %.300s", len(block.Transactions()), result)
 	}
-	for _, raw := range all {
-		var r receipt
-		if err := json.Unmarshal(raw, &r); err != nil {
+	all := make([]map[string]any, len(raws))
+	for i, raw := range raws {
+		if all[i], err = decodeObject(raw); err != nil {
 			return nil, err
 		}
-		if q.wantsReceipt(r) {
-			fields, _ := decodeObject(raw) // it has just been decoded
-			matches = append(matches, fields)
-		}
 	}
-	return matches, nil
+	return all, nil
 }
 
 func (o *Oracle) updates(q Query, block Block) (matches []map[string]any, err error) {
-	cached, has := o.steps.Load(block.Hash())
-	if !has {
-		if cached, err = runSteps(o.node.Chain(), block); err != nil {
-			return nil, err
-		}
-		o.steps.Store(block.Hash(), cached)
+	steps, err := o.blockSteps.get(block.Hash(), func() ([]step, error) { return runSteps(o.node.Chain(), block) })
+	if err != nil {
+		return nil, err
 	}
-	for _, s := range cached.([]step) {
+	for _, s := range steps {
 		if o.Traced && (s.cause == "system" || s.cause == "reward") {
 			continue
 		}

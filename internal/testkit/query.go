@@ -2,6 +2,7 @@ package testkit
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -92,29 +93,21 @@ func (q Query) noSelector() bool {
 	return !q.Nonce && !q.Balance && !q.Code && !q.Storage && len(q.Slots)+len(q.Keys) == 0
 }
 
-// receipt is the part of a receipt that filters look at.
-type receipt struct {
-	TransactionHash     common.Hash
-	From                common.Address
-	To, ContractAddress *common.Address
-	Logs                []struct{ Topics []common.Hash }
-}
-
-func (q Query) wantsReceipt(r receipt) bool {
-	return len(q.Addresses)+len(q.Hashes) == 0 || slices.Contains(q.Hashes, r.TransactionHash) || slices.ContainsFunc(q.Addresses, r.fits)
-}
-
-func (r receipt) fits(e Entry) bool {
-	var none common.Address
-	to := r.To
-	if to == nil {
-		to = r.ContractAddress
+// wantsReceipt takes one of geth's receipts, decoded. Its hex is in lower case.
+func (q Query) wantsReceipt(receipt map[string]any) bool {
+	is := func(value any, want []byte) bool { return value == hexutil.Encode(want) }
+	to := cmp.Or(receipt["to"], receipt["contractAddress"])
+	var topics []any
+	for _, log := range receipt["logs"].([]any) {
+		topics = append(topics, log.(map[string]any)["topics"].([]any)...)
 	}
-	logged := false
-	for _, log := range r.Logs {
-		logged = logged || slices.Contains(log.Topics, common.BytesToHash(e.Topic[:]))
+	named := func(hash common.Hash) bool { return is(receipt["transactionHash"], hash[:]) }
+	fits := func(e Entry) bool {
+		var none common.Address
+		return (e.From == none || is(receipt["from"], e.From[:])) && (e.To == none || is(to, e.To[:])) &&
+			(e.Topic == none || slices.Contains(topics, any(common.BytesToHash(e.Topic[:]).Hex())))
 	}
-	return (e.From == none || e.From == r.From) && (e.To == none || to != nil && e.To == *to) && (e.Topic == none || logged)
+	return len(q.Addresses)+len(q.Hashes) == 0 || slices.ContainsFunc(q.Hashes, named) || slices.ContainsFunc(q.Addresses, fits)
 }
 
 func (q Query) watches(account common.Address) bool {

@@ -25,7 +25,7 @@ func Context(t testing.TB) context.Context {
 }
 
 // pollPauses returns the pauses between looks at something that will soon change.
-func pollPauses() *retry.Backoff { return retry.NewBackoff(2*time.Millisecond, 50*time.Millisecond) }
+func pollPauses() *retry.Backoff { return retry.NewBackoff(5*time.Millisecond, 100*time.Millisecond) }
 
 // Await waits until check returns nil, and fails with its last error if it never does.
 func Await(t testing.TB, check func() error) {

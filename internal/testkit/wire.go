@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"testing"
 
 	"github.com/coder/websocket"
+	"github.com/go-faster/jx"
 )
 
 // Error is a JSON-RPC error reply.
@@ -61,10 +61,46 @@ type Reply struct {
 }
 
 func parseReply(data []byte) (r Reply, err error) {
-	if err := json.Unmarshal(data, &r); err != nil || r.JSONRPC != "2.0" {
+	err = decodeAll(data, func(d *jx.Decoder) error { return d.Obj(r.readMember) })
+	if err != nil || r.JSONRPC != "2.0" {
 		return r, fmt.Errorf("%w: %.300s", ErrMalformed, data)
 	}
 	return r, nil
+}
+
+func (r *Reply) readMember(d *jx.Decoder, key string) (err error) {
+	switch key {
+	case "jsonrpc":
+		r.JSONRPC, err = d.Str()
+	case "id":
+		r.ID, err = readRaw(d)
+	case "result":
+		r.Result, err = readRaw(d)
+	case "method":
+		r.Method, err = d.Str()
+	case "params":
+		err = d.Obj(r.readParam)
+	case "error":
+		var raw json.RawMessage
+		if raw, err = readRaw(d); err == nil {
+			err = json.Unmarshal(raw, &r.Error)
+		}
+	default:
+		err = d.Skip()
+	}
+	return err
+}
+
+func (r *Reply) readParam(d *jx.Decoder, key string) (err error) {
+	switch key {
+	case "subscription":
+		r.Params.Subscription, err = d.Str()
+	case "result":
+		r.Params.Result, err = readRaw(d)
+	default:
+		err = d.Skip()
+	}
+	return err
 }
 
 // Into returns the reply's error, or decodes its result into result, which may be nil.
@@ -73,6 +109,10 @@ func (r Reply) Into(result any) error {
 		return r.Error
 	}
 	if result == nil {
+		return nil
+	}
+	if raw, is := result.(*json.RawMessage); is && r.Result != nil {
+		*raw = r.Result
 		return nil
 	}
 	return json.Unmarshal(r.Result, result)
@@ -134,6 +174,7 @@ func (h HTTP) Do(ctx context.Context, method, path string, body []byte) (int, []
 		return 0, nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Accept-Encoding", "identity") // geth would spend its time on gzip
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return 0, nil, err
@@ -141,78 +182,4 @@ func (h HTTP) Do(ctx context.Context, method, path string, body []byte) (int, []
 	defer response.Body.Close()
 	body, err = io.ReadAll(response.Body)
 	return response.StatusCode, body, err
-}
-
-// Socket is a WebSocket connection, for one goroutine at a time. It reads only
-// when asked to, so one that is left alone is a stalled reader. A context that
-// ends during a call closes it.
-type Socket struct {
-	conn *websocket.Conn
-	// waiting has an entry for each ID that a reply has given out.
-	waiting map[string][]json.RawMessage
-}
-
-// Dial connects to a server's host:port.
-func Dial(ctx context.Context, addr string) (*Socket, error) {
-	conn, _, err := websocket.Dial(ctx, "ws://"+addr, nil)
-	if err != nil {
-		return nil, err
-	}
-	conn.SetReadLimit(-1)
-	return &Socket{conn: conn, waiting: map[string][]json.RawMessage{}}, nil
-}
-
-// Close drops the connection with no closing handshake. Any goroutine may call it.
-func (s *Socket) Close() { s.conn.CloseNow() } //nolint:errcheck // it fails only if already closed
-
-// Send implements Conn. Notifications that come before the reply are kept for Next.
-func (s *Socket) Send(ctx context.Context, request []byte) (Reply, error) {
-	if err := s.conn.Write(ctx, websocket.MessageText, request); err != nil {
-		return Reply{}, err
-	}
-	for {
-		if reply, err := s.read(ctx); err != nil || reply.Method == "" {
-			return reply, err
-		}
-	}
-}
-
-// Next returns the result of a subscription's next notification.
-func (s *Socket) Next(ctx context.Context, id string) (json.RawMessage, error) {
-	for len(s.waiting[id]) == 0 {
-		if reply, err := s.read(ctx); err != nil {
-			return nil, err
-		} else if reply.Method == "" {
-			return nil, fmt.Errorf("%w: a reply to no request: %+v", ErrMalformed, reply)
-		}
-	}
-	result := s.waiting[id][0]
-	s.waiting[id] = s.waiting[id][1:]
-	return result, nil
-}
-
-// Waiting returns how many of a subscription's notifications have been read from the socket and not yet taken.
-func (s *Socket) Waiting(id string) int { return len(s.waiting[id]) }
-
-func (s *Socket) read(ctx context.Context) (Reply, error) {
-	_, data, err := s.conn.Read(ctx)
-	if err != nil {
-		return Reply{}, err
-	}
-	reply, err := parseReply(data)
-	if err != nil {
-		return reply, err
-	}
-	if reply.Method == "" {
-		if id, err := strconv.Unquote(string(reply.Result)); err == nil && s.waiting[id] == nil {
-			s.waiting[id] = nil
-		}
-		return reply, nil
-	}
-	id := reply.Params.Subscription
-	if _, known := s.waiting[id]; !known || reply.Method != "eth_subscription" {
-		return reply, fmt.Errorf("%w: a notification before its subscription's reply: %.300s", ErrMalformed, data)
-	}
-	s.waiting[id] = append(s.waiting[id], reply.Params.Result)
-	return reply, nil
 }

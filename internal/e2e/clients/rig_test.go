@@ -3,15 +3,15 @@
 package clients
 
 import (
-"os"
-"os/exec"
-"strings"
-"sync"
-"syscall"
-"testing"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
 
-"github.com/ethpush/ethpush/internal/dev/devnet"
-"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 var me = testkit.Addr(1)
@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(scratch)
-	m.Run()
+	testkit.Main(m)
 }
 
 func needNode(t *testing.T) {

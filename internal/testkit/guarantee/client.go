@@ -13,11 +13,9 @@ import (
 	"github.com/ethpush/ethpush/internal/testkit"
 )
 
-// How long a client waits after a failure, and after an empty poll.
-const (
-	retryPause = 20 * time.Millisecond
-	pollPause  = 15 * time.Millisecond
-)
+// newPauses returns a client's pauses after failures, or after empty polls.
+// They grow, because a dozen clients that asked at the first rate would fill a core.
+func newPauses() *retry.Backoff { return retry.NewBackoff(15*time.Millisecond, 200*time.Millisecond) }
 
 // Client records a History, doing what the docs ask of a careful client: it
 // keeps its last cursor, and goes on from there after any failure. A polling
@@ -153,8 +151,9 @@ var errDropped = errors.New("dropped on purpose")
 
 func (c *Client) run(ctx context.Context) {
 	var filter *testkit.Feed
-	for {
+	for pauses := newPauses(); ; {
 		var err error
+		had := len(c.History().Items)
 		if c.transport == testkit.WebSocket {
 			err = c.subscribe(ctx)
 		} else {
@@ -169,7 +168,10 @@ func (c *Client) run(ctx context.Context) {
 			c.history.Err = err
 		}
 		c.mu.Unlock()
-		if fatal(err) || !errors.Is(err, errDropped) && retry.Sleep(ctx, retryPause) != nil {
+		if len(c.History().Items) > had {
+			pauses.Reset()
+		}
+		if fatal(err) || !errors.Is(err, errDropped) && pauses.Wait(ctx) != nil {
 			return
 		}
 	}
@@ -253,14 +255,16 @@ func (c *Client) poll(ctx context.Context, filter *testkit.Feed) (*testkit.Feed,
 			return nil, err
 		}
 	}
-	for ; ; from = nil {
+	for pauses := newPauses(); ; from = nil {
 		filter.Conn = testkit.HTTP(c.server())
 		items, err := filter.Poll(ctx, from...)
 		if err == nil {
 			err = c.take(ctx, items...)
 		}
-		if err == nil && len(items) == 0 {
-			err = retry.Sleep(ctx, pollPause)
+		if len(items) > 0 {
+			pauses.Reset()
+		} else if err == nil {
+			err = pauses.Wait(ctx)
 		}
 		if err != nil {
 			return filter, err

@@ -60,9 +60,9 @@ type Checker struct {
 }
 
 type matches struct {
-	byText    map[string]*place
-	byRemoval map[string]*place // made when first needed
-	last      *place            // the position at the end of the block
+	byItem    map[testkit.Key]*place
+	byRemoval map[testkit.Key]*place // made when first needed
+	last      *place                 // the position at the end of the block
 	marker    testkit.Item
 }
 
@@ -79,7 +79,7 @@ func (c *Checker) block(hash common.Hash) (*matches, error) {
 	if block == nil {
 		return nil, fmt.Errorf("the node has no block %s", hash)
 	}
-	m := &matches{byText: map[string]*place{}, marker: testkit.End(block)}
+	m := &matches{byItem: map[testkit.Key]*place{}, marker: testkit.End(block)}
 	if block.NumberU64() > 0 {
 		parent, err := c.block(block.ParentHash())
 		if err != nil {
@@ -96,7 +96,7 @@ func (c *Checker) block(hash common.Hash) (*matches, error) {
 		if m.last != nil {
 			p.depth = m.last.depth + 1
 		}
-		m.byText[item.Text()], m.last = p, p
+		m.byItem[item.Key()], m.last = p, p
 	}
 	c.blocks[hash] = m
 	return m, nil
@@ -109,22 +109,22 @@ func (c *Checker) locate(it testkit.Item) (*place, error) {
 		return nil, err
 	}
 	if it.Marker {
-		if it.Text() != m.marker.Text() {
+		if it.Key() != m.marker.Key() {
 			return nil, fmt.Errorf("that block's marker is %s", m.marker)
 		}
 		return m.last, nil
 	}
-	index := m.byText
+	index := m.byItem
 	if it.Removed && !c.query.NoRemoved {
 		if m.byRemoval == nil {
-			m.byRemoval = map[string]*place{}
-			for _, p := range m.byText {
-				m.byRemoval[p.item.Removal().Text()] = p
+			m.byRemoval = map[testkit.Key]*place{}
+			for _, p := range m.byItem {
+				m.byRemoval[p.item.Removal().Key()] = p
 			}
 		}
 		index = m.byRemoval
 	}
-	if p := index[it.Text()]; p != nil {
+	if p := index[it.Key()]; p != nil {
 		return p, nil
 	}
 	return nil, errors.New("the node has no such match")
