@@ -26,12 +26,12 @@ export class ConnectionError extends Error {
 
   /**
    * @param {string} message
-   * @param {'busy' | 'refused' | 'unknown'} outlook Whether trying again is sure to be worthwhile, sure not to be, or neither.
+   * @param {'busy' | 'refused' | 'unknown'} kind Whether trying again is sure to be worthwhile, sure not to be, or neither.
    * @param {EthpushError} [ended] The error in the close frame, if the server ended the subscription.
    */
-  constructor(message, outlook = 'unknown', ended) {
+  constructor(message, kind = 'unknown', ended) {
     super(message);
-    this.outlook = outlook;
+    this.kind = kind;
     this.ended = ended;
   }
 }
@@ -51,7 +51,7 @@ export function httpError(status, message) {
  * @param {boolean} accepted Some server has accepted the request before.
  */
 export function retryable(error, accepted) {
-  if (error instanceof ConnectionError) return error.outlook === 'busy' || (error.outlook === 'unknown' && accepted);
+  if (error instanceof ConnectionError) return error.kind === 'busy' || (error.kind === 'unknown' && accepted);
   if (!(error instanceof EthpushError)) return false;
   // A filter that was once accepted isn't too large, so a limit means a busy server.
   if (error.code === -32005) return accepted;
