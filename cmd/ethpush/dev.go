@@ -36,7 +36,7 @@ func devCommand() *cli.Command {
 				Name: "block-time", Sources: env("block-time"), DefaultText: "on each transaction",
 				Usage: "mine a block every `DURATION`",
 			},
-			stringFlag("", "data-dir", "", "keep the chain and the journal in this `FOLDER`, instead of in memory"),
+			stringFlag("", "data-dir", "", "keep the chain, the journal and the registry in this `FOLDER`, instead of in memory"),
 			boolFlag(accessControl, "expose", "allow --listen beyond loopback with no API keys"),
 		}, serverFlags("127.0.0.1:8545", "warn")),
 		Action: dev,
@@ -61,7 +61,7 @@ func dev(ctx context.Context, cmd *cli.Command) error {
 		return fmt.Errorf("--block-time is %v; want more than zero", chainConfig.BlockTime)
 	}
 	if dir := cmd.String("data-dir"); dir != "" {
-		chainConfig.DataDir, l.DataDir = filepath.Join(dir, "chain"), filepath.Join(dir, "journal")
+		chainConfig.DataDir, l.DataDir = filepath.Join(dir, "chain"), dir
 	}
 	node, err := devnet.Start(chainConfig)
 	if err != nil {

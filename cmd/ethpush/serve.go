@@ -19,7 +19,7 @@ func serveCommand() *cli.Command {
 		Usage:     "serve both streams in front of a node",
 		UsageText: "ethpush serve --upstream URL [options]",
 		Flags: slices.Concat(upstreamFlags(), []cli.Flag{
-			stringFlag("", "data-dir", "ethpush-data", "the `FOLDER` for the journal"),
+			stringFlag("", "data-dir", "ethpush-data", "the `FOLDER` for the journal and the registry"),
 			&cli.Uint64Flag{
 				Name: "start-block", Sources: env("start-block"), DefaultText: "96 below the head",
 				Usage: "start an empty journal at block `N`",

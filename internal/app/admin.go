@@ -45,7 +45,7 @@ func (a *App) serveAdmin(context.Context) error {
 func (a *App) watchJournal() {
 	watch := func(name, help string, read func(*journal.View) float64) {
 		a.metrics.Watch(name, help, func() float64 {
-			if v := a.journal.View(); !v.Empty {
+			if v := a.store.Journal.View(); !v.Empty {
 				return read(v)
 			}
 			return 0

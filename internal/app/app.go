@@ -21,6 +21,7 @@ import (
 	"github.com/ethpush/ethpush/internal/metrics"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/serve/rpc"
+	"github.com/ethpush/ethpush/internal/store"
 	"github.com/ethpush/ethpush/internal/store/cluster"
 	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/upstream"
@@ -31,7 +32,7 @@ type Config struct {
 	Listen string
 	// Admin, if set, is where metrics and profiles are served.
 	Admin string
-	// DataDir holds the journal. Without it the journal is in memory.
+	// DataDir holds the journal and the registry. Without it they are in memory.
 	DataDir string
 	// FS replaces the file system under DataDir, to inject faults.
 	FS     vfs.FS
@@ -55,7 +56,7 @@ type App struct {
 	metrics  *metrics.Metrics
 	listener *net.TCPListener
 	admin    *net.TCPListener
-	journal  *journal.Journal
+	store    *store.Store
 	upstream *upstream.Client
 	source   source
 	server   *rpc.Server
@@ -77,7 +78,7 @@ func Start(ctx context.Context, cfg Config) (*App, error) {
 	a.ctx, a.stop = context.WithCancelCause(context.Background())
 	a.closed = sync.OnceValue(a.close)
 	// What is quickest to check comes first.
-	for _, step := range []func(context.Context) error{a.listen, a.openJournal, a.dial, a.startSource, a.serve, a.serveAdmin} {
+	for _, step := range []func(context.Context) error{a.listen, a.openStore, a.dial, a.startSource, a.serve, a.serveAdmin} {
 		if err := step(ctx); err != nil {
 			_ = a.Close() // the first error is the one to act on
 			return nil, err
@@ -112,14 +113,14 @@ func (a *App) bind(flag, addr string) (*net.TCPListener, error) {
 	return l.(*net.TCPListener), nil
 }
 
-func (a *App) openJournal(context.Context) (err error) {
+func (a *App) openStore(ctx context.Context) (err error) {
 	opts := journal.Options{Retain: a.cfg.Retain, Log: a.cfg.Log, Metrics: a.metrics, FS: a.cfg.FS}
 	dir := a.cfg.DataDir
 	if dir == "" {
 		dir, opts.FS = "memory", vfs.NewMem()
 	}
-	if a.journal, err = journal.Open(dir, opts); err == nil {
-		a.closers = append(a.closers, a.journal.Close)
+	if a.store, err = store.Open(ctx, dir, opts); err == nil {
+		a.closers = append(a.closers, a.store.Close)
 	}
 	return err
 }
@@ -131,12 +132,12 @@ func (a *App) dial(ctx context.Context) (err error) {
 		return err
 	}
 	a.onClose(a.upstream.Close)
-	return a.journal.Bind(a.upstream.ChainID())
+	return a.store.Journal.Bind(a.upstream.ChainID())
 }
 
 func (a *App) serve(ctx context.Context) error {
 	guard := quota.NewGuard(a.cfg.Server.Limits, a.metrics)
-	hub := stream.NewHub(a.journal, a.source.caughtUp, a.metrics)
+	hub := stream.NewHub(a.store.Journal, a.source.caughtUp, a.metrics)
 	a.onClose(hub.Wait)
 
 	filters := poll.New(poll.Config{Store: a.source.filters, Shared: a.source.shared, Hub: hub, Guard: guard, Metrics: a.metrics})
@@ -144,7 +145,7 @@ func (a *App) serve(ctx context.Context) error {
 	a.background(filters.Run)
 
 	a.server = rpc.New(a.cfg.Server, rpc.Parts{
-		Journal: a.journal, Hub: hub, Filters: filters, Upstream: a.upstream, Guard: guard,
+		Journal: a.store.Journal, Hub: hub, Filters: filters, Upstream: a.upstream, Guard: guard,
 		Ready: a.Ready, Version: a.cfg.Version, Log: a.cfg.Log, Metrics: a.metrics,
 	})
 	a.spawn(func(context.Context) error { return a.server.Serve(a.listener) })
@@ -189,7 +190,7 @@ func (a *App) Addr() string { return a.listener.Addr().String() }
 
 // Ready returns nil if the server is fit to take clients, or else why not.
 func (a *App) Ready() error {
-	if err := a.journal.Health(); err != nil {
+	if err := a.store.Health(); err != nil {
 		return err
 	}
 	return a.source.ready()

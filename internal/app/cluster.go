@@ -10,7 +10,7 @@ import (
 // joinCluster makes the cluster the journal's source. The upstream is followed only while this server leads.
 func (a *App) joinCluster(ctx context.Context) error {
 	member, err := cluster.Join(ctx, cluster.Config{
-		NATS: a.cfg.NATS, Journal: a.journal, Log: a.cfg.Log,
+		NATS: a.cfg.NATS, Journal: a.store.Journal, Log: a.cfg.Log,
 		Ingest: func(write func(context.Context, chain.Update) error) (func() error, func(context.Context) error) {
 			follower, run := a.ingest(write)
 			return follower.Ready, run

@@ -29,14 +29,14 @@ func (a *App) startSource(ctx context.Context) error {
 	}
 	// The last run's account source may not be this one's. Subscribers wait for
 	// the new choice. If the disk is full, the follower will say so.
-	_ = a.journal.Apply(ctx, chain.Update{Source: &chain.SourceInfo{}})
+	_ = a.store.Journal.Apply(ctx, chain.Update{Source: &chain.SourceInfo{}})
 
-	follower, run := a.ingest(a.journal.Apply)
+	follower, run := a.ingest(a.store.Journal.Apply)
 	a.spawn(run)
 	a.source = source{
 		ready:    follower.Ready,
 		caughtUp: func(ctx context.Context) error { return await(ctx, follower.Ready) },
-		filters:  a.journal.Filters(),
+		filters:  a.store.Registry.Filters(),
 	}
 	return nil
 }
@@ -44,7 +44,7 @@ func (a *App) startSource(ctx context.Context) error {
 // ingest returns the work of following the upstream and attaching account changes, both through write.
 func (a *App) ingest(write func(context.Context, chain.Update) error) (*follow.Follower, func(context.Context) error) {
 	follower := follow.New(follow.Config{
-		Upstream: a.upstream, Journal: a.journal, Write: write,
+		Upstream: a.upstream, Journal: a.store.Journal, Write: write,
 		StartBlock: a.cfg.StartBlock, Log: a.cfg.Log, Metrics: a.metrics,
 	})
 	return follower, func(ctx context.Context) error {
@@ -52,7 +52,7 @@ func (a *App) ingest(write func(context.Context, chain.Update) error) (*follow.F
 		parts.Go(func() error { return follower.Run(ctx) })
 		parts.Go(func() error {
 			return derive.Run(ctx, derive.Config{
-				Upstream: a.upstream, Journal: a.journal, Write: write,
+				Upstream: a.upstream, Journal: a.store.Journal, Write: write,
 				Mode: a.cfg.AccountSource, Genesis: a.cfg.Genesis, Log: a.cfg.Log, Metrics: a.metrics,
 			})
 		})

@@ -1,5 +1,5 @@
 // Package chain holds the plain data that the other packages pass around:
-// blocks, their account changes, and positions among them. Values are never
+// blocks, their derived data, and positions among them. Values are never
 // modified once they have been handed on. It imports no other internal package.
 package chain
 
@@ -27,7 +27,7 @@ type Header struct {
 // ParentRef names the block's parent. Genesis has none.
 func (h Header) ParentRef() Ref { return Ref{Number: h.Number - 1, Hash: h.Parent} }
 
-// Block is what is known of a block before its account changes are worked out.
+// Block is what is known of a block before its derived data is worked out.
 type Block struct {
 	Header
 	// HeaderJSON is the object that a newHeads subscription sends.

@@ -21,16 +21,16 @@ type Update struct {
 	Derived []BlockDerived
 	// Source records where derived data comes from.
 	Source *SourceInfo
-	// Mark says where in a cluster's stream the update came from. The journal
+	// EntryID says which entry of a cluster's NATS stream the update came from. The journal
 	// keeps that of its last update, so any other writer clears it.
-	Mark []byte
+	EntryID []byte
 }
 
 // BlockDerived pairs a block with its derived data.
 type BlockDerived struct {
-	Block   Ref
+	Block Ref
+	// Either Derived or its record, Encoded, may be nil.
 	Derived *Derived
-	// Encoded is nil, or the record of Derived.
 	Encoded []byte
 	// Replace overrules what the block has, so that a cluster's servers agree.
 	Replace bool

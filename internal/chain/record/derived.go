@@ -59,27 +59,15 @@ func EncodeDerived(d *chain.Derived) []byte {
 
 // DecodeDerived is the inverse of EncodeDerived.
 func DecodeDerived(data []byte) (*chain.Derived, error) {
-	var stored storedDerived
-	plain, err := unpacker.DecodeAll(data, nil)
-	if err == nil {
-		err = rlp.DecodeBytes(plain, &stored)
-	}
+	lacks, err := DerivedLacks(data)
 	if err != nil {
-		return nil, fmt.Errorf("derived record: %w", err)
+		return nil, err
 	}
-	d := &chain.Derived{Changes: make([]chain.Change, len(stored.Changes))}
-	switch {
-	case labelled(data):
-		if d.Lacks, err = DerivedLacks(data); err != nil {
-			return nil, err
-		}
-	case stored.Missing:
-		d.Lacks = chain.AllParts
-	case stored.Preimages: // version 1 didn't record a lack of system calls
-		d.Lacks = chain.AllParts &^ (chain.AccountChanges | chain.SystemCalls | chain.Preimages)
-	default:
-		d.Lacks = chain.AllParts &^ (chain.AccountChanges | chain.SystemCalls)
+	stored, err := unpackDerived(data)
+	if err != nil {
+		return nil, err
 	}
+	d := &chain.Derived{Lacks: lacks, Changes: make([]chain.Change, len(stored.Changes))}
 	for i, c := range stored.Changes {
 		if c.Phase < chain.SystemBefore || c.Phase > chain.Rewards || c.Field < chain.Nonce || c.Field > chain.Storage {
 			return nil, fmt.Errorf("derived record has phase %d and field %d", c.Phase, c.Field)
@@ -92,18 +80,22 @@ func DecodeDerived(data []byte) (*chain.Derived, error) {
 	return d, nil
 }
 
-func labelled(data []byte) bool {
-	return len(data) >= labelSize && bytes.HasPrefix(data, []byte(labelMagic))
+func unpackDerived(data []byte) (stored storedDerived, err error) {
+	plain, err := unpacker.DecodeAll(data, nil)
+	if err == nil {
+		err = rlp.DecodeBytes(plain, &stored)
+	}
+	if err != nil {
+		return stored, fmt.Errorf("derived record: %w", err)
+	}
+	return stored, nil
 }
 
 // DerivedLacks returns what a record lacks. Where there is a label, it unpacks nothing.
 func DerivedLacks(data []byte) (chain.Parts, error) {
-	if !labelled(data) {
-		d, err := DecodeDerived(data)
-		if err != nil {
-			return 0, err
-		}
-		return d.Lacks, nil
+	if len(data) < labelSize || !bytes.HasPrefix(data, []byte(labelMagic)) {
+		stored, err := unpackDerived(data)
+		return chain.AllParts &^ stored.version1Parts(), err
 	}
 	label, sum := data[:labelSize-crc32.Size], data[labelSize-crc32.Size:]
 	if crc32.ChecksumIEEE(label) != binary.BigEndian.Uint32(sum) {
@@ -113,4 +105,16 @@ func DerivedLacks(data []byte) (chain.Parts, error) {
 		return 0, fmt.Errorf("derived record has version %d, and this ethpush reads up to %d; upgrade ethpush", version, derivedVersion)
 	}
 	return chain.AllParts &^ chain.Parts(binary.BigEndian.Uint32(label[len(labelMagic)+1:])), nil
+}
+
+// version1Parts takes the system calls to be there, as version 1's readers did: it didn't record them.
+func (s storedDerived) version1Parts() chain.Parts {
+	switch {
+	case s.Missing:
+		return 0
+	case s.Preimages:
+		return chain.AccountChanges | chain.SystemCalls | chain.Preimages
+	default:
+		return chain.AccountChanges | chain.SystemCalls
+	}
 }

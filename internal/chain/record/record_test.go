@@ -2,7 +2,10 @@ package record
 
 import (
 	"bytes"
+	"encoding/binary"
+	"hash/crc32"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -34,6 +37,36 @@ func TestRecordsKeepEveryField(t *testing.T) {
 	}
 	if got, err := DecodeDerived(EncodeDerived(sampleChanges)); err != nil || !reflect.DeepEqual(got, sampleChanges) {
 		t.Errorf("got %+v, %v; want %+v", got, err, sampleChanges)
+	}
+}
+
+func TestDerivedDataKeepsWhatItLacks(t *testing.T) {
+	// The second of each pair is what is left of it for a reader of version 1, which passes over the label.
+	for lacks, unlabelled := range map[chain.Parts]chain.Parts{
+		0:                                   0,
+		chain.SystemCalls:                   0,
+		chain.SystemCalls | chain.Preimages: chain.Preimages,
+		chain.AllParts:                      chain.AllParts,
+	} {
+		data := EncodeDerived(&chain.Derived{Lacks: lacks})
+		if d, err := DecodeDerived(data); err != nil || d.Lacks != lacks {
+			t.Errorf("got %+v, %v; want it to lack %b", d, err, lacks)
+		}
+		if d, err := DecodeDerived(data[labelSize:]); err != nil || d.Lacks != unlabelled {
+			t.Errorf("without its label: got %+v, %v; want it to lack %b", d, err, unlabelled)
+		}
+	}
+}
+
+func TestALabelThatIsNewerOrDamagedIsRefused(t *testing.T) {
+	data := EncodeDerived(sampleChanges)
+	data[len(labelMagic)]++
+	if _, err := DecodeDerived(data); err == nil || !strings.Contains(err.Error(), "checksum") {
+		t.Errorf("got %v", err)
+	}
+	binary.BigEndian.PutUint32(data[labelSize-crc32.Size:], crc32.ChecksumIEEE(data[:labelSize-crc32.Size]))
+	if _, err := DecodeDerived(data); err == nil || !strings.Contains(err.Error(), "has version 3") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/ethpush/ethpush/internal/deliver/stream"
-	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/store/registry"
 	"github.com/ethpush/ethpush/internal/streams/match"
 )
 
@@ -74,7 +74,7 @@ func (f *Filters) drop(id stream.ID) {
 
 func (f *Filters) delete(ctx context.Context, id stream.ID, revision uint64) error {
 	err := f.Store.Delete(ctx, id.String(), revision)
-	if err == nil || errors.Is(err, journal.ErrNotFound) {
+	if err == nil || errors.Is(err, registry.ErrNotFound) {
 		f.forget(id)
 	}
 	return err

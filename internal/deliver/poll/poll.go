@@ -14,12 +14,12 @@ import (
 	"github.com/ethpush/ethpush/internal/deliver/stream"
 	"github.com/ethpush/ethpush/internal/metrics"
 	"github.com/ethpush/ethpush/internal/serve/quota"
-	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/store/registry"
 	"github.com/ethpush/ethpush/internal/streams/match"
 )
 
-// Store keeps filters' records, as journal.Filters documents: an absent filter
-// gives journal.ErrNotFound, and a stale revision journal.ErrConflict.
+// Store keeps filters' records, as registry.Filters documents: an absent filter
+// gives registry.ErrNotFound, and a stale revision registry.ErrConflict.
 type Store interface {
 	Create(ctx context.Context, id string, request, state []byte) error
 	Request(ctx context.Context, id string) ([]byte, error)
@@ -120,11 +120,11 @@ func (f *Filters) with(ctx context.Context, owner string, id stream.ID, change f
 		switch {
 		case err == nil, errors.As(err, new(*api.Error)):
 			return err
-		case errors.Is(err, journal.ErrNotFound):
+		case errors.Is(err, registry.ErrNotFound):
 			return ErrNotFound
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case !errors.Is(err, journal.ErrConflict):
+		case !errors.Is(err, registry.ErrConflict):
 			f.pardon() // the poll could not be recorded, through no fault of the client's
 			return err
 		}
@@ -139,7 +139,7 @@ func (f *Filters) load(ctx context.Context, id stream.ID) (storedState, uint64, 
 	state, err := decode[storedState](raw)
 	if err == nil && f.expired(&state) {
 		if err = f.expire(ctx, id, revision); err == nil {
-			err = journal.ErrNotFound
+			err = registry.ErrNotFound
 		}
 	}
 	return state, revision, err

@@ -1,10 +1,11 @@
-// Package cluster shares a journal and HTTP filters among servers, through NATS
-// JetStream. One server, the leader, appends its journal's updates to a stream,
-// and the others copy them into their own. It never talks to a node or a client.
+// Package cluster shares a journal and a registry among servers, through NATS
+// JetStream; a stream here is always one of NATS's. One server, the leader,
+// appends its journal's updates to a stream, and the others copy them into their
+// own. It never talks to a node or a client, and never looks inside derived data.
 //
 // Safety rests on the stream alone. Every message names the one that it expects
 // to follow, so whoever appends a claim has deposed all earlier leaders. The
-// lease, which is a matter of beats and clocks, only decides when to try.
+// lease, which is a matter of heartbeats and clocks, only decides when to try.
 package cluster
 
 import (
@@ -19,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/retry"
 	"github.com/ethpush/ethpush/internal/store/journal"
 )
 
@@ -26,14 +28,14 @@ const (
 	// tick is the unit in which a silence is counted. Counting, unlike a clock,
 	// doesn't make a server that was itself paused think that the leader was.
 	tick = 100 * time.Millisecond
-	// beatEvery is how often the leader checks the stream and says that it lives.
-	beatEvery = 500 * time.Millisecond
+	// heartbeatEvery is how often the leader checks the stream and says that it lives.
+	heartbeatEvery = 500 * time.Millisecond
 	// lease is the silence after which another server takes over.
 	lease = 2500 * time.Millisecond
-	// courtesy is how much longer a server waits that would make a worse leader.
-	courtesy = time.Second
-	// patience bounds one request to NATS.
-	patience = 3 * time.Second
+	// claimDelay is how much longer a server waits that would make a worse leader.
+	claimDelay = time.Second
+	// requestTimeout bounds one request to NATS.
+	requestTimeout = 3 * time.Second
 )
 
 // Config describes one server's part in a cluster. All of it is required.
@@ -47,29 +49,29 @@ type Config struct {
 	Log    *slog.Logger
 }
 
-// Member is a server's place in a cluster. Its methods may be called while Run runs.
+// Member is a server's offset in a cluster. Its methods may be called while Run runs.
 type Member struct {
 	cfg     Config
-	link    *link
-	stream  *stream
+	client  *natsClient
+	stream  *entryStream
 	filters *Filters
-	pulse   pulse
+	watch   leaderWatch
 	leading atomic.Bool
 
 	mu        sync.Mutex
-	interrupt context.CancelCauseFunc // ends the session under way
+	interrupt context.CancelCauseFunc // ends the round under way
 
 	// The rest is Run's own.
-	astray  bool   // the journal's mark can't be trusted
-	term    uint64 // the last that this server claimed
-	gaveWay bool   // it ended that term for want of an upstream
+	diverged bool   // the journal's entryID can't be trusted
+	term     uint64 // the last that this server claimed
+	resigned bool   // it ended that term for want of an upstream
 }
 
 // Join connects to NATS, and creates the streams of the journal's chain if they aren't there.
 func Join(ctx context.Context, cfg Config) (_ *Member, err error) {
 	m := &Member{cfg: cfg, interrupt: func(error) {}}
-	m.pulse.suspend(errors.New("has yet to read the cluster's stream"))
-	if m.link, err = dial(cfg.NATS, cfg.Journal.View().ChainID, cfg.Log, m.endSession); err != nil {
+	m.watch.suspend(errors.New("has yet to read the cluster's stream"))
+	if m.client, err = dial(cfg.NATS, cfg.Journal.View().ChainID, cfg.Log, m.endRound); err != nil {
 		return nil, err
 	}
 	if err = m.open(ctx); err != nil {
@@ -80,25 +82,25 @@ func Join(ctx context.Context, cfg Config) (_ *Member, err error) {
 }
 
 func (m *Member) open(ctx context.Context) (err error) {
-	if m.stream, err = openStream(ctx, m.link); err != nil {
+	if m.stream, err = openEntryStream(ctx, m.client); err != nil {
 		return err
 	}
-	if m.filters, err = openFilters(ctx, m.link); err != nil {
+	if m.filters, err = openFilters(ctx, m.client); err != nil {
 		return err
 	}
-	if _, err = m.link.conn.Subscribe(m.link.subject("beat"), m.hear); err != nil {
+	if _, err = m.client.conn.Subscribe(m.client.subject("beat"), m.receive); err != nil {
 		return err
 	}
-	_, err = m.link.conn.Subscribe(m.link.subject("restore"), func(*nats.Msg) {
+	_, err = m.client.conn.Subscribe(m.client.subject("restore"), func(*nats.Msg) {
 		if m.leading.Load() {
-			m.endSession(fmt.Errorf("%w: another server finds no blocks there", errAstray))
+			m.endRound(fmt.Errorf("%w: another server finds no blocks there", errDiverged))
 		}
 	})
 	return err
 }
 
 // Close disconnects. Run must have returned.
-func (m *Member) Close() { m.link.close() }
+func (m *Member) Close() { m.client.close() }
 
 // Filters returns the cluster's HTTP filters.
 func (m *Member) Filters() *Filters { return m.filters }
@@ -107,8 +109,8 @@ func (m *Member) Filters() *Filters { return m.filters }
 func (m *Member) Leading() bool { return m.leading.Load() }
 
 var (
-	// errAstray says that the stream doesn't go on from where the journal is.
-	errAstray = errors.New("the stream and the journal are out of step")
+	// errDiverged says that the stream doesn't go on from where the journal is.
+	errDiverged = errors.New("the stream and the journal are out of step")
 	// errOvertaken says that the stream's end is not where it was thought to be.
 	errOvertaken = errors.New("the stream's last message is not the one expected")
 )
@@ -119,37 +121,35 @@ type fatal struct{ error }
 // Run keeps the journal in step with the cluster until ctx ends, and leads when
 // its turn comes. It rides out every error but those of Config.Ingest.
 func (m *Member) Run(ctx context.Context) error {
-	const firstRetry, lastRetry, worthAWarning = 10 * time.Millisecond, time.Second, 3
-	for failures := 0; ; failures++ {
+	const worthAWarning = 3
+	for backoff := retry.NewBackoff(10*time.Millisecond, time.Second); ; {
 		began := time.Now()
-		err := m.session(ctx)
+		err := m.round(ctx)
 		if ctx.Err() != nil {
 			return nil
 		}
 		if f, ok := errors.AsType[fatal](err); ok {
 			return f.error
 		}
-		m.astray = m.astray || errors.Is(err, errAstray)
-		m.pulse.suspend(err)
-		if time.Since(began) > 2*patience {
-			failures = 0
+		m.diverged = m.diverged || errors.Is(err, errDiverged)
+		m.watch.suspend(err)
+		if time.Since(began) > 2*requestTimeout {
+			backoff.Reset()
 		}
 		level := slog.LevelDebug
-		if failures%60 == worthAWarning {
+		if backoff.Pauses()%60 == worthAWarning {
 			level = slog.LevelWarn
 		}
 		m.cfg.Log.Log(ctx, level, "cannot keep step with the cluster; will keep trying", "cause", err)
-		select {
-		case <-ctx.Done():
+		if backoff.Wait(ctx) != nil {
 			return nil
-		case <-time.After(min(firstRetry<<min(failures, 10), lastRetry)):
 		}
 	}
 }
 
-// session finds the journal's place in the stream, copies from there, and leads
+// round finds the journal's offset in the stream, copies from there, and leads
 // once nobody else does. Whatever goes wrong ends it, and the next assumes nothing.
-func (m *Member) session(parent context.Context) (err error) {
+func (m *Member) round(parent context.Context) (err error) {
 	ctx, cancel := context.WithCancelCause(parent)
 	defer func() {
 		if errors.Is(err, context.Canceled) && ctx.Err() != nil {
@@ -164,28 +164,28 @@ func (m *Member) session(parent context.Context) (err error) {
 	if err := m.stream.ensure(ctx); err != nil {
 		return err
 	}
-	p := place{mark: decodeMark(m.cfg.Journal.View().Mark)}
-	if p.Seq == 0 || m.astray {
-		err = errAstray
+	p := offset{entryID: decodeEntryID(m.cfg.Journal.View().EntryID)}
+	if p.Seq == 0 || m.diverged {
+		err = errDiverged
 	} else {
-		p.through, err = p.Seq, m.stream.verify(ctx, p.mark)
+		p.through, err = p.Seq, m.stream.verify(ctx, p.entryID)
 	}
-	var owed *debt
-	if errors.Is(err, errAstray) {
-		p, owed, err = m.rejoin(ctx)
+	var lacking *unpublished
+	if errors.Is(err, errDiverged) {
+		p, lacking, err = m.rejoin(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	if m.astray = false; owed == nil {
+	if m.diverged = false; lacking == nil {
 		if p, err = m.copy(ctx, p); err != nil {
 			return err
 		}
 	}
-	return m.lead(ctx, p, owed)
+	return m.lead(ctx, p, lacking)
 }
 
-func (m *Member) endSession(cause error) {
+func (m *Member) endRound(cause error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.interrupt(cause)

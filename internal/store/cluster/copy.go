@@ -2,17 +2,15 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/ethpush/ethpush/internal/chain"
-	"github.com/ethpush/ethpush/internal/store/journal"
 )
 
 // copy applies the entries after p. It returns the stream's end once it has
 // applied them all and no leader is heard any more.
-func (m *Member) copy(ctx context.Context, p place) (place, error) {
+func (m *Member) copy(ctx context.Context, p offset) (offset, error) {
 	r, err := m.stream.read(ctx, p.through)
 	if err != nil {
 		return p, err
@@ -20,11 +18,11 @@ func (m *Member) copy(ctx context.Context, p place) (place, error) {
 	defer r.close()
 	for unheard := 0; ; {
 		p.through = r.seq
-		m.pulse.reach(p)
+		m.watch.reach(p)
 		f, err := r.step(ctx)
 		if err == nil && f != nil {
-			err = m.apply(ctx, p.mark, f)
-			p.mark = f.at
+			err = m.apply(ctx, p.entryID, f)
+			p.entryID = f.at
 		}
 		if err != nil {
 			return p, err
@@ -33,61 +31,61 @@ func (m *Member) copy(ctx context.Context, p place) (place, error) {
 			unheard = 0
 			continue
 		}
-		last, alive := m.pulse.latest()
+		last, alive := m.watch.latest()
 		switch {
 		case !alive || last.At.Term == p.Term && p.covers(last.At):
 			unheard = 0
-		case unheard >= int(2*beatEvery/tick) && m.pulse.beating():
+		case unheard >= int(2*heartbeatEvery/tick) && m.watch.onTime():
 			return p, errStalled
 		default:
 			unheard++
 		}
-		if alive && last.Trouble == "" && last.At == p.mark && m.cfg.Journal.View().Empty && r.idle%int(lease/tick) == 1 {
-			_ = m.link.conn.Publish(m.link.subject("restore"), []byte{format}) // it is asked again
+		if alive && last.NotReady == "" && last.At == p.entryID && m.cfg.Journal.View().Empty && r.idle%int(lease/tick) == 1 {
+			_ = m.client.conn.Publish(m.client.subject("restore"), []byte{format}) // it is asked again
 		}
-		if m.pulse.wait() >= m.turn(p, last) {
-			return m.settle(ctx, p)
+		if m.watch.wait() >= m.claimAfter(p, last) {
+			return m.confirmEnd(ctx, p)
 		}
 	}
 }
 
-// turn returns the silence after which this server claims the stream.
-func (m *Member) turn(p place, last beat) time.Duration {
+// claimAfter returns the silence after which this server claims the stream.
+func (m *Member) claimAfter(p offset, last heartbeat) time.Duration {
 	wait := lease
 	if p.Seq == 0 || p.Term == m.term || last.Resigned && last.At.Term == p.Term {
 		wait = 0
 	}
 	// One that has blocks should be the one to fill an empty stream.
-	if m.cfg.Journal.View().Empty || m.gaveWay && p.Term == m.term {
-		wait += courtesy
+	if m.cfg.Journal.View().Empty || m.resigned && p.Term == m.term {
+		wait += claimDelay
 	}
 	return wait
 }
 
-// settle makes sure that p is the stream's end.
-func (m *Member) settle(ctx context.Context, p place) (_ place, err error) {
+// confirmEnd makes sure that p is the stream's end.
+func (m *Member) confirmEnd(ctx context.Context, p offset) (_ offset, err error) {
 	var more bool
 	if p.through, more, err = m.stream.end(ctx, p.through); more {
 		err = errOvertaken
 	}
 	if err == nil && p.Seq > 0 {
-		err = m.stream.verify(ctx, p.mark)
+		err = m.stream.verify(ctx, p.entryID)
 	}
 	return p, err
 }
 
 // apply applies the entry that should follow the one at prev.
-func (m *Member) apply(ctx context.Context, prev mark, f *filed) error {
+func (m *Member) apply(ctx context.Context, prev entryID, f *storedEntry) error {
 	if f.Prev != prev {
-		return fmt.Errorf("%w: message %d does not follow %d", errAstray, f.first, prev.Seq)
+		return fmt.Errorf("%w: message %d does not follow %d", errDiverged, f.first, prev.Seq)
 	}
 	u, err := m.update(&f.entry)
 	if err == nil {
-		u.Mark = f.at.encode()
+		u.EntryID = f.at.encode()
 		err = m.cfg.Journal.Apply(ctx, u)
 	}
 	if err != nil && ctx.Err() == nil && m.cfg.Journal.Health() == nil {
-		return fmt.Errorf("%w: message %d: %w", errAstray, f.first, err)
+		return fmt.Errorf("%w: message %d: %w", errDiverged, f.first, err)
 	}
 	return err
 }
@@ -103,21 +101,13 @@ func (m *Member) update(e *entry) (u chain.Update, err error) {
 		u.Blocks, u.Encoded = append(u.Blocks, block), append(u.Encoded, b.Encoded)
 	}
 	for _, c := range e.Derived {
-		changes, err := c.decode()
-		if err != nil {
-			return u, err
-		}
-		// Nothing was sent of changes that were missing here, so nothing is contradicted.
-		if had, err := m.cfg.Journal.Derived(c.Block); err == nil && had.Missing() {
-			changes.Replace = !c.Missing
-		}
-		u.Derived = append(u.Derived, changes)
+		u.Derived = append(u.Derived, c.forJournal())
 	}
-	return u, m.point(&u, e)
+	return u, m.setPointers(&u, e)
 }
 
-// point gives u the entry's pointers and source.
-func (m *Member) point(u *chain.Update, e *entry) error {
+// setPointers gives u the entry's pointers and source.
+func (m *Member) setPointers(u *chain.Update, e *entry) error {
 	if e.Source.Name != "" {
 		u.Source = &e.Source
 	}
@@ -131,9 +121,9 @@ func (m *Member) point(u *chain.Update, e *entry) error {
 		return nil
 	}
 	// As with a node, a head that we have passed is no re-org: its writer lags.
-	if h, err := j.Canonical(e.Head.Number); err != nil && !errors.Is(err, journal.ErrNotFound) {
+	if canonical, err := j.IsCanonical(*e.Head); err != nil {
 		return err
-	} else if h.Ref != *e.Head || h == v.Head {
+	} else if !canonical || *e.Head == v.Head.Ref {
 		u.Head, u.Safe, u.Finalized = e.Head, e.Safe, e.Finalized
 	}
 	if v.Ready+1 >= e.Oldest || e.Source.Name == "" || e.Source.Name == chain.SourceOff {

@@ -16,7 +16,7 @@ func TestChangesBelowTheLeadersOldestBlockAreMissing(t *testing.T) {
 	apply := func(e entry) {
 		t.Helper()
 		e.Head, e.Source, e.Oldest = &head, chain.SourceInfo{Name: "replay"}, head.Number
-		must(t, m.apply(t.Context(), mark{}, &filed{entry: e}))
+		must(t, m.apply(t.Context(), entryID{}, &storedEntry{entry: e}))
 	}
 	apply(entry{})
 	for ref, got := range n.contents(firstBlock) {

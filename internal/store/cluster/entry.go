@@ -11,6 +11,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/chain/record"
+	"github.com/ethpush/ethpush/internal/store/journal"
 )
 
 // format is the first byte of every message, in the streams and outside them.
@@ -52,9 +53,9 @@ func parse[H header](message []byte) (h H, rest []byte, err error) {
 	return h, rest[n:], nil
 }
 
-// mark names an entry, and with it all that came before. A sequence alone would
+// entryID names an entry, and with it all that came before. A sequence alone would
 // not: NATS gives those out again after it has lost some.
-type mark struct {
+type entryID struct {
 	// Term is random, and new with each claim.
 	Term uint64
 	// Seq is that of the entry's last part. It is zero before the first entry.
@@ -63,23 +64,23 @@ type mark struct {
 	Top uint64
 }
 
-func (m mark) encode() []byte {
+func (m entryID) encode() []byte {
 	raw, _ := rlp.EncodeToBytes(&m) // RLP takes every value of these types
 	return raw
 }
 
-// decodeMark returns the zero mark for what it can't read, which is always safe.
-func decodeMark(raw []byte) (m mark) {
+// decodeEntryID returns the zero entryID for what it can't read, which is always safe.
+func decodeEntryID(raw []byte) (m entryID) {
 	if rlp.DecodeBytes(raw, &m) != nil {
-		return mark{}
+		return entryID{}
 	}
 	return m
 }
 
-// place is how far a server has read: its last entry, and the last message,
+// offset is how far a server has read: its last entry, and the last message,
 // which is later if a leader left an entry unfinished.
-type place struct {
-	mark
+type offset struct {
+	entryID
 	through uint64
 }
 
@@ -88,7 +89,7 @@ type place struct {
 // that the stream can be read from anywhere.
 type entry struct {
 	// Prev is the entry that the writer's journal had applied last.
-	Prev  mark
+	Prev  entryID
 	Reset bool
 	// Restoring says that more is to come of a journal that is being put back.
 	Restoring       bool
@@ -97,7 +98,7 @@ type entry struct {
 	Head            *chain.Ref `rlp:"nil"`
 	Safe, Finalized *chain.Ref `rlp:"nil"`
 	Source          chain.SourceInfo
-	// Oldest is the writer's oldest block. It attaches no changes below that.
+	// Oldest is the writer's oldest block. It derives nothing below that.
 	Oldest uint64
 }
 
@@ -122,9 +123,16 @@ func (b entryBlock) decode() (*chain.Block, error) {
 	return block, err
 }
 
-func (c entryDerived) decode() (chain.BlockDerived, error) {
-	changes, err := record.DecodeDerived(c.Encoded)
-	return chain.BlockDerived{Block: c.Block, Derived: changes, Encoded: c.Encoded}, err
+// forJournal leaves the record unopened: what is in it is no concern of the cluster's.
+func (c entryDerived) forJournal() chain.BlockDerived {
+	return chain.BlockDerived{Block: c.Block, Encoded: c.Encoded}
+}
+
+func (c entryDerived) state() journal.DerivedState {
+	if c.Missing {
+		return journal.Missing
+	}
+	return journal.Stored
 }
 
 // tops returns Top before and after the entry.
@@ -178,10 +186,10 @@ func cut(raw []byte, h partHeader, laterTop uint64, size int) (parts [][]byte) {
 	return parts
 }
 
-// filed is an entry that has been read whole.
-type filed struct {
+// storedEntry is an entry that has been read whole.
+type storedEntry struct {
 	entry
-	at mark
+	at entryID
 	// first is the sequence of its first part.
 	first uint64
 }
@@ -194,7 +202,7 @@ type assembler struct {
 }
 
 // add returns the entry that a message completes, if it does.
-func (a *assembler) add(seq uint64, message []byte) (*filed, error) {
+func (a *assembler) add(seq uint64, message []byte) (*storedEntry, error) {
 	h, piece, err := parsePart(message)
 	switch {
 	case err != nil:
@@ -210,7 +218,7 @@ func (a *assembler) add(seq uint64, message []byte) (*filed, error) {
 	if a.want.Index++; a.want.Index < h.Count {
 		return nil, nil
 	}
-	f, raw := &filed{first: a.first}, a.raw
+	f, raw := &storedEntry{first: a.first}, a.raw
 	*a = assembler{}
 	end := len(raw) - crc32.Size
 	if end < 0 || crc32.ChecksumIEEE(raw[:end]) != binary.BigEndian.Uint32(raw[end:]) {
@@ -220,6 +228,6 @@ func (a *assembler) add(seq uint64, message []byte) (*filed, error) {
 		return nil, err
 	}
 	_, top := f.tops()
-	f.at = mark{Term: h.Term, Seq: seq, Top: top}
+	f.at = entryID{Term: h.Term, Seq: seq, Top: top}
 	return f, nil
 }

@@ -27,7 +27,7 @@ var (
 
 func sampleEntry() *entry {
 	return &entry{
-		Prev: mark{Term: 3, Seq: 4, Top: 5}, Restoring: true,
+		Prev: entryID{Term: 3, Seq: 4, Top: 5}, Restoring: true,
 		Blocks:  []entryBlock{{sampleHeader, record.EncodeBlock(sampleBlock)}},
 		Derived: []entryDerived{{sampleHeader.Ref, false, record.EncodeDerived(sampleChanges)}},
 		Head:    &sampleHeader.Ref, Finalized: new(sampleHeader.ParentRef()), Oldest: 2,
@@ -56,24 +56,24 @@ func TestFormat1(t *testing.T) {
 	}
 
 	var parts assembler
-	var f *filed
+	var f *storedEntry
 	for i, message := range messages["part"] {
 		f, err = parts.add(uint64(11+i), message)
 		must(t, err)
 	}
 	block, err := f.Blocks[0].decode()
 	must(t, err)
-	changes, err := f.Derived[0].decode()
+	changes, err := record.DecodeDerived(f.Derived[0].Encoded)
 	must(t, err)
 	same(t, block, sampleBlock)
-	same(t, changes.Derived, sampleChanges)
+	same(t, changes, sampleChanges)
 	want := sampleEntry() // but for how zstd compresses today
 	want.Blocks[0].Encoded, want.Derived[0].Encoded = f.Blocks[0].Encoded, f.Derived[0].Encoded
-	same(t, f, &filed{entry: *want, at: mark{Term: 9, Seq: 12, Top: 8}, first: 11})
+	same(t, f, &storedEntry{entry: *want, at: entryID{Term: 9, Seq: 12, Top: 8}, first: 11})
 	same(t, want.split(9, 200), messages["part"])
 
 	same(t, f.at.encode(), messages["mark"][0])
-	same(t, beat{At: f.at, Trouble: "catching up", Resigned: true}.encode(), messages["beat"][0])
+	same(t, heartbeat{At: f.at, NotReady: "catching up", Resigned: true}.encode(), messages["beat"][0])
 	same(t, wrap(stateHeader{Write: 1, Replaces: 2}, []byte("state")), messages["state"][0])
 	same(t, wrap(pieceHeader{Count: 3}, []byte("piece")), messages["piece"][0])
 }
@@ -81,7 +81,7 @@ func TestFormat1(t *testing.T) {
 func TestNewerFormatIsRefused(t *testing.T) {
 	newer := append([]byte{format + 1}, make([]byte, 64)...)
 	_, partErr := new(assembler).add(1, newer)
-	_, beatErr := decodeBeat(newer)
+	_, beatErr := decodeHeartbeat(newer)
 	_, _, stateErr := parse[stateHeader](newer)
 	for _, err := range []error{partErr, beatErr, stateErr} {
 		if !errors.Is(err, errNewer) {
@@ -119,10 +119,10 @@ func TestEntryThatLacksAPartIsDropped(t *testing.T) {
 func FuzzAssembler(f *testing.F) {
 	parts := sampleEntry().split(1, 300)
 	f.Add(parts[0], parts[1])
-	f.Add(sampleEntry().marshal(), beat{Trouble: "behind"}.encode())
+	f.Add(sampleEntry().marshal(), heartbeat{NotReady: "behind"}.encode())
 	f.Add((&entry{Reset: true}).marshal(), wrap(stateHeader{1, 2}, []byte("state")))
 	f.Fuzz(func(t *testing.T, a, b []byte) {
-		_, _ = decodeBeat(b)
+		_, _ = decodeHeartbeat(b)
 		_, _, _ = parse[stateHeader](b)
 		var parts assembler
 		for i, message := range append([][]byte{a, b}, cut(a, partHeader{Term: 1}, 0, 200)...) {
@@ -133,7 +133,7 @@ func FuzzAssembler(f *testing.F) {
 			if i >= 2 && !bytes.Equal(got.marshal(), a) {
 				t.Fatalf("%x was read as %+v", a, got)
 			}
-			s := &survey{blocks: map[chain.Ref]*holding{}}
+			s := &streamIndex{blocks: map[chain.Ref]*indexedBlock{}}
 			s.add(got)
 			if canon := s.chain(); len(canon) > 0 && canon[len(canon)-1].Ref != *got.Head {
 				t.Fatalf("the chain of %+v doesn't end at its head", got)
@@ -142,7 +142,7 @@ func FuzzAssembler(f *testing.F) {
 				_, _ = b.decode()
 			}
 			for _, c := range got.Derived {
-				_, _ = c.decode()
+				_, _ = record.DecodeDerived(c.Encoded)
 			}
 		}
 	})

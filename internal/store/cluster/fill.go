@@ -8,15 +8,16 @@ import (
 	"slices"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/store/journal"
 )
 
-// manner is what becomes of the journal's own blocks and pointers in a fill.
-type manner int
+// fillMode is what becomes of the journal's own blocks and pointers in a fill.
+type fillMode int
 
 const (
-	afresh  manner = iota // both are forgotten
-	merging               // it keeps its blocks, and takes the stream's pointers
-	ahead                 // it keeps both
+	replaceAll           fillMode = iota // both are forgotten
+	addBlocksAndPointers                 // it keeps its blocks, and takes the stream's pointers
+	addBlocksOnly                        // it keeps both
 )
 
 // A fill syncs the disk once for this many blocks, or compressed bytes.
@@ -25,15 +26,15 @@ const (
 	batchBytes  = 2 << 20
 )
 
-var errGone = errors.New("an entry left the stream while that was being read")
+var errTrimmed = errors.New("an entry left the stream while that was being read")
 
-// filler copies what a survey found into the journal. The head only ever moves
+// filler copies what an index lists into the journal. The head only ever moves
 // along the final chain, so that no subscriber lives through old re-orgs again.
 type filler struct {
 	*Member
-	survey *survey
-	canon  []*holding
-	how    manner
+	index *streamIndex
+	canon []*indexedBlock
+	mode  fillMode
 
 	batch    chain.Update
 	batched  map[chain.Ref]bool
@@ -41,9 +42,9 @@ type filler struct {
 	replaced int
 }
 
-func (m *Member) fill(ctx context.Context, s *survey, canon []*holding, how manner) error {
-	f := &filler{Member: m, survey: s, canon: canon, how: how, batched: map[chain.Ref]bool{}}
-	f.batch.Reset = how == afresh
+func (m *Member) fill(ctx context.Context, s *streamIndex, canon []*indexedBlock, mode fillMode) error {
+	f := &filler{Member: m, index: s, canon: canon, mode: mode, batched: map[chain.Ref]bool{}}
+	f.batch.Reset = mode == replaceAll
 	wanted, err := f.plan()
 	if err == nil && len(wanted) > 0 {
 		m.cfg.Log.Info("filling the journal from the cluster's stream", "entries", len(wanted), "head", s.pointers.Head.String())
@@ -58,18 +59,18 @@ func (m *Member) fill(ctx context.Context, s *survey, canon []*holding, how mann
 	if f.replaced > 0 {
 		m.cfg.Log.Warn("the cluster has other account changes than this server had worked out: taking the cluster's", "blocks", f.replaced)
 	}
-	// Moving the head lifts the marks of missing changes, so they come last.
+	// Moving the head makes missing data pending again, so that comes last.
 	for ref, h := range s.blocks {
-		if h.missing {
+		if h.state == journal.Missing {
 			f.batch.Derived = append(f.batch.Derived, missing(ref))
 		}
 	}
-	if how != ahead {
-		if err := m.point(&f.batch, &s.pointers); err != nil {
+	if mode != addBlocksOnly {
+		if err := m.setPointers(&f.batch, &s.pointers); err != nil {
 			return err
 		}
 	}
-	f.batch.Mark = mark{}.encode()
+	f.batch.EntryID = entryID{}.encode()
 	return m.cfg.Journal.Apply(ctx, f.batch)
 }
 
@@ -77,15 +78,15 @@ func (m *Member) fill(ctx context.Context, s *survey, canon []*holding, how mann
 func (f *filler) plan() ([]uint64, error) {
 	wanted := map[uint64]bool{}
 	oldest := f.cfg.Journal.View().Oldest.Number
-	for ref, h := range f.survey.blocks {
+	for ref, h := range f.index.blocks {
 		known, same := false, false
-		if f.how != afresh {
+		if f.mode != replaceAll {
 			if ref.Number < oldest {
 				continue
 			}
 			own, err := f.cfg.Journal.EncodedDerived(ref)
 			if err == nil {
-				known, err = f.knows(ref)
+				known, err = f.cfg.Journal.CanExtend(ref)
 			}
 			if err != nil {
 				return nil, err
@@ -93,10 +94,10 @@ func (f *filler) plan() ([]uint64, error) {
 			same = sha256.Sum256(own) == h.digest
 		}
 		if !known {
-			wanted[h.block] = true
+			wanted[h.blockSeq] = true
 		}
-		if !same && h.changes > 0 {
-			wanted[h.changes] = true
+		if !same && h.state == journal.Stored {
+			wanted[h.derivedSeq] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(wanted)), nil
@@ -118,10 +119,10 @@ func (f *filler) read(ctx context.Context, wanted []uint64) error {
 		case e == nil || e.first < wanted[0]:
 			continue
 		case e.first > wanted[0]:
-			return errGone
+			return errTrimmed
 		}
 		wanted = wanted[1:]
-		if err := errors.Join(f.addBlocks(e), f.addChanges(e)); err != nil {
+		if err := errors.Join(f.addBlocks(e), f.addDerived(e)); err != nil {
 			return err
 		}
 		if len(f.batch.Blocks) >= batchBlocks || f.size >= batchBytes {
@@ -131,7 +132,7 @@ func (f *filler) read(ctx context.Context, wanted []uint64) error {
 		}
 	}
 	// Had the stream been replaced meanwhile, the same sequences would have been other entries.
-	return f.stream.verify(ctx, f.survey.end.mark)
+	return f.stream.verify(ctx, f.index.end.entryID)
 }
 
 // has reports whether the journal will know a block once the batch is applied.
@@ -139,14 +140,14 @@ func (f *filler) has(ref chain.Ref) (bool, error) {
 	if f.batch.Reset || f.batched[ref] {
 		return f.batched[ref] || ref == f.canon[0].ParentRef(), nil
 	}
-	return f.knows(ref)
+	return f.cfg.Journal.CanExtend(ref)
 }
 
 // addBlocks leaves out a branch whose fork is gone.
-func (f *filler) addBlocks(e *filed) error {
+func (f *filler) addBlocks(e *storedEntry) error {
 	for _, b := range e.Blocks {
 		ref := b.Header.Ref
-		if h := f.survey.blocks[ref]; h == nil || h.block != e.first {
+		if h := f.index.blocks[ref]; h == nil || h.blockSeq != e.first {
 			continue
 		}
 		known, err := f.has(ref)
@@ -169,32 +170,29 @@ func (f *filler) addBlocks(e *filed) error {
 		i := ref.Number - f.canon[0].Number
 		onChain := i < uint64(len(f.canon)) && f.canon[i].Ref == ref
 		higher := f.batch.Reset || ref.Number >= f.cfg.Journal.View().Head.Number
-		if f.how != ahead && onChain && higher || f.batch.Reset && f.batch.Head == nil {
+		if f.mode != addBlocksOnly && onChain && higher || f.batch.Reset && f.batch.Head == nil {
 			f.batch.Head = &ref
 		}
 	}
 	return nil
 }
 
-func (f *filler) addChanges(e *filed) error {
+func (f *filler) addDerived(e *storedEntry) error {
 	for _, c := range e.Derived {
-		if h := f.survey.blocks[c.Block]; h == nil || h.changes != e.first {
+		if h := f.index.blocks[c.Block]; h == nil || h.derivedSeq != e.first {
 			continue
 		}
-		changes, err := c.decode()
-		if err != nil {
-			return err
-		}
-		if f.how != afresh {
+		derived := c.forJournal()
+		if f.mode != replaceAll {
 			own, err := f.cfg.Journal.EncodedDerived(c.Block)
 			if err != nil {
 				return err
 			}
-			if changes.Replace = own != nil && !slices.Equal(own, c.Encoded); changes.Replace {
+			if derived.Replace = own != nil && !slices.Equal(own, c.Encoded); derived.Replace {
 				f.replaced++
 			}
 		}
-		f.batch.Derived, f.size = append(f.batch.Derived, changes), f.size+len(c.Encoded)
+		f.batch.Derived, f.size = append(f.batch.Derived, derived), f.size+len(c.Encoded)
 	}
 	return nil
 }
@@ -204,10 +202,10 @@ func (f *filler) flush(ctx context.Context) error {
 		f.batch.Derived, f.size = nil, 0 // they are of blocks that were left out
 		return nil
 	}
-	if f.how != ahead && f.survey.pointers.Source.Name != "" {
-		f.batch.Source = &f.survey.pointers.Source
+	if f.mode != addBlocksOnly && f.index.pointers.Source.Name != "" {
+		f.batch.Source = &f.index.pointers.Source
 	}
-	f.batch.Mark = mark{}.encode()
+	f.batch.EntryID = entryID{}.encode()
 	err := f.cfg.Journal.Apply(ctx, f.batch)
 	f.batch, f.size = chain.Update{}, 0
 	clear(f.batched)

@@ -12,24 +12,25 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/retry"
+	"github.com/ethpush/ethpush/internal/store/registry"
 )
 
 // Filters stores HTTP filters for all servers, and does for package poll what
-// journal.Filters does on one. A filter's state is the last message on
+// registry.Filters does on one. A filter's state is the last message on
 // filter.ID.state, and its revision is that message's sequence. Its request is
 // cut over filter.ID.0, filter.ID.1 and so on.
-type Filters struct{ shelf *shelf }
+type Filters struct{ stream *natsStream }
 
 const (
 	// stateHistory is how many of a filter's states are kept, for swap to look back on.
 	stateHistory = 8
-	// doubtLimit is how long swap tries to learn what became of a write. It outlasts an election in NATS.
-	doubtLimit = 20 * time.Second
+	// inDoubtTimeout is how long swap tries to learn what became of a write. It outlasts an election in NATS.
+	inDoubtTimeout = 20 * time.Second
 )
 
-func openFilters(ctx context.Context, l *link) (*Filters, error) {
-	s, err := openShelf(ctx, l, "filter", jetstream.StreamConfig{Description: "ethpush: HTTP filters", MaxMsgsPerSubject: stateHistory})
+func openFilters(ctx context.Context, c *natsClient) (*Filters, error) {
+	s, err := openNATSStream(ctx, c, "filter", jetstream.StreamConfig{Description: "ethpush: HTTP filters", MaxMsgsPerSubject: stateHistory})
 	return &Filters{s}, err
 }
 
@@ -45,31 +46,31 @@ type stateHeader struct {
 // A piece of a request is the format, the number of pieces, and the piece.
 type pieceHeader struct{ Count uint32 }
 
-func (f *Filters) subject(id, what string) string { return f.shelf.subject("filter", id, what) }
+func (f *Filters) subject(id, what string) string { return f.stream.subject("filter", id, what) }
 
 // Create stores a new filter. The state goes first, so that a filter whose
 // creation is cut short expires like any other.
 func (f *Filters) Create(ctx context.Context, id string, request, state []byte) error {
 	first := &nats.Msg{Subject: f.subject(id, "state"), Data: wrap(stateHeader{}, state)}
-	_, err := f.shelf.publish(ctx, first)
+	_, err := f.stream.publish(ctx, first)
 	if errors.Is(err, jetstream.ErrNoStreamResponse) {
-		if err = f.shelf.ensure(ctx); err == nil {
-			_, err = f.shelf.publish(ctx, first)
+		if err = f.stream.ensure(ctx); err == nil {
+			_, err = f.stream.publish(ctx, first)
 		}
 	}
-	size := f.shelf.partSize()
+	size := f.stream.partSize()
 	count := len(request)/size + 1
 	for i := 0; i < count && err == nil; i++ {
 		piece := wrap(pieceHeader{uint32(count)}, request[i*size:min((i+1)*size, len(request))])
-		_, err = f.shelf.publish(ctx, &nats.Msg{Subject: f.subject(id, strconv.Itoa(i)), Data: piece})
+		_, err = f.stream.publish(ctx, &nats.Msg{Subject: f.subject(id, strconv.Itoa(i)), Data: piece})
 	}
 	return err
 }
 
 func (f *Filters) last(ctx context.Context, id, what string) (*jetstream.RawStreamMsg, error) {
-	msg, err := f.shelf.last(ctx, f.subject(id, what))
+	msg, err := f.stream.last(ctx, f.subject(id, what))
 	if err == nil && msg == nil || errors.Is(err, jetstream.ErrStreamNotFound) {
-		return nil, journal.ErrNotFound
+		return nil, registry.ErrNotFound
 	}
 	return msg, err
 }
@@ -97,7 +98,7 @@ func (f *Filters) State(ctx context.Context, id string) (state []byte, revision 
 		return nil, 0, err
 	}
 	if _, state, err = parse[stateHeader](msg.Data); err == nil && len(state) == 0 {
-		err = journal.ErrNotFound
+		err = registry.ErrNotFound
 	}
 	return state, msg.Sequence, err
 }
@@ -111,7 +112,7 @@ func (f *Filters) Move(ctx context.Context, id string, state []byte, revision ui
 		return err
 	}
 	if ctx.Err() == nil {
-		f.shelf.log.Warn("answering a poll without knowing that its filter has moved: the next may repeat its items", "cause", err)
+		f.stream.log.Warn("answering a poll without knowing that its filter has moved: the next may repeat its items", "cause", err)
 	}
 	return nil
 }
@@ -127,7 +128,7 @@ func (f *Filters) Delete(ctx context.Context, id string, revision uint64) error 
 
 // erase frees what a deleted filter holds. If that fails, Each comes across it again.
 func (f *Filters) erase(ctx context.Context, id string) {
-	_ = f.shelf.purge(ctx, jetstream.WithPurgeSubject(f.subject(id, "*")))
+	_ = f.stream.purge(ctx, jetstream.WithPurgeSubject(f.subject(id, "*")))
 }
 
 var errInDoubt = errors.New("NATS has not said whether it stored a filter's state")
@@ -137,22 +138,22 @@ var errInDoubt = errors.New("NATS has not said whether it stored a filter's stat
 func (f *Filters) swap(ctx context.Context, id string, state []byte, revision uint64) error {
 	ours := stateHeader{Write: rand.Uint64(), Replaces: revision}
 	write := func() error {
-		_, err := f.shelf.publish(ctx, &nats.Msg{Subject: f.subject(id, "state"), Data: wrap(ours, state)},
+		_, err := f.stream.publish(ctx, &nats.Msg{Subject: f.subject(id, "state"), Data: wrap(ours, state)},
 			jetstream.WithExpectLastSequencePerSubject(revision))
 		return err
 	}
 	err := write()
 	switch {
-	case unmet(err):
-		return journal.ErrConflict
+	case wrongSequence(err):
+		return registry.ErrConflict
 	case err == nil, errors.Is(err, errUnreachable), errors.Is(err, jetstream.ErrNoStreamResponse): // or never sent
 		return err
 	}
-	for began := time.Now(); ctx.Err() == nil && time.Since(began) < doubtLimit; time.Sleep(tick) {
+	for began := time.Now(); ctx.Err() == nil && time.Since(began) < inDoubtTimeout; _ = retry.Sleep(ctx, tick) {
 		if err = write(); err == nil {
 			return nil
 		}
-		if unmet(err) || errors.Is(err, jetstream.ErrNoStreamResponse) {
+		if wrongSequence(err) || errors.Is(err, jetstream.ErrNoStreamResponse) {
 			if known, outcome := f.outcome(ctx, id, ours); known {
 				return outcome
 			}
@@ -163,22 +164,22 @@ func (f *Filters) swap(ctx context.Context, id string, state []byte, revision ui
 
 // outcome returns what swap should, if NATS can tell yet.
 func (f *Filters) outcome(ctx context.Context, id string, ours stateHeader) (known bool, _ error) {
-	msg, err := f.shelf.next(ctx, ours.Replaces+1, f.subject(id, "state"))
+	msg, err := f.stream.next(ctx, ours.Replaces+1, f.subject(id, "state"))
 	if msg == nil {
 		var current uint64
 		if err == nil || errors.Is(err, jetstream.ErrStreamNotFound) {
 			_, current, err = f.State(ctx, id)
 		}
 		if err == nil && current < ours.Replaces { // NATS has lost that revision
-			return true, journal.ErrConflict
+			return true, registry.ErrConflict
 		}
-		return errors.Is(err, journal.ErrNotFound), err
+		return errors.Is(err, registry.ErrNotFound), err
 	}
 	switch next, _, err := parse[stateHeader](msg.Data); {
 	case err != nil, next == ours:
 		return true, err
 	case next.Replaces == ours.Replaces:
-		return true, journal.ErrConflict
+		return true, registry.ErrConflict
 	default:
 		return true, fmt.Errorf("%w: the filter has moved too often since", errInDoubt)
 	}
@@ -186,29 +187,29 @@ func (f *Filters) outcome(ctx context.Context, id string, ours stateHeader) (kno
 
 // Each visits every filter, and some perhaps more than once.
 func (f *Filters) Each(ctx context.Context, visit func(id string, state []byte, revision uint64)) error {
-	if err := f.shelf.ensure(ctx); err != nil {
+	if err := f.stream.ensure(ctx); err != nil {
 		return err
 	}
 	all := f.subject("*", "state")
-	last, err := f.shelf.last(ctx, all)
+	last, err := f.stream.last(ctx, all)
 	if last == nil {
 		return err
 	}
-	t, err := f.shelf.openTap(ctx, jetstream.ConsumerConfig{FilterSubject: all, DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy})
+	c, err := f.stream.openConsumer(ctx, jetstream.ConsumerConfig{FilterSubject: all, DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy})
 	if err != nil {
 		return err
 	}
-	defer t.close()
-	for idle := time.Duration(0); t.seq < last.Sequence; {
-		msg, err := t.next(ctx)
+	defer c.close()
+	for idle := time.Duration(0); c.seq < last.Sequence; {
+		msg, err := c.next(ctx)
 		if err != nil {
 			return err
 		}
 		if msg == nil { // the last may have been erased meanwhile
-			if more, err := f.shelf.next(ctx, t.seq+1, all); more == nil {
+			if more, err := f.stream.next(ctx, c.seq+1, all); more == nil {
 				return err
 			}
-			if idle += tick; idle > patience {
+			if idle += tick; idle > requestTimeout {
 				return errStalled
 			}
 			continue
@@ -220,7 +221,7 @@ func (f *Filters) Each(ctx context.Context, visit func(id string, state []byte, 
 		case len(state) == 0:
 			f.erase(ctx, id)
 		default:
-			visit(id, state, t.seq)
+			visit(id, state, c.seq)
 		}
 	}
 	return nil

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/store/registry"
 	"github.com/ethpush/ethpush/internal/testkit"
 )
 
@@ -77,7 +77,7 @@ func (l *line) hold(text string) (halted <-chan struct{}, resume func()) {
 }
 
 func (w *world) filters(url string) *Filters {
-	f, err := openFilters(testkit.Context(w.t), w.link(url))
+	f, err := openFilters(testkit.Context(w.t), w.client(url))
 	must(w.t, err)
 	return f
 }
@@ -110,8 +110,8 @@ func TestFilterLifeCycle(t *testing.T) {
 		}
 		revision := wantState(t, there, id, "new")
 		must(t, there.Move(ctx, id, []byte("at "+id), revision, true))
-		wantError(t, "a second move", here.Move(ctx, id, []byte("late"), revision, true), journal.ErrConflict)
-		wantError(t, "a stale delete", here.Delete(ctx, id, revision), journal.ErrConflict)
+		wantError(t, "a second move", here.Move(ctx, id, []byte("late"), revision, true), registry.ErrConflict)
+		wantError(t, "a stale delete", here.Delete(ctx, id, revision), registry.ErrConflict)
 		want[id] = "at " + id
 	}
 	each := func() {
@@ -131,16 +131,16 @@ func TestFilterLifeCycle(t *testing.T) {
 			must(t, here.swap(ctx, id, nil, revision))
 		}
 		_, _, err := there.State(ctx, id)
-		wantError(t, "a deleted filter", err, journal.ErrNotFound)
+		wantError(t, "a deleted filter", err, registry.ErrNotFound)
 	}
 	each()
-	if state, err := here.shelf.state(ctx); err != nil || state.Msgs != 0 {
+	if state, err := here.stream.state(ctx); err != nil || state.Msgs != 0 {
 		t.Fatalf("%d messages are left: %v", state.Msgs, err)
 	}
 
-	must(t, here.shelf.js.DeleteStream(ctx, here.shelf.config.Name))
+	must(t, here.stream.js.DeleteStream(ctx, here.stream.config.Name))
 	_, _, err := there.State(ctx, "0")
-	wantError(t, "a deleted stream", err, journal.ErrNotFound)
+	wantError(t, "a deleted stream", err, registry.ErrNotFound)
 	must(t, here.Create(ctx, "again", nil, []byte("new")))
 	wantState(t, there, "again", "new")
 }
@@ -159,7 +159,7 @@ func TestMoveWithoutAnAnswer(t *testing.T) {
 		{"the answer is lost, and another poll goes on from there", acknowledgement, 2, nil, "theirs"},
 		{"the answer is lost, and so is the evidence", acknowledgement, stateHistory + 1, nil, "theirs"},
 		{"the request is lost", request, 0, nil, "ours"},
-		{"the request is lost, and another poll gets the items", request, 2, journal.ErrConflict, "theirs"},
+		{"the request is lost, and another poll gets the items", request, 2, registry.ErrConflict, "theirs"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			w := newWorld(t)

@@ -12,11 +12,12 @@ import (
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/chain/record"
+	"github.com/ethpush/ethpush/internal/retry"
 )
 
 const (
-	// giveWayAfter is how long a leader that gets nowhere with its upstream keeps the lease.
-	giveWayAfter = 10 * time.Second
+	// resignAfter is how long a leader that gets nowhere with its upstream keeps the lease.
+	resignAfter = 10 * time.Second
 	// trimEvery spaces out trimming, which reads some twenty messages.
 	trimEvery = time.Minute
 )
@@ -30,15 +31,15 @@ type leader struct {
 
 	// writing is held from an entry's first part until the journal has it.
 	writing sync.Mutex
-	place   place
+	at      offset
 }
 
 // lead claims the stream, whose end is p, and leads until something goes wrong.
-func (m *Member) lead(parent context.Context, p place, owed *debt) error {
+func (m *Member) lead(parent context.Context, p offset, lacking *unpublished) error {
 	ctx, end := context.WithCancelCause(parent)
 	defer end(nil)
-	l := &leader{Member: m, end: end, place: p}
-	if err := l.claim(ctx, owed); err != nil {
+	l := &leader{Member: m, end: end, at: p}
+	if err := l.claim(ctx, lacking); err != nil {
 		return err
 	}
 	m.leading.Store(true)
@@ -52,15 +53,15 @@ func (m *Member) lead(parent context.Context, p place, owed *debt) error {
 		end(failure)
 	})
 	parts.Go(func() { l.keepTrimmed(ctx) })
-	end(l.keepBeating(ctx, ready))
+	end(l.sendHeartbeats(ctx, ready))
 	parts.Wait()
 
 	m.leading.Store(false)
 	cause := context.Cause(ctx)
-	m.gaveWay = errors.Is(cause, errNoUpstream)
+	m.resigned = errors.Is(cause, errNoUpstream)
 	stopping := errors.Is(cause, context.Canceled)
-	if stopping || m.gaveWay || failure != nil || m.cfg.Journal.Health() != nil {
-		_ = l.send(beat{At: l.place.mark, Trouble: trouble(ready()), Resigned: true}) // or else the lease runs out
+	if stopping || m.resigned || failure != nil || m.cfg.Journal.Health() != nil {
+		_ = l.send(heartbeat{At: l.at.entryID, NotReady: reason(ready()), Resigned: true}) // or else the lease runs out
 	}
 	if failure != nil {
 		return fatal{failure}
@@ -71,20 +72,20 @@ func (m *Member) lead(parent context.Context, p place, owed *debt) error {
 	return cause
 }
 
-func (l *leader) claim(ctx context.Context, owed *debt) error {
+func (l *leader) claim(ctx context.Context, lacking *unpublished) error {
 	l.term = rand.Uint64() | 1
-	claim := &entry{Prev: l.place.mark, Restoring: owed != nil}
+	claim := &entry{Prev: l.at.entryID, Restoring: lacking != nil}
 	if l.cfg.Journal.View().Empty {
 		// The others may have blocks that this server is about to fetch again.
 		// An entry that doesn't follow theirs makes them compare.
-		claim.Prev = mark{Top: claim.Prev.Top}
+		claim.Prev = entryID{Top: claim.Prev.Top}
 	}
 	var err error
-	if l.place, err = l.stream.append(ctx, l.place, l.term, claim); err != nil {
+	if l.at, err = l.stream.append(ctx, l.at, l.term, claim); err != nil {
 		return err
 	}
-	if owed != nil {
-		if err := l.restore(ctx, owed); err != nil {
+	if lacking != nil {
+		if err := l.restore(ctx, lacking); err != nil {
 			return err
 		}
 	}
@@ -93,20 +94,20 @@ func (l *leader) claim(ctx context.Context, owed *debt) error {
 
 // append writes the term's next entry.
 func (l *leader) append(ctx context.Context, e *entry) error {
-	e.Prev = l.place.mark
-	p, err := l.stream.append(ctx, l.place, l.term, e)
+	e.Prev = l.at.entryID
+	p, err := l.stream.append(ctx, l.at, l.term, e)
 	if err == nil {
-		l.place = p
+		l.at = p
 	}
 	return err
 }
 
 // store applies the update that the last entry stands for.
 func (l *leader) store(ctx context.Context, u chain.Update) error {
-	u.Mark = l.place.encode()
+	u.EntryID = l.at.encode()
 	err := l.cfg.Journal.Apply(ctx, u)
 	if err == nil {
-		l.pulse.reach(l.place)
+		l.watch.reach(l.at)
 	}
 	return err
 }
@@ -143,19 +144,19 @@ func (l *leader) write(ctx context.Context, u chain.Update) error {
 	return err
 }
 
-func trouble(err error) string {
+func reason(err error) string {
 	if err == nil {
 		return ""
 	}
 	return err.Error()
 }
 
-// keepBeating returns why the term must end.
-func (l *leader) keepBeating(ctx context.Context, ready func() error) error {
+// sendHeartbeats returns why the term must end.
+func (l *leader) sendHeartbeats(ctx context.Context, ready func() error) error {
 	ticker := time.NewTicker(tick / 2)
 	defer ticker.Stop()
 	var (
-		last     heard
+		last     receivedHeartbeat
 		head     chain.Header
 		progress = time.Now()
 	)
@@ -165,14 +166,14 @@ func (l *leader) keepBeating(ctx context.Context, ready func() error) error {
 			return ctx.Err()
 		case <-ticker.C:
 		}
-		// Asked first, so that a beat with no trouble names an entry that has the upstream's head.
-		b := beat{Trouble: trouble(ready())}
-		if now := l.cfg.Journal.View().Head; b.Trouble == "" || now != head {
+		// Asked first, so that a heartbeat from a ready leader names an entry that has the upstream's head.
+		b := heartbeat{NotReady: reason(ready())}
+		if now := l.cfg.Journal.View().Head; b.NotReady == "" || now != head {
 			head, progress = now, time.Now()
-		} else if time.Since(progress) > giveWayAfter {
-			return fmt.Errorf("%w: %s", errNoUpstream, b.Trouble)
+		} else if time.Since(progress) > resignAfter {
+			return fmt.Errorf("%w: %s", errNoUpstream, b.NotReady)
 		}
-		if time.Since(last.when) < beatEvery && (b.Trouble == "") == (last.Trouble == "") {
+		if time.Since(last.when) < heartbeatEvery && (b.NotReady == "") == (last.NotReady == "") {
 			continue
 		}
 		var err error
@@ -182,15 +183,15 @@ func (l *leader) keepBeating(ctx context.Context, ready func() error) error {
 		if err != nil {
 			return err
 		}
-		last = heard{b, time.Now()}
+		last = receivedHeartbeat{b, time.Now()}
 	}
 }
 
 // check returns the term's last entry, unless the stream no longer ends with
 // it. An entry that is being written meanwhile finds that out for itself.
-func (l *leader) check(ctx context.Context) (mark, error) {
-	before := decodeMark(l.cfg.Journal.View().Mark)
-	if other, ok := l.pulse.latest(); ok && other.At.Term != l.term {
+func (l *leader) check(ctx context.Context) (entryID, error) {
+	before := decodeEntryID(l.cfg.Journal.View().EntryID)
+	if other, ok := l.watch.latest(); ok && other.At.Term != l.term {
 		// Its sequences may be ours, given out again.
 		if err := l.stream.verify(ctx, before); err != nil {
 			return before, err
@@ -201,15 +202,15 @@ func (l *leader) check(ctx context.Context) (mark, error) {
 		return before, err
 	}
 	defer l.writing.Unlock()
-	if l.place.mark == before {
+	if l.at.entryID == before {
 		return before, errOvertaken
 	}
-	return l.place.mark, nil
+	return l.at.entryID, nil
 }
 
-func (l *leader) send(b beat) error {
-	l.pulse.hear(b)
-	return l.link.conn.Publish(l.link.subject("beat"), b.encode())
+func (l *leader) send(b heartbeat) error {
+	l.watch.receive(b)
+	return l.client.conn.Publish(l.client.subject("beat"), b.encode())
 }
 
 // keepTrimmed keeps the stream to the blocks that the journal has.
@@ -223,10 +224,8 @@ func (l *leader) keepTrimmed(ctx context.Context) {
 				l.cfg.Log.Warn("cannot trim the cluster's stream; will try again", "err", err)
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if retry.Sleep(ctx, trimEvery) != nil {
 			return
-		case <-time.After(trimEvery):
 		}
 	}
 }

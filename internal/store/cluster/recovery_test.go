@@ -148,8 +148,8 @@ func TestPollsAtOnceShareAFilterOf100000Entries(t *testing.T) {
 		feed.Conn = testkit.HTTP(r.servers[i%len(r.servers)].Addr)
 		pollers.Go(func() {
 			for ctx.Err() == nil {
-				items, err := feed.Poll(ctx)
-				if got[i] = append(got[i], items...); err == nil && len(items) == 0 {
+				blocks, err := feed.Poll(ctx)
+				if got[i] = append(got[i], blocks...); err == nil && len(blocks) == 0 {
 					return
 				}
 			}

@@ -4,40 +4,39 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/ethpush/ethpush/internal/chain"
-	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/retry"
 )
 
-// rejoin brings together a stream and a journal that has no place in it: a new
+// rejoin brings together a stream and a journal that has no offset in it: a new
 // journal, one that was used alone or was away too long, or any after NATS has
 // lost something. The journal takes what it lacks. If it has more than the
-// stream, that debt is returned, and the caller must lead to pay it.
-func (m *Member) rejoin(ctx context.Context) (place, *debt, error) {
-	m.pulse.suspend(errors.New("filling the journal from the cluster's stream"))
-	s, err := m.stream.survey(ctx)
+// stream, that is returned, and the caller must lead to publish it.
+func (m *Member) rejoin(ctx context.Context) (offset, *unpublished, error) {
+	m.watch.suspend(errors.New("filling the journal from the cluster's stream"))
+	s, err := m.stream.buildIndex(ctx)
 	if err != nil {
-		return place{}, nil, err
+		return offset{}, nil, err
 	}
-	owed, err := m.mergeWhatIsLeft(ctx, s)
+	lacking, err := m.mergeWhatIsLeft(ctx, s)
 	if err != nil {
-		return place{}, nil, err
+		return offset{}, nil, err
 	}
-	at := s.end.mark
-	if owed != nil {
-		at = mark{} // until the debt is paid, a restart must come this way again
+	at := s.end.entryID
+	if lacking != nil {
+		at = entryID{} // until that is published, a restart must come this way again
 	}
-	return s.end, owed, m.cfg.Journal.Apply(ctx, chain.Update{Mark: at.encode()})
+	return s.end, lacking, m.cfg.Journal.Apply(ctx, chain.Update{EntryID: at.encode()})
 }
 
-// mergeWhatIsLeft doesn't survey again if the stream has been trimmed meanwhile:
-// a long one would be trimmed during every survey.
-func (m *Member) mergeWhatIsLeft(ctx context.Context, s *survey) (*debt, error) {
+// mergeWhatIsLeft doesn't index again if the stream has been trimmed meanwhile:
+// a long one would be trimmed each time.
+func (m *Member) mergeWhatIsLeft(ctx context.Context, s *streamIndex) (*unpublished, error) {
 	for {
-		owed, err := m.merge(ctx, s)
-		if !errors.Is(err, errGone) {
-			return owed, err
+		lacking, err := m.merge(ctx, s)
+		if !errors.Is(err, errTrimmed) {
+			return lacking, err
 		}
 		if state, failure := m.stream.state(ctx); failure != nil || !s.forget(state.FirstSeq) {
 			return nil, err
@@ -45,75 +44,61 @@ func (m *Member) mergeWhatIsLeft(ctx context.Context, s *survey) (*debt, error) 
 	}
 }
 
-func (m *Member) merge(ctx context.Context, s *survey) (*debt, error) {
+func (m *Member) merge(ctx context.Context, s *streamIndex) (*unpublished, error) {
 	v, canon := m.cfg.Journal.View(), s.chain()
 	switch {
 	case len(canon) == 0:
-		return m.reckon(&survey{}, 0)
+		return m.findUnpublished(&streamIndex{}, 0)
 	case v.Empty:
-		return nil, m.fill(ctx, s, canon, afresh)
+		return nil, m.fill(ctx, s, canon, replaceAll)
 	}
-	met, err := m.meets(canon)
+	connected, err := m.connects(canon)
 	if err != nil {
 		return nil, err
 	}
 	// From floor up, the stream should have every block of every branch.
 	floor, head := max(canon[0].Number, s.pointers.Oldest), canon[len(canon)-1]
-	usedAlone := len(v.Mark) == 0
-	how := merging
+	usedAlone := len(v.EntryID) == 0
+	mode := addBlocksAndPointers
 	switch {
-	case !met && v.Head.Time > head.Time && !m.wellLed(ctx):
-		owed, err := m.reckon(&survey{}, 0)
+	case !connected && v.Head.Time > head.Time && !m.hasHealthyLeader(ctx):
+		lacking, err := m.findUnpublished(&streamIndex{}, 0)
 		if err == nil {
-			owed.reset = true
+			lacking.reset = true
 		}
-		return owed, err
+		return lacking, err
 	// A journal can't grow backwards, and cursors from the other servers must work here.
-	case !met, usedAlone && floor < v.Oldest.Number:
+	case !connected, usedAlone && floor < v.Oldest.Number:
 		m.cfg.Log.Warn("the journal can't be joined to the cluster's stream: starting afresh from the stream, which ends all subscriptions",
 			"from", canon[0].Number, "head", head.String())
-		return nil, m.fill(ctx, s, canon, afresh)
+		return nil, m.fill(ctx, s, canon, replaceAll)
 	case s.blocks[v.Head.Ref] == nil && v.Head.Number >= floor && v.Head.Time >= head.Time:
-		how = ahead
+		mode = addBlocksOnly
 	}
-	if err := m.fill(ctx, s, canon, how); err != nil {
+	if err := m.fill(ctx, s, canon, mode); err != nil {
 		return nil, err
 	}
-	return m.reckon(s, floor)
+	return m.findUnpublished(s, floor)
 }
 
-// meets reports whether the stream's chain can be added to the journal's tree.
-func (m *Member) meets(canon []*holding) (bool, error) {
+// connects reports whether the stream's chain can be added to the journal's tree.
+func (m *Member) connects(canon []*indexedBlock) (bool, error) {
 	for _, h := range slices.Backward(canon) {
-		if known, err := m.knows(h.Ref); known || err != nil {
+		if known, err := m.cfg.Journal.CanExtend(h.Ref); known || err != nil {
 			return known, err
 		}
 	}
-	return m.knows(canon[0].ParentRef())
+	return m.cfg.Journal.CanExtend(canon[0].ParentRef())
 }
 
-// knows reports whether the journal can take a child of that block.
-func (m *Member) knows(ref chain.Ref) (bool, error) {
-	if v := m.cfg.Journal.View(); v.Empty || ref == v.Base() {
-		return !v.Empty, nil
-	}
-	_, err := m.cfg.Journal.Header(ref)
-	if errors.Is(err, journal.ErrNotFound) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// wellLed reports whether a leader vouches that the stream has the upstream's head.
-func (m *Member) wellLed(ctx context.Context) bool {
+// hasHealthyLeader reports whether a leader vouches that the stream has the upstream's head.
+func (m *Member) hasHealthyLeader(ctx context.Context) bool {
 	for range lease / tick {
-		if b, ok := m.pulse.latest(); ok && b.Trouble == "" && !b.Resigned && m.stream.verify(ctx, b.At) == nil {
+		if b, ok := m.watch.latest(); ok && b.NotReady == "" && !b.Resigned && m.stream.verify(ctx, b.At) == nil {
 			return true
 		}
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(tick):
+		if retry.Sleep(ctx, tick) != nil {
+			break
 		}
 	}
 	return false

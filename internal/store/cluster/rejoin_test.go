@@ -119,12 +119,12 @@ func TestStreamIsTrimmedDuringAFill(t *testing.T) {
 	w := newWorld(t)
 	leader := w.add().start()
 	w.agree()
-	cut := decodeMark(leader.journal.View().Mark).Seq + 1
+	cut := decodeEntryID(leader.journal.View().EntryID).Seq + 1
 	next := w.reorg(0, 3).Number - 2
 	w.agree()
 
 	s, ctx, fresh := w.stream(), testkit.Context(t), w.add()
-	found, err := s.survey(ctx)
+	found, err := s.buildIndex(ctx)
 	must(t, err)
 	must(t, s.purge(ctx, jetstream.WithPurgeSequence(cut)))
 	m := &Member{cfg: Config{Journal: fresh.journal, Log: s.log}, stream: s}

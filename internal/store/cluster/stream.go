@@ -10,23 +10,23 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// stream is the shelf that holds the entries. NATS puts no limit on it: only
+// entryStream is the NATS stream that holds the entries. NATS puts no limit on it: only
 // the leader knows which blocks are still wanted, and trims the rest.
-type stream struct{ *shelf }
+type entryStream struct{ *natsStream }
 
-func openStream(ctx context.Context, l *link) (*stream, error) {
-	s, err := openShelf(ctx, l, "journal", jetstream.StreamConfig{Description: "ethpush: blocks, account changes and pointers"})
-	return &stream{s}, err
+func openEntryStream(ctx context.Context, c *natsClient) (*entryStream, error) {
+	s, err := openNATSStream(ctx, c, "journal", jetstream.StreamConfig{Description: "ethpush: blocks, account changes and pointers"})
+	return &entryStream{s}, err
 }
 
-func (s *stream) from(ctx context.Context, seq uint64) (*jetstream.RawStreamMsg, error) {
+func (s *entryStream) from(ctx context.Context, seq uint64) (*jetstream.RawStreamMsg, error) {
 	return s.next(ctx, seq, s.config.Subjects[0])
 }
 
-// append writes e as the next entry after p, and returns the place after it.
+// append writes e as the next entry after p, and returns the offset after it.
 // Each part must follow the last directly. Within a term that message must be
 // the term's own too, which a repeated sequence could not show.
-func (s *stream) append(ctx context.Context, p place, term uint64, e *entry) (place, error) {
+func (s *entryStream) append(ctx context.Context, p offset, term uint64, e *entry) (offset, error) {
 	subject := s.subject("journal", strconv.FormatUint(term, 16))
 	for i, part := range e.split(term, s.partSize()) {
 		conditions := []jetstream.PublishOpt{jetstream.WithExpectLastSequence(p.through)}
@@ -34,7 +34,7 @@ func (s *stream) append(ctx context.Context, p place, term uint64, e *entry) (pl
 			conditions = append(conditions, jetstream.WithExpectLastSequencePerSubject(p.through))
 		}
 		seq, err := s.publish(ctx, &nats.Msg{Subject: subject, Data: part}, conditions...)
-		if unmet(err) {
+		if wrongSequence(err) {
 			err = errOvertaken
 		}
 		if err != nil {
@@ -43,12 +43,12 @@ func (s *stream) append(ctx context.Context, p place, term uint64, e *entry) (pl
 		p.through = seq
 	}
 	_, top := e.tops()
-	p.mark = mark{Term: term, Seq: p.through, Top: top}
+	p.entryID = entryID{Term: term, Seq: p.through, Top: top}
 	return p, nil
 }
 
-// verify returns errAstray unless the stream holds the entry at m.
-func (s *stream) verify(ctx context.Context, m mark) error {
+// verify returns errDiverged unless the stream holds the entry at m.
+func (s *entryStream) verify(ctx context.Context, m entryID) error {
 	msg, err := s.from(ctx, m.Seq)
 	if err != nil {
 		return err
@@ -58,24 +58,24 @@ func (s *stream) verify(ctx context.Context, m mark) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("%w: message %d is gone", errAstray, m.Seq)
+	return fmt.Errorf("%w: message %d is gone", errDiverged, m.Seq)
 }
 
 // end returns the stream's last sequence, and whether there is a message after seq.
-func (s *stream) end(ctx context.Context, seq uint64) (last uint64, more bool, err error) {
+func (s *entryStream) end(ctx context.Context, seq uint64) (last uint64, more bool, err error) {
 	state, err := s.state(ctx)
 	switch {
 	case err != nil || state.LastSeq == seq:
 		return seq, false, err
 	case state.LastSeq < seq:
-		return 0, false, fmt.Errorf("%w: it now ends at message %d, before %d", errAstray, state.LastSeq, seq)
+		return 0, false, fmt.Errorf("%w: it now ends at message %d, before %d", errDiverged, state.LastSeq, seq)
 	}
 	msg, err := s.from(ctx, seq+1) // the last sequence may be that of a deleted message
 	return state.LastSeq, msg != nil, err
 }
 
 // trim deletes the messages before the first that may hold block oldest or a later one.
-func (s *stream) trim(ctx context.Context, oldest uint64) error {
+func (s *entryStream) trim(ctx context.Context, oldest uint64) error {
 	state, err := s.state(ctx)
 	if err != nil {
 		return err
@@ -101,26 +101,26 @@ func (s *stream) trim(ctx context.Context, oldest uint64) error {
 
 // reader reads entries.
 type reader struct {
-	*tap
+	*consumer
 	parts assembler
 	// idle counts the ticks since the last message.
 	idle int
 }
 
 // read starts after the message with that sequence.
-func (s *stream) read(ctx context.Context, after uint64) (*reader, error) {
-	t, err := s.openTap(ctx, jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1})
+func (s *entryStream) read(ctx context.Context, after uint64) (*reader, error) {
+	t, err := s.openConsumer(ctx, jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1})
 	if err != nil {
 		return nil, err
 	}
 	t.seq = after
-	return &reader{tap: t}, nil
+	return &reader{consumer: t}, nil
 }
 
 // step takes one message or waits one tick, and returns the entry that this
 // completes, if any. What is damaged is skipped: the next entry's Prev tells
 // whether it mattered.
-func (r *reader) step(ctx context.Context) (*filed, error) {
+func (r *reader) step(ctx context.Context) (*storedEntry, error) {
 	msg, err := r.next(ctx)
 	if r.idle++; msg == nil {
 		return nil, err
@@ -128,7 +128,7 @@ func (r *reader) step(ctx context.Context) (*filed, error) {
 	r.idle = 0
 	f, err := r.parts.add(r.seq, msg.Data())
 	if err != nil && !errors.Is(err, errNewer) {
-		r.shelf.log.Warn("skipping a message that is not ethpush's, or is damaged", "stream", r.shelf.config.Name, "sequence", r.seq, "cause", err)
+		r.stream.log.Warn("skipping a message that is not ethpush's, or is damaged", "stream", r.stream.config.Name, "sequence", r.seq, "cause", err)
 		return nil, nil
 	}
 	return f, err

@@ -16,31 +16,31 @@ import (
 func TestDeposedLeaderCannotWrite(t *testing.T) {
 	w := newWorld(t)
 	s, ctx := w.stream(), testkit.Context(t)
-	write := func(p place, term uint64) place {
+	write := func(p offset, term uint64) offset {
 		t.Helper()
-		p, err := s.append(ctx, p, term, &entry{Prev: p.mark})
+		p, err := s.append(ctx, p, term, &entry{Prev: p.entryID})
 		must(t, err)
 		return p
 	}
-	refused := func(p place, term uint64) {
+	refused := func(p offset, term uint64) {
 		t.Helper()
-		if _, err := s.append(ctx, p, term, &entry{Prev: p.mark}); !errors.Is(err, errOvertaken) {
+		if _, err := s.append(ctx, p, term, &entry{Prev: p.entryID}); !errors.Is(err, errOvertaken) {
 			t.Fatalf("term %d wrote after message %d: %v", term, p.through, err)
 		}
 	}
-	old := write(write(place{}, 1), 1)
-	refused(place{}, 2) // a claim by one who hasn't read everything
+	old := write(write(offset{}, 1), 1)
+	refused(offset{}, 2) // a claim by one who hasn't read everything
 	write(old, 2)
 	refused(old, 1)
 
 	// The same sequence, in another history.
 	must(t, s.js.DeleteStream(ctx, s.config.Name))
 	must(t, s.ensure(ctx))
-	if now := write(write(place{}, 3), 3); now.through != old.through {
+	if now := write(write(offset{}, 3), 3); now.through != old.through {
 		t.Fatalf("the stream ends at %d, not %d", now.through, old.through)
 	}
 	refused(old, 1)
-	if err := s.verify(ctx, old.mark); !errors.Is(err, errAstray) {
+	if err := s.verify(ctx, old.entryID); !errors.Is(err, errDiverged) {
 		t.Errorf("verifying the old mark gave %v", err)
 	}
 }
@@ -53,21 +53,21 @@ func TestLeaderIsDeposedInTheMiddleOfAnEntry(t *testing.T) {
 
 	// Were this entry applied, it would wipe the journal.
 	line := newLine(t, w.broker.URL)
-	s, err := openStream(testkit.Context(t), w.link(line.url))
+	s, err := openEntryStream(testkit.Context(t), w.client(line.url))
 	must(t, err)
-	p := place{mark: decodeMark(n.journal.View().Mark)}
+	p := offset{entryID: decodeEntryID(n.journal.View().EntryID)}
 	p.through = p.Seq
-	p, err = s.append(testkit.Context(t), p, 1, &entry{Prev: p.mark})
+	p, err = s.append(testkit.Context(t), p, 1, &entry{Prev: p.entryID})
 	must(t, err)
 	halted, resume := line.hold(`"seq"`)
 	result := make(chan error)
 	go func() {
-		_, err := s.append(testkit.Context(t), p, 1, &entry{Prev: p.mark, Reset: true, Source: chain.SourceInfo{Reason: strings.Repeat("x", 3*maxPart)}})
+		_, err := s.append(testkit.Context(t), p, 1, &entry{Prev: p.entryID, Reset: true, Source: chain.SourceInfo{Reason: strings.Repeat("x", 3*maxPart)}})
 		result <- err
 	}()
 	<-halted
-	// The successor is quicker than the old leader's patience.
-	_, err = w.stream().append(testkit.Context(t), place{p.mark, p.through + 1}, 2, &entry{Prev: p.mark})
+	// The successor is quicker than the old leader's requestTimeout.
+	_, err = w.stream().append(testkit.Context(t), offset{p.entryID, p.through + 1}, 2, &entry{Prev: p.entryID})
 	must(t, err)
 	resume()
 	if err := <-result; !errors.Is(err, errOvertaken) && !errors.Is(err, nats.ErrTimeout) {
@@ -76,7 +76,7 @@ func TestLeaderIsDeposedInTheMiddleOfAnEntry(t *testing.T) {
 	n.start()
 	w.add().start()
 	w.keeps(had)
-	if strings.Contains(w.log.String(), errAstray.Error()) {
+	if strings.Contains(w.log.String(), errDiverged.Error()) {
 		t.Error("the unfinished entry put a server out of step")
 	}
 }
@@ -158,7 +158,7 @@ func TestIngestErrorStopsTheServer(t *testing.T) {
 	w := newWorld(t)
 	n, want := w.add(), errors.New("this upstream can't trace")
 	m, err := Join(t.Context(), Config{
-		NATS: NATS{URLs: []string{n.url}}, Journal: n.journal, Log: w.link(n.url).log,
+		NATS: NATS{URLs: []string{n.url}}, Journal: n.journal, Log: w.client(n.url).log,
 		Ingest: func(func(context.Context, chain.Update) error) (func() error, func(context.Context) error) {
 			return func() error { return want }, func(context.Context) error { return want }
 		},

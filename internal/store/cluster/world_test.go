@@ -292,16 +292,16 @@ func (w *world) leader() (leader *node) {
 	return leader
 }
 
-// link returns a connection of the test's own.
-func (w *world) link(url string) *link {
+// natsClient returns a connection of the test's own.
+func (w *world) client(url string) *natsClient {
 	l, err := dial(NATS{URLs: []string{url}}, 1, slog.New(slog.DiscardHandler), func(error) {})
 	must(w.t, err)
 	w.t.Cleanup(l.close)
 	return l
 }
 
-func (w *world) stream() *stream {
-	s, err := openStream(testkit.Context(w.t), w.link(w.broker.URL))
+func (w *world) stream() *entryStream {
+	s, err := openEntryStream(testkit.Context(w.t), w.client(w.broker.URL))
 	must(w.t, err)
 	return s
 }

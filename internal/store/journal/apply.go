@@ -11,13 +11,14 @@ import (
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/chain/record"
+	"github.com/ethpush/ethpush/internal/store/kv"
 )
 
 const (
 	// minBlocks are kept whatever Retain says, so that a deep re-org can be undone.
 	minBlocks = 256
-	// sweepEvery spaces out range deletions, each of which slows reads a little.
-	sweepEvery = 64
+	// deleteEvery spaces out range deletions, each of which slows reads a little.
+	deleteEvery = 64
 )
 
 // Apply makes an update, whole or not at all. It is on disk before any reader can see it.
@@ -39,9 +40,9 @@ func (j *Journal) Apply(ctx context.Context, u chain.Update) error {
 	for _, b := range u.Blocks {
 		j.cache.put(cacheKey{receiptsKind, b.Ref}, b, blockSize(b))
 	}
-	for _, c := range e.attached {
+	for _, c := range e.derived {
 		if !c.Derived.Missing() {
-			j.cache.put(cacheKey{changesKind, c.Block}, c.Derived, changesSize(c.Derived))
+			j.cache.put(cacheKey{derivedKind, c.Block}, c.Derived, derivedSize(c.Derived))
 		}
 	}
 	if err := j.commitView(e.batch, &e.View); err != nil {
@@ -59,19 +60,19 @@ type edit struct {
 	View
 	j         *Journal
 	batch     *pebble.Batch
-	attached  []chain.BlockDerived
+	derived   []chain.BlockDerived
 	replaced  bool
 	abandoned uint64
 }
 
 func (e *edit) apply(u chain.Update) error {
 	if u.Reset {
-		for _, space := range []byte{blockSpace, pendingSpace, txSpace} {
+		for _, space := range blockSpaces {
 			removeBelow(e.batch, space, math.MaxUint64)
 		}
 		e.View = View{ChainID: e.ChainID, Empty: true, Source: e.Source}
 	}
-	e.Mark = u.Mark
+	e.EntryID = u.EntryID
 	if u.Source != nil {
 		e.Source = *u.Source
 	}
@@ -99,29 +100,29 @@ func (e *edit) apply(u chain.Update) error {
 		}
 	}
 	for _, c := range u.Derived {
-		if err := e.attach(c); err != nil {
+		if err := e.addDerived(c); err != nil {
 			return err
 		}
 	}
-	return errors.Join(e.point(&e.Safe, u.Safe), e.point(&e.Finalized, u.Finalized), e.prune(), e.advanceReady())
+	return errors.Join(e.setPointer(&e.Safe, u.Safe), e.setPointer(&e.Finalized, u.Finalized), e.prune(), e.advanceReady())
 }
 
 func (e *edit) begin(first chain.Header) {
-	e.Empty, e.Oldest, e.Head, e.swept = false, first, first, first.Number
+	e.Empty, e.Oldest, e.Head, e.deletedBelow = false, first, first, first.Number
 	e.Ready = e.Base().Number
-	set(e.batch, canonicalKey(first.Number), record.EncodeHeader(first))
+	kv.Set(e.batch, canonicalKey(first.Number), record.EncodeHeader(first))
 }
 
 func (e *edit) header(ref chain.Ref) (chain.Header, error) {
 	if ref.Number < e.Oldest.Number {
 		return chain.Header{}, ErrNotFound
 	}
-	return get(e.j, e.batch, blockKey(headerKind, ref), record.DecodeHeader)
+	return kv.Get(e.j.db, e.batch, blockKey(headerKind, ref), record.DecodeHeader)
 }
 
 func (e *edit) canonical(number uint64) (chain.Header, error) {
-	h, err := get(e.j, e.batch, canonicalKey(number), record.DecodeHeader)
-	return h, e.j.required(err, fmt.Sprintf("block %d", number))
+	h, err := kv.Get(e.j.db, e.batch, canonicalKey(number), record.DecodeHeader)
+	return h, e.j.db.Required(err, fmt.Sprintf("block %d", number))
 }
 
 func (e *edit) add(b *chain.Block, encoded []byte) error {
@@ -136,15 +137,15 @@ func (e *edit) add(b *chain.Block, encoded []byte) error {
 	if encoded == nil {
 		encoded = record.EncodeBlock(b)
 	}
-	set(e.batch, blockKey(headerKind, b.Ref), record.EncodeHeader(b.Header))
-	set(e.batch, blockKey(receiptsKind, b.Ref), encoded)
+	kv.Set(e.batch, blockKey(headerKind, b.Ref), record.EncodeHeader(b.Header))
+	kv.Set(e.batch, blockKey(receiptsKind, b.Ref), encoded)
 	for i := range b.Receipts {
-		set(e.batch, txKey(b.Number>>eraBits, b.Receipts[i].TxHash, b.Number), nil)
+		kv.Set(e.batch, txKey(b.Number>>eraBits, b.Receipts[i].TxHash, b.Number), nil)
 	}
 	if b.Number == 0 { // genesis has no updates
-		set(e.batch, blockKey(changesKind, b.Ref), record.EncodeDerived(&chain.Derived{}))
+		kv.Set(e.batch, blockKey(derivedKind, b.Ref), record.EncodeDerived(&chain.Derived{}))
 	} else {
-		set(e.batch, pendingKey(b.Ref), nil)
+		kv.Set(e.batch, pendingKey(b.Ref), nil)
 	}
 	return nil
 }
@@ -155,76 +156,74 @@ func (e *edit) setHead(ref chain.Ref) error {
 	if err != nil {
 		return fmt.Errorf("the new head %s: %w", ref, err)
 	}
-	base, oldest := e.Base(), e.Oldest
-	for ; ref != base; ref = oldest.ParentRef() {
-		if e.spans(ref.Number) {
-			current, err := e.canonical(ref.Number)
-			if err != nil {
-				return err
-			}
-			if current.Ref == ref {
-				break
-			}
+	joining, fork, err := Joining(e.Head.Ref, ref, e.header)
+	if err != nil {
+		return err
+	}
+	if _, err := e.header(fork); err != nil && fork != e.Base() {
+		return fmt.Errorf("block %s, an ancestor of the new head: %w", fork, err)
+	}
+	for _, h := range joining {
+		kv.Set(e.batch, canonicalKey(h.Number), record.EncodeHeader(h))
+		if h.Number == e.Oldest.Number {
+			e.Oldest = h
 		}
-		if oldest, err = e.header(ref); err != nil {
-			return fmt.Errorf("block %s, an ancestor of the new head: %w", ref, err)
-		}
-		set(e.batch, canonicalKey(ref.Number), record.EncodeHeader(oldest))
-		if err := e.retryMissing(ref); err != nil {
+		if err := e.join(h.Ref); err != nil {
 			return err
 		}
 	}
-	fork := ref.Number
 	for n := head.Number + 1; n <= e.Head.Number; n++ {
-		remove(e.batch, canonicalKey(n))
-	}
-	if oldest.Number == e.Oldest.Number {
-		e.Oldest = oldest
+		kv.Delete(e.batch, canonicalKey(n))
 	}
 	for _, pointer := range []**chain.Ref{&e.Safe, &e.Finalized} {
-		if *pointer != nil && (*pointer).Number > fork { // development chains abandon even these
-			*pointer = &ref
+		if *pointer != nil && (*pointer).Number > fork.Number { // development chains abandon even these
+			*pointer = &fork
 		}
 	}
-	e.abandoned, e.Head, e.Ready = e.Head.Number-fork, head, min(e.Ready, fork)
+	e.abandoned, e.Head, e.Ready = e.Head.Number-fork.Number, head, min(e.Ready, fork.Number)
 	return nil
 }
 
-// retryMissing gives a block that returns to the canonical chain another
-// chance: nodes forget abandoned blocks, but this one has it again.
-func (e *edit) retryMissing(ref chain.Ref) error {
-	changes, err := get(e.j, e.batch, blockKey(changesKind, ref), record.DecodeDerived)
+// derivedState gives ErrNotFound for a block that isn't stored.
+func (e *edit) derivedState(ref chain.Ref) (DerivedState, error) {
+	lacks, err := kv.Get(e.j.db, e.batch, blockKey(derivedKind, ref), record.DerivedLacks)
 	if errors.Is(err, ErrNotFound) {
-		return nil
+		_, err = e.header(ref)
+		return Pending, err
 	}
-	if err == nil && changes.Missing() {
-		remove(e.batch, blockKey(changesKind, ref))
-		set(e.batch, pendingKey(ref), nil)
+	return StateOf(lacks), err
+}
+
+func (e *edit) join(ref chain.Ref) error {
+	state, err := e.derivedState(ref)
+	if err == nil && state != Pending && state.Joined() == Pending {
+		kv.Delete(e.batch, blockKey(derivedKind, ref))
+		kv.Set(e.batch, pendingKey(ref), nil)
 	}
 	return err
 }
 
-// attach stores a pending block's changes. Once stored they are not
-// replaced unasked, since a removal must undo exactly what was sent.
-func (e *edit) attach(c chain.BlockDerived) error {
-	pending, err := e.j.has(e.batch, pendingKey(c.Block))
-	replace := false
-	if err == nil && !pending && c.Replace {
-		replace, err = e.j.has(e.batch, blockKey(changesKind, c.Block))
+func (e *edit) addDerived(d chain.BlockDerived) error {
+	state, err := e.derivedState(d.Block)
+	if errors.Is(err, ErrNotFound) {
+		return nil
 	}
-	if !pending && !replace {
+	if err == nil && d.Derived == nil {
+		d.Derived, err = record.DecodeDerived(d.Encoded)
+	}
+	if err != nil || !d.Replace && !state.Takes(StateOf(d.Derived.Lacks)) {
 		return err
 	}
-	if c.Encoded == nil {
-		c.Encoded = record.EncodeDerived(c.Derived)
+	if d.Encoded == nil {
+		d.Encoded = record.EncodeDerived(d.Derived)
 	}
-	set(e.batch, blockKey(changesKind, c.Block), c.Encoded)
-	remove(e.batch, pendingKey(c.Block))
-	e.attached, e.replaced = append(e.attached, c), e.replaced || replace
+	kv.Set(e.batch, blockKey(derivedKind, d.Block), d.Encoded)
+	kv.Delete(e.batch, pendingKey(d.Block))
+	e.derived, e.replaced = append(e.derived, d), e.replaced || state == Stored
 	return nil
 }
 
-func (e *edit) point(pointer **chain.Ref, to *chain.Ref) error {
+func (e *edit) setPointer(pointer **chain.Ref, to *chain.Ref) error {
 	if to == nil || to.Number > e.Head.Number {
 		return nil
 	}
@@ -244,7 +243,7 @@ func (e *edit) advanceReady() error {
 		if err != nil {
 			return err
 		}
-		if pending, err := e.j.has(e.batch, pendingKey(next.Ref)); pending || err != nil {
+		if state, err := e.derivedState(next.Ref); state == Pending || err != nil {
 			return err
 		}
 	}
@@ -258,13 +257,13 @@ func (e *edit) prune() (err error) {
 			return err
 		}
 	}
-	if e.Oldest.Number >= e.swept+sweepEvery {
+	if e.Oldest.Number >= e.deletedBelow+deleteEvery {
 		removeBelow(e.batch, blockSpace, e.Oldest.Number)
 		removeBelow(e.batch, pendingSpace, e.Oldest.Number)
-		if era := e.Oldest.Number >> eraBits; era > e.swept>>eraBits {
+		if era := e.Oldest.Number >> eraBits; era > e.deletedBelow>>eraBits {
 			removeBelow(e.batch, txSpace, era)
 		}
-		e.swept = e.Oldest.Number
+		e.deletedBelow = e.Oldest.Number
 	}
 	return nil
 }

@@ -112,7 +112,7 @@ func blockSize(b *chain.Block) int {
 	return size
 }
 
-func changesSize(c *chain.Derived) int {
+func derivedSize(c *chain.Derived) int {
 	size := int(unsafe.Sizeof(*c))
 	for i := range c.Changes {
 		x := &c.Changes[i]

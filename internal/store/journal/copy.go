@@ -1,11 +1,11 @@
 package journal
 
 import (
-	"bytes"
 	"errors"
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/chain/record"
+	"github.com/ethpush/ethpush/internal/store/kv"
 )
 
 // This file is what it takes to copy a journal, or to compare it with a copy.
@@ -17,7 +17,7 @@ func (j *Journal) Siblings(number uint64) (headers []chain.Header, err error) {
 	}
 	var damage error
 	lower, upper := append(numberKey(blockSpace, number), headerKind), append(numberKey(blockSpace, number), headerKind+1)
-	err = j.scan(j.db, lower, upper, func(_, value []byte) bool {
+	err = j.db.Scan(lower, upper, func(_, value []byte) bool {
 		var h chain.Header
 		h, damage = record.DecodeHeader(value)
 		headers = append(headers, h)
@@ -31,16 +31,14 @@ func (j *Journal) Siblings(number uint64) (headers []chain.Header, err error) {
 
 // EncodedBlock returns a block's record as it is stored.
 func (j *Journal) EncodedBlock(ref chain.Ref) ([]byte, error) {
-	return get(j, j.db, blockKey(receiptsKind, ref), clone)
+	return kv.Get(j.db, j.db, blockKey(receiptsKind, ref), kv.Clone)
 }
 
-// EncodedDerived returns the record of a block's changes, or nil if it has none.
+// EncodedDerived returns the record of a block's derived data, or nil if it has none.
 func (j *Journal) EncodedDerived(ref chain.Ref) ([]byte, error) {
-	encoded, err := get(j, j.db, blockKey(changesKind, ref), clone)
+	encoded, err := kv.Get(j.db, j.db, blockKey(derivedKind, ref), kv.Clone)
 	if errors.Is(err, ErrNotFound) {
 		return nil, nil
 	}
 	return encoded, err
 }
-
-func clone(b []byte) ([]byte, error) { return bytes.Clone(b), nil }

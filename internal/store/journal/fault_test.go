@@ -21,20 +21,12 @@ func TestWhatWasAcknowledgedSurvivesLosingPower(t *testing.T) {
 	fs := vfs.NewCrashableMem()
 	j := open(t, Options{FS: fs})
 	defer j.Close()
-	blocks, filters := branch(t, root, "a", 20), j.Filters()
-	check(t, filters.Create(t.Context(), "id", nil, nil))
+	blocks := branch(t, root, "a", 20)
 	for i := range blocks {
 		check(t, j.Apply(t.Context(), to(blocks[i:i+1])))
-		check(t, filters.Move(t.Context(), "id", []byte{byte(i)}, uint64(i+1), true))
 		after := open(t, Options{FS: fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rand.New(rand.NewPCG(1, uint64(i)))})})
 		holds(t, after, blocks[:i+1])
-		if state, _, err := after.Filters().State(t.Context(), "id"); err != nil || int(state[0]) != i {
-			t.Fatalf("after move %d the filter is at %v, %v", i, state, err)
-		}
 		check(t, after.Close())
-	}
-	if err := filters.Move(t.Context(), "id", nil, 1, true); !errors.Is(err, ErrConflict) {
-		t.Errorf("a move from an old revision got %v", err)
 	}
 }
 

@@ -18,6 +18,8 @@ import (
 	"github.com/ethereum/go-ethereum/crypto"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/chain/record"
+	"github.com/ethpush/ethpush/internal/store/kv"
 )
 
 func check(t testing.TB, err error) {
@@ -65,7 +67,7 @@ func to(blocks []*chain.Block) chain.Update {
 	return chain.Update{Blocks: blocks, Head: &blocks[len(blocks)-1].Ref}
 }
 
-func attach(changes *chain.Derived, blocks ...*chain.Block) (u chain.Update) {
+func derive(changes *chain.Derived, blocks ...*chain.Block) (u chain.Update) {
 	for _, b := range blocks {
 		u.Derived = append(u.Derived, chain.BlockDerived{Block: b.Ref, Derived: changes})
 	}
@@ -171,11 +173,12 @@ func TestChangesAreReadyInOrderAndNeverReplaced(t *testing.T) {
 		pending int
 	}{
 		{to(a), root.Ref, 4},
-		{attach(whole, a[1], a[3]), root.Ref, 2},
-		{attach(whole, a[0]), a[1].Ref, 1},
-		{attach(missing, a[1], a[2]), a[3].Ref, 0},
+		{derive(whole, a[1], a[3]), root.Ref, 2},
+		{derive(whole, a[0]), a[1].Ref, 1},
+		{derive(missing, a[1], a[2]), a[3].Ref, 0},
 		{to(b), a[0].Ref, 1},
 		{to(a), a[1].Ref, 2}, // the missing block gets another chance
+		{derive(missing, a[2]), a[3].Ref, 1},
 	} {
 		check(t, j.Apply(t.Context(), step.update))
 		pending, err := j.Pending(10)
@@ -188,16 +191,32 @@ func TestChangesAreReadyInOrderAndNeverReplaced(t *testing.T) {
 	}
 }
 
+func TestMissingDataGivesWayToDataThatIsFoundLater(t *testing.T) {
+	j := open(t, Options{})
+	defer j.Close()
+	a := branch(t, root, "a", 1)
+	check(t, j.Apply(t.Context(), to(a)))
+	for _, lacks := range []chain.Parts{chain.AllParts, chain.SystemCalls} {
+		encoded := record.EncodeDerived(&chain.Derived{Lacks: lacks})
+		check(t, j.Apply(t.Context(), chain.Update{Derived: []chain.BlockDerived{{Block: a[0].Ref, Encoded: encoded}}}))
+		if got, err := j.Derived(a[0].Ref); err != nil || got.Lacks != lacks {
+			t.Errorf("got %+v, %v; want it to lack %b", got, err, lacks)
+		}
+	}
+	says(t, j.Apply(t.Context(), chain.Update{Derived: []chain.BlockDerived{{Block: a[0].Ref, Encoded: []byte("junk")}}}), "derived record")
+	check(t, j.Health())
+}
+
 func TestPruningTakesEveryBranchAndRecord(t *testing.T) {
 	for retain, want := range map[time.Duration]int{time.Second: minBlocks, 300 * time.Second: 301} {
 		j := open(t, Options{Retain: retain})
 		a := branch(t, root, "a", 500)
 		abandoned := branch(t, a[0].Header, "b", 1)
-		for _, u := range []chain.Update{to(a[:1]), to(abandoned), attach(&chain.Derived{Lacks: chain.Preimages}, abandoned...), to(a)} {
+		for _, u := range []chain.Update{to(a[:1]), to(abandoned), derive(&chain.Derived{Lacks: chain.Preimages}, abandoned...), to(a)} {
 			check(t, j.Apply(t.Context(), u))
 		}
 		holds(t, j, a[len(a)-want:])
-		check(t, j.scan(j.db, nil, nil, func(key, _ []byte) bool {
+		check(t, j.db.Scan(nil, nil, func(key, _ []byte) bool {
 			for _, gone := range []*chain.Block{a[0], abandoned[0]} {
 				if bytes.Contains(key, gone.Hash[:]) || bytes.Contains(key, gone.Receipts[0].TxHash[:8]) {
 					t.Errorf("%q of block %v is still there", key, gone.Ref)
@@ -209,12 +228,11 @@ func TestPruningTakesEveryBranchAndRecord(t *testing.T) {
 	}
 }
 
-func TestAResetForgetsBlocksButNotFilters(t *testing.T) {
+func TestAResetForgetsBlocks(t *testing.T) {
 	j := open(t, Options{})
 	defer j.Close()
 	a, other := branch(t, root, "a", 5), branch(t, chain.Header{Ref: chain.Ref{Number: root.Number}}, "other", 2)
 	check(t, j.Apply(t.Context(), to(a)))
-	check(t, j.Filters().Create(t.Context(), "id", []byte("request"), []byte("state")))
 	fresh := to(other)
 	fresh.Reset = true
 	check(t, j.Apply(t.Context(), fresh))
@@ -222,20 +240,17 @@ func TestAResetForgetsBlocksButNotFilters(t *testing.T) {
 	if b, err := j.Block(a[0].Ref); !errors.Is(err, ErrNotFound) {
 		t.Errorf("the old chain has %+v, %v", b, err)
 	}
-	if request, err := j.Filters().Request(t.Context(), "id"); err != nil || string(request) != "request" {
-		t.Errorf("the filter is %q, %v", request, err)
-	}
 }
 
 func TestANewerFormatAndAStrangersDatabaseAreRefused(t *testing.T) {
 	for want, spoil := range map[string]func(*pebble.DB) error{
-		"has format 2, and this ethpush reads up to 1": func(db *pebble.DB) error { return db.Set(formatKey, []byte{0, 0, 0, 2}, nil) },
-		"not an ethpush journal":                       func(db *pebble.DB) error { return db.Delete(formatKey, nil) },
+		"has format 3, and this ethpush reads up to 2": func(db *pebble.DB) error { return db.Set(kv.FormatKey, []byte{0, 0, 0, 3}, nil) },
+		"not an ethpush journal":                       func(db *pebble.DB) error { return db.Delete(kv.FormatKey, nil) },
 		"is damaged (it has lost its pointers)":        func(db *pebble.DB) error { return db.Delete(viewKey, nil) },
 	} {
 		fs := vfs.NewMem()
 		j := open(t, Options{FS: fs})
-		check(t, errors.Join(spoil(j.db), j.Close()))
+		check(t, errors.Join(spoil(j.db.DB), j.Close()))
 		_, err := Open("data", Options{FS: fs})
 		says(t, err, want)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/chain/record"
+	"github.com/ethpush/ethpush/internal/store/kv"
 )
 
 // Canonical returns the header of the canonical block with that number.
@@ -19,10 +20,10 @@ func (j *Journal) Canonical(number uint64) (chain.Header, error) {
 		return chain.Header{}, ErrNotFound
 	case number == view.Head.Number:
 		return view.Head, nil
-	case j.stuck.Load(): // the failed write may have been a re-org, which the view doesn't have
+	case j.db.Stuck(): // the failed write may have been a re-org, which the view doesn't have
 		return chain.Header{}, j.Health()
 	}
-	return get(j, j.db, canonicalKey(number), record.DecodeHeader)
+	return kv.Get(j.db, j.db, canonicalKey(number), record.DecodeHeader)
 }
 
 // Header returns the header of a block on any branch.
@@ -30,7 +31,7 @@ func (j *Journal) Header(ref chain.Ref) (chain.Header, error) {
 	if ref.Number < j.View().Oldest.Number {
 		return chain.Header{}, ErrNotFound
 	}
-	return get(j, j.db, blockKey(headerKind, ref), record.DecodeHeader)
+	return kv.Get(j.db, j.db, blockKey(headerKind, ref), record.DecodeHeader)
 }
 
 // Has reports whether a block is stored, on any branch.
@@ -80,7 +81,7 @@ func (j *Journal) block(ref chain.Ref, kind byte, decode func([]byte) (*chain.Bl
 		return nil, ErrNotFound
 	}
 	return cached(j.cache, cacheKey{kind, ref}, func() (*chain.Block, int, error) {
-		b, err := get(j, j.db, blockKey(receiptsKind, ref), decode)
+		b, err := kv.Get(j.db, j.db, blockKey(receiptsKind, ref), decode)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -91,26 +92,26 @@ func (j *Journal) block(ref chain.Ref, kind byte, decode func([]byte) (*chain.Bl
 	})
 }
 
-// Derived returns a block's account changes, or ErrNotFound while they are
-// pending. Readers share them, and may not modify them.
+// Derived returns a block's derived data, or ErrNotFound while that is
+// pending. Readers share it, and may not modify it.
 func (j *Journal) Derived(ref chain.Ref) (*chain.Derived, error) {
 	if ref.Number < j.View().Oldest.Number {
 		return nil, ErrNotFound
 	}
-	return cached(j.cache, cacheKey{changesKind, ref}, func() (*chain.Derived, int, error) {
-		c, err := get(j, j.db, blockKey(changesKind, ref), record.DecodeDerived)
-		if err != nil || c.Missing() { // the mark may be lifted again
+	return cached(j.cache, cacheKey{derivedKind, ref}, func() (*chain.Derived, int, error) {
+		c, err := kv.Get(j.db, j.db, blockKey(derivedKind, ref), record.DecodeDerived)
+		if err != nil || c.Missing() { // it may yet be had
 			return c, 0, err
 		}
-		return c, changesSize(c), nil
+		return c, derivedSize(c), nil
 	})
 }
 
-// Pending returns up to limit blocks, of any branch, that have no account
-// changes yet. The lowest comes first.
+// Pending returns up to limit blocks, of any branch, that have no derived
+// data yet. The lowest comes first.
 func (j *Journal) Pending(limit int) (refs []chain.Ref, err error) {
 	lower := numberKey(pendingSpace, j.View().Oldest.Number)
-	err = j.scan(j.db, lower, []byte{pendingSpace + 1}, func(key, _ []byte) bool {
+	err = j.db.Scan(lower, []byte{pendingSpace + 1}, func(key, _ []byte) bool {
 		refs = append(refs, chain.Ref{Number: binary.BigEndian.Uint64(key[1:]), Hash: common.BytesToHash(key[9:])})
 		return len(refs) < limit
 	})
@@ -128,7 +129,7 @@ func (j *Journal) Receipt(tx common.Hash) ([]byte, error) {
 	newest := view.Head.Number >> eraBits
 	for back := range min(newest-view.Oldest.Number>>eraBits+1, maxEras) {
 		era := newest - back
-		err := j.scan(j.db, txKey(era, tx, 0), txKey(era, tx, math.MaxUint64), func(key, _ []byte) bool {
+		err := j.db.Scan(txKey(era, tx, 0), txKey(era, tx, math.MaxUint64), func(key, _ []byte) bool {
 			numbers = append(numbers, binary.BigEndian.Uint64(key[len(key)-8:]))
 			return true
 		})

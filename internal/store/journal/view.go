@@ -8,6 +8,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/chain/record"
+	"github.com/ethpush/ethpush/internal/store/kv"
 )
 
 // View is the journal's pointers at one moment. It never changes.
@@ -20,16 +21,16 @@ type View struct {
 	// Safe and Finalized are canonical or older than Oldest; nil where unknown.
 	Safe, Finalized *chain.Ref
 	// Ready is the highest canonical block up to which none is waiting for its
-	// account changes. It is Oldest's parent if the oldest block is.
+	// derived data. It is Oldest's parent if the oldest block is.
 	Ready  uint64
 	Source chain.SourceInfo
-	// Mark is the last update's.
-	Mark []byte
+	// EntryID is the last update's.
+	EntryID []byte
 	// At is when the view was published.
 	At time.Time
 
-	swept   uint64 // the records of blocks below this one are deleted
-	changed chan struct{}
+	deletedBelow uint64 // the records of blocks below this one are deleted
+	changed      chan struct{}
 }
 
 // Changed returns a channel that is closed once there is a newer view.
@@ -66,10 +67,10 @@ func (j *Journal) Release() { j.canon.RUnlock() }
 
 // commitView makes batch durable together with view, and then publishes view.
 func (j *Journal) commitView(batch *pebble.Batch, view *View) error {
-	set(batch, viewKey, encodeView(view))
+	kv.Set(batch, viewKey, encodeView(view))
 	j.canon.Lock()
 	defer j.canon.Unlock()
-	if err := j.commit(batch, pebble.Sync); err != nil {
+	if err := j.db.Commit(batch, pebble.Sync); err != nil {
 		return err
 	}
 	j.publish(view)
@@ -89,16 +90,16 @@ type storedView struct {
 	Oldest, Head             []byte
 	Safe                     *chain.Ref `rlp:"nil"`
 	Finalized                *chain.Ref `rlp:"nil"`
-	Ready, Swept             uint64
+	Ready, DeletedBelow      uint64
 	SourceName, SourceReason string
 	Preimages, SystemCalls   bool
-	Mark                     []byte `rlp:"optional"`
+	EntryID                  []byte `rlp:"optional"`
 }
 
 func encodeView(v *View) []byte {
 	raw, _ := rlp.EncodeToBytes(&storedView{ // RLP takes every value of these types
 		v.ChainID, v.Empty, record.EncodeHeader(v.Oldest), record.EncodeHeader(v.Head), v.Safe, v.Finalized,
-		v.Ready, v.swept, v.Source.Name, v.Source.Reason, v.Source.Preimages, v.Source.SystemCalls, v.Mark,
+		v.Ready, v.deletedBelow, v.Source.Name, v.Source.Reason, v.Source.Preimages, v.Source.SystemCalls, v.EntryID,
 	})
 	return raw
 }
@@ -109,7 +110,7 @@ func decodeView(raw []byte) (_ *View, err error) {
 		return nil, err
 	}
 	v := &View{
-		ChainID: s.ChainID, Empty: s.Empty, Safe: s.Safe, Finalized: s.Finalized, Ready: s.Ready, swept: s.Swept, Mark: s.Mark,
+		ChainID: s.ChainID, Empty: s.Empty, Safe: s.Safe, Finalized: s.Finalized, Ready: s.Ready, deletedBelow: s.DeletedBelow, EntryID: s.EntryID,
 		Source: chain.SourceInfo{Name: s.SourceName, Reason: s.SourceReason, Preimages: s.Preimages, SystemCalls: s.SystemCalls},
 	}
 	if v.Oldest, err = record.DecodeHeader(s.Oldest); err != nil {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/dev/demo"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/retry"
 )
 
 var addresses = []string{"127.0.0.1:8645", "127.0.0.1:8646", "127.0.0.1:8647"}
@@ -90,10 +91,8 @@ func keepServing(ctx context.Context, binary, address string, flags ...string) e
 		if err := command.Wait(); ctx.Err() == nil && command.ProcessState.ExitCode() > 0 {
 			return fmt.Errorf("the server on %s: %w", address, err)
 		}
-		select {
-		case <-ctx.Done():
+		if retry.Sleep(ctx, downtime) != nil {
 			return nil
-		case <-time.After(downtime):
 		}
 	}
 }

@@ -1,0 +1,111 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ethpush/ethpush/internal/retry"
+)
+
+// natsStream is a JetStream stream that is created again whenever it is found gone.
+// It allows no direct reads, which a replica that lags could answer.
+type natsStream struct {
+	*natsClient
+	config jetstream.StreamConfig
+	handle jetstream.Stream
+}
+
+// openNATSStream waits a while for a NATS cluster that is still electing its leaders.
+func openNATSStream(ctx context.Context, c *natsClient, kind string, config jetstream.StreamConfig) (*natsStream, error) {
+	config.Name, config.Subjects = fmt.Sprintf("ETHPUSH_%d_%s", c.chainID, strings.ToUpper(kind)), []string{c.subject(kind, ">")}
+	config.Storage, config.Replicas = jetstream.FileStorage, c.replicas
+	s := &natsStream{natsClient: c, config: config}
+	for began := time.Now(); ; {
+		var err error
+		if s.handle, err = s.findOrCreate(ctx); err == nil {
+			break
+		}
+		if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrJetStreamNotEnabled) ||
+			errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
+			return nil, errors.New("NATS has no JetStream for this account; start nats-server with -js")
+		}
+		refusal, refused := errors.AsType[*jetstream.APIError](err)
+		const unavailable, noPeers = 503, 10005
+		passing := !refused || refusal.Code == unavailable || refusal.ErrorCode == noPeers || errors.Is(err, jetstream.ErrStreamNameAlreadyInUse)
+		if !passing || time.Since(began) > 5*requestTimeout {
+			return nil, fmt.Errorf("%w; check --nats-replicas, and what the NATS account may do", err)
+		}
+		if retry.Sleep(ctx, tick) != nil {
+			return nil, err
+		}
+	}
+	if has := s.handle.CachedInfo().Config.Replicas; has != c.replicas {
+		c.log.Warn("--nats-replicas applies only to a new stream; change this one with `nats stream edit`",
+			"stream", config.Name, "has", has, "asked", c.replicas)
+	}
+	return s, nil
+}
+
+func (s *natsStream) findOrCreate(ctx context.Context) (jetstream.Stream, error) {
+	return call(ctx, s.natsClient, "opening the NATS stream "+s.config.Name, func(ctx context.Context) (jetstream.Stream, error) {
+		handle, err := s.js.Stream(ctx, s.config.Name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			s.log.Info("creating a NATS stream", "stream", s.config.Name, "replicas", s.replicas)
+			return s.js.CreateStream(ctx, s.config)
+		}
+		return handle, err
+	})
+}
+
+func (s *natsStream) ensure(ctx context.Context) error {
+	_, err := s.findOrCreate(ctx)
+	return err
+}
+
+func (s *natsStream) state(ctx context.Context) (jetstream.StreamState, error) {
+	return call(ctx, s.natsClient, "looking at the NATS stream "+s.config.Name, func(ctx context.Context) (jetstream.StreamState, error) {
+		info, err := s.handle.Info(ctx)
+		if err != nil {
+			return jetstream.StreamState{}, err
+		}
+		if info.Cluster != nil && info.Config.Replicas > 1 && info.Cluster.Leader == "" {
+			return jetstream.StreamState{}, errors.New("its replicas have no leader")
+		}
+		return info.State, nil
+	})
+}
+
+// next returns the first message from seq on that matches subject, or nil.
+func (s *natsStream) next(ctx context.Context, seq uint64, subject string) (*jetstream.RawStreamMsg, error) {
+	return s.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return s.handle.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(subject))
+	})
+}
+
+// last returns a subject's last message, or nil.
+func (s *natsStream) last(ctx context.Context, subject string) (*jetstream.RawStreamMsg, error) {
+	return s.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return s.handle.GetLastMsgForSubject(ctx, subject)
+	})
+}
+
+func (s *natsStream) get(ctx context.Context, request func(context.Context) (*jetstream.RawStreamMsg, error)) (*jetstream.RawStreamMsg, error) {
+	msg, err := call(ctx, s.natsClient, "reading from NATS", request)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil
+	}
+	return msg, err
+}
+
+func (s *natsStream) purge(ctx context.Context, which jetstream.StreamPurgeOpt) error {
+	_, err := call(ctx, s.natsClient, "deleting from NATS", func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, s.handle.Purge(ctx, which)
+	})
+	return err
+}
