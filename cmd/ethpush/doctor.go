@@ -6,7 +6,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ethpush/ethpush/internal/cli/doctor"
-	"github.com/ethpush/ethpush/internal/ingest/statediff"
+	"github.com/ethpush/ethpush/internal/ingest/probe"
 )
 
 func doctorCommand() *cli.Command {
@@ -28,7 +28,7 @@ func runDoctor(ctx context.Context, cmd *cli.Command) (err error) {
 		return err
 	}
 	if path := cmd.String("genesis"); path != "" {
-		if cfg.Genesis, err = statediff.LoadGenesis(path); err != nil {
+		if cfg.Genesis, err = probe.LoadGenesis(path); err != nil {
 			return err
 		}
 	}

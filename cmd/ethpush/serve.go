@@ -8,8 +8,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ethpush/ethpush/internal/app"
-	"github.com/ethpush/ethpush/internal/chain"
-	"github.com/ethpush/ethpush/internal/ingest/statediff"
+	"github.com/ethpush/ethpush/internal/ingest/probe"
 	"github.com/ethpush/ethpush/web"
 )
 
@@ -24,7 +23,7 @@ func serveCommand() *cli.Command {
 				Name: "start-block", Sources: env("start-block"), DefaultText: "96 below the head",
 				Usage: "start an empty journal at block `N`",
 			},
-			stringFlag("", "account-source", statediff.ModeAuto, "the `SOURCE` of account changes: auto, replay, trace or off"),
+			stringFlag("", "account-source", probe.ModeAuto, "the `SOURCE` of account changes: auto, replay, trace or off"),
 			stringFlag("", "genesis", "", "a geth genesis `FILE` with the chain's rules, for replay"),
 		}, natsFlags(), serverFlags("127.0.0.1:8645", "info")),
 		Action: serve,
@@ -45,7 +44,7 @@ func serve(ctx context.Context, cmd *cli.Command) error {
 	if l.DataDir = cmd.String("data-dir"); l.DataDir == "" {
 		return errors.New("--data-dir is empty; name a folder for the journal")
 	}
-	l.AccountSource, err = oneOf(cmd, "account-source", statediff.ModeAuto, statediff.ModeReplay, statediff.ModeTrace, chain.SourceOff)
+	l.AccountSource, err = oneOf(cmd, "account-source", probe.Modes()...)
 	if err != nil {
 		return err
 	}
@@ -53,7 +52,7 @@ func serve(ctx context.Context, cmd *cli.Command) error {
 		l.StartBlock = new(cmd.Uint64("start-block"))
 	}
 	if path := cmd.String("genesis"); path != "" {
-		if l.Genesis, err = statediff.LoadGenesis(path); err != nil {
+		if l.Genesis, err = probe.LoadGenesis(path); err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,7 @@ type Metrics struct {
 	UpstreamRequests prometheus.Counter
 	UpstreamErrors   *prometheus.CounterVec // by upstream and kind
 	ReorgDepth       prometheus.Histogram
-	ReplayFallbacks  prometheus.Counter
+	SourceFallbacks  prometheus.Counter
 	MissingChanges   prometheus.Counter
 
 	Connections   prometheus.Gauge
@@ -49,7 +49,7 @@ func New() *Metrics {
 		UpstreamRequests: counter("upstream_round_trips_total", "Requests and batches sent to upstreams."),
 		UpstreamErrors:   counters("upstream_errors_total", "Failed upstream requests.", "upstream", "kind"),
 		ReorgDepth:       histogram("reorg_depth_blocks", "Blocks abandoned by each re-org.", prometheus.ExponentialBuckets(1, 2, 9)),
-		ReplayFallbacks:  counter("replay_fallbacks_total", "Blocks that replay could not reproduce."),
+		SourceFallbacks:  counter("replay_fallbacks_total", "Blocks that replay could not reproduce."),
 		MissingChanges:   counter("missing_changes_total", "Blocks whose account changes could not be had."),
 
 		Connections: gauge("connections", "Open client connections."),

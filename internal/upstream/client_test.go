@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/big"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -23,25 +22,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ethpush/ethpush/api"
-	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
 
 func dial(t testing.TB, cfg Config, urls ...string) *Client {
 	t.Helper()
@@ -52,14 +35,6 @@ func dial(t testing.TB, cfg Config, urls ...string) *Client {
 	}
 	t.Cleanup(c.Close)
 	return c
-}
-
-func startGeth(t testing.TB, chainID int64) *devnet.Node {
-	rules := devnet.MainnetRules()
-	rules.ChainID = big.NewInt(chainID)
-	node := must(devnet.Start(devnet.Config{Manual: true, Genesis: devnet.Genesis(rules)}))
-	t.Cleanup(func() { _ = node.Close() })
-	return node
 }
 
 // service is served by go-ethereum's own RPC server, in the eth namespace.
@@ -98,7 +73,7 @@ func serveOn(t testing.TB, geths *rpc.Server, wrap func(http.Handler) http.Handl
 		handler = wrap(handler)
 	}
 	web, path := httptest.NewServer(handler), filepath.Join(t.TempDir(), "ipc")
-	listener := must(net.Listen("unix", path))
+	listener := testkit.Must(net.Listen("unix", path))
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = s.ServeListener(listener) })
 	t.Cleanup(func() { _ = listener.Close(); s.Stop(); web.Close(); serving.Wait() })
@@ -146,16 +121,16 @@ func TestTransports(t *testing.T) {
 			}
 			echo(t, c, 2500)
 			tricky := []any{`}]"\`, `\\"{[`, nil, map[string]any{"é": []any{}}}
-			if got := must(c.Call(t.Context(), "eth_getEcho", tricky)); string(got) != string(must(json.Marshal(tricky))) {
+			if got := testkit.Must(c.Call(t.Context(), "eth_getEcho", tricky)); string(got) != string(testkit.Must(json.Marshal(tricky))) {
 				t.Errorf("got %s", got)
 			}
-			if got := must(c.Call(t.Context(), "eth_getEcho", json.RawMessage("[null]"))); string(got) != "[null]" {
+			if got := testkit.Must(c.Call(t.Context(), "eth_getEcho", json.RawMessage("[null]"))); string(got) != "[null]" {
 				t.Errorf("got %s", got)
 			}
 			if _, err := c.Call(t.Context(), "eth_absent"); !Unsupported(err) {
 				t.Errorf("an absent method: %v", err)
 			}
-			if got := must(c.Call(t.Context(), "eth_getLong", 41<<20)); len(got) != 41<<20+2 {
+			if got := testkit.Must(c.Call(t.Context(), "eth_getLong", 41<<20)); len(got) != 41<<20+2 {
 				t.Errorf("read %d bytes of a long reply", len(got))
 			}
 			var callers sync.WaitGroup
@@ -177,7 +152,7 @@ func TestCloseEndsCallsAndLeavesNothing(t *testing.T) {
 		go func() { _, err := c.Call(context.Background(), "eth_getNothing"); ended <- err }()
 		go func() { _, err := c.Forward(context.Background(), "eth_getNothing", nil); ended <- err }()
 		arrived := 0
-		eventually(t, "both calls hang", func() bool { arrived += p.TakeTraffic().Calls["eth_getNothing"]; return arrived == 2 })
+		testkit.Eventually(t, "both calls hang", func() bool { arrived += p.TakeTraffic().Calls["eth_getNothing"]; return arrived == 2 })
 		c.Close()
 		if one, other := <-ended, <-ended; one == nil || other == nil {
 			t.Error("a call succeeded")
@@ -195,7 +170,7 @@ func TestDialSaysWhatToDo(t *testing.T) {
 	}
 	closed := httptest.NewServer(nil)
 	defer closed.Close()
-	chain7, chain8 := startServer(t, nil).urls["ws"], startGeth(t, 8).HTTPURL()
+	chain7, chain8 := startServer(t, nil).urls["ws"], testkit.NewChainWithID(t, 8).HTTPURL()
 	unauthorized := status(http.StatusUnauthorized)
 	closed.Close()
 	for _, c := range []struct {

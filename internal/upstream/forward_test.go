@@ -19,6 +19,7 @@ import (
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/metrics"
 	"github.com/ethpush/ethpush/internal/retry"
+	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
@@ -37,7 +38,7 @@ func TestForwardPassesErrorsOnUnchanged(t *testing.T) {
 			{Code: -32005, Message: "query returned more than 10000 results", Data: json.RawMessage(`{"to":"0x1"}`)},
 			{Code: -32000, Message: "nonce too low"},
 		} {
-			p.SetFault(func(x *nodes.Exchange) { x.Calls[0].Error = must(json.Marshal(want)) })
+			p.SetFault(func(x *nodes.Exchange) { x.Calls[0].Error = testkit.Must(json.Marshal(want)) })
 			_, err := c.Forward(t.Context(), "eth_call", nil)
 			if trips := p.TakeTraffic().RoundTrips; !reflect.DeepEqual(err, want) || trips != 1 {
 				t.Errorf("got %#v in %d round trips, want %#v", err, trips, want)
@@ -76,7 +77,7 @@ func TestForwardTakesAnUnsentCallToTheNextNode(t *testing.T) {
 
 func TestFiltersStayWithTheirNode(t *testing.T) {
 	t.Parallel()
-	a, b := startGeth(t, 7), startGeth(t, 7)
+	a, b := testkit.NewChainWithID(t, 7), testkit.NewChainWithID(t, 7)
 	p := dialPair(t, a.HTTPURL(), b.HTTPURL())
 	forward := func(method string, id []byte) string {
 		t.Helper()
@@ -91,12 +92,12 @@ func TestFiltersStayWithTheirNode(t *testing.T) {
 	p.awaitActive(t, 1)
 	onB := []byte(forward("eth_newBlockFilter", nil))
 	sees := func(id []byte, hash string) {
-		eventually(t, "the filter has "+hash, func() bool { return strings.Contains(forward("eth_getFilterChanges", id), hash) })
+		testkit.Eventually(t, "the filter has "+hash, func() bool { return strings.Contains(forward("eth_getFilterChanges", id), hash) })
 	}
-	sees(onA, must(a.Mine()).Hash().Hex())
+	sees(onA, testkit.Must(a.Mine()).Hash().Hex())
 	p.first.SetFault(nil)
 	p.awaitActive(t, 0)
-	sees(onB, must(b.Mine()).Hash().Hex())
+	sees(onB, testkit.Must(b.Mine()).Hash().Hex())
 	if got := forward("eth_uninstallFilter", onB) + forward("eth_uninstallFilter", onB); got != "truefalse" {
 		t.Errorf("uninstalling twice gave %s", got)
 	}
@@ -109,7 +110,7 @@ func TestForwardedRepliesAreBounded(t *testing.T) {
 		if _, err := c.Forward(t.Context(), "eth_getLong", json.RawMessage("[100000]")); code(err) != api.CodeLimit {
 			t.Errorf("%s: got %v", name, err)
 		}
-		if got := must(c.Forward(t.Context(), "eth_getLong", json.RawMessage("[99000]"))); len(got) != 99_002 {
+		if got := testkit.Must(c.Forward(t.Context(), "eth_getLong", json.RawMessage("[99000]"))); len(got) != 99_002 {
 			t.Errorf("%s: then got %d bytes", name, len(got))
 		}
 	}
@@ -126,7 +127,7 @@ func TestClientsCannotStarveOrFailOverTheServer(t *testing.T) {
 	}
 	hanging := 0
 	count := func() bool { hanging += p.first.TakeTraffic().Calls["eth_getNothing"]; return hanging >= maxForwarded }
-	eventually(t, "the node is as busy as clients can make it", count)
+	testkit.Eventually(t, "the node is as busy as clients can make it", count)
 	echo(t, p.Client, 3)
 	if count(); hanging != maxForwarded {
 		t.Errorf("%d calls reached the node, want %d", hanging, maxForwarded)
@@ -181,20 +182,20 @@ func TestKeysNeverShow(t *testing.T) {
 			return fmt.Sprintln("base fee", x.Request.RequestURI, x.Request.URL.Query(), user, password, x.Request.Header)
 		}
 		for _, fault := range []nodes.Fault{
-			func(x *nodes.Exchange) { x.Calls[0].Result = must(json.Marshal(echoed(x))) },
+			func(x *nodes.Exchange) { x.Calls[0].Result = testkit.Must(json.Marshal(echoed(x))) },
 			func(x *nodes.Exchange) {
-				x.Calls[0].Error = must(json.Marshal(api.Error{Code: 1, Message: echoed(x), Data: must(json.Marshal(echoed(x)))}))
+				x.Calls[0].Error = testkit.Must(json.Marshal(api.Error{Code: 1, Message: echoed(x), Data: testkit.Must(json.Marshal(echoed(x)))}))
 			},
-			func(x *nodes.Exchange) { x.Body = must(json.Marshal(map[string]string{"error": echoed(x)})) },
+			func(x *nodes.Exchange) { x.Body = testkit.Must(json.Marshal(map[string]string{"error": echoed(x)})) },
 			func(x *nodes.Exchange) {
-				x.Status, x.Body = http.StatusForbidden, must(json.Marshal(map[string]string{"error": echoed(x)}))
+				x.Status, x.Body = http.StatusForbidden, testkit.Must(json.Marshal(map[string]string{"error": echoed(x)}))
 			},
 			func(x *nodes.Exchange) { x.Body = []byte(echoed(x)) },
 			func(x *nodes.Exchange) { x.HangUp = true },
 		} {
 			p.SetFault(fault)
 			result, err := c.Forward(t.Context(), "web3_clientVersion", nil)
-			note(result, err, must(json.Marshal(err)))
+			note(result, err, testkit.Must(json.Marshal(err)))
 			_, err = c.Call(t.Context(), "eth_blockNumber")
 			note(err)
 		}
@@ -205,7 +206,7 @@ func TestKeysNeverShow(t *testing.T) {
 			_, err := Dial(t.Context(), cfg)
 			note(err)
 		}
-		note(fmt.Sprint(must(m.Registry.Gather())))
+		note(fmt.Sprint(testkit.Must(m.Registry.Gather())))
 		text := seen.String()
 		once.Do(func() {})
 		if strings.Contains(text, "SECRET") || strings.Contains(text, token) {
@@ -229,7 +230,7 @@ func TestChainDataInAURLStaysInResults(t *testing.T) {
 	t.Parallel()
 	const params = `["0x00000000000000000000000000000000000a11ce"]`
 	c := dial(t, Config{}, startServer(t, nil).urls["http"]+"/?refund="+strings.Trim(params, `["]`))
-	if got := must(c.Forward(t.Context(), "eth_getEcho", json.RawMessage(params))); string(got) != strings.Trim(params, "[]") {
+	if got := testkit.Must(c.Forward(t.Context(), "eth_getEcho", json.RawMessage(params))); string(got) != strings.Trim(params, "[]") {
 		t.Errorf("got %s", got)
 	}
 }
@@ -255,7 +256,7 @@ func TestClientsThatUseUpTheAllowanceYieldToTheServer(t *testing.T) {
 			}
 		})
 	}
-	eventually(t, "the clients are being refused", func() bool { return refusals.Load() > 20 })
+	testkit.Eventually(t, "the clients are being refused", func() bool { return refusals.Load() > 20 })
 	for range 10 {
 		echo(t, c, 1)
 	}

@@ -30,7 +30,7 @@ func (l *transcript) add(item json.RawMessage) { _, _ = l.Write(item) }
 
 func (l *transcript) await(t testing.TB, text string) {
 	t.Helper()
-	eventually(t, "there is "+text, func() bool { return strings.Contains(l.String(), text) })
+	testkit.Eventually(t, "there is "+text, func() bool { return strings.Contains(l.String(), text) })
 }
 
 // pair is a client of two proxies, which prefers the first.
@@ -49,7 +49,7 @@ func dialPair(t *testing.T, first, second string) *pair {
 
 func (p *pair) awaitActive(t *testing.T, index int) {
 	t.Helper()
-	eventually(t, p.nodes[index].String()+" is active", func() bool { return p.Active() == p.nodes[index] })
+	testkit.Eventually(t, p.nodes[index].String()+" is active", func() bool { return p.Active() == p.nodes[index] })
 }
 
 func TestFailoverAndReturn(t *testing.T) {
@@ -104,7 +104,7 @@ func TestALongRetryAfterFailsOver(t *testing.T) {
 
 func TestANodeThatComesLateIsChecked(t *testing.T) {
 	t.Parallel()
-	right, late := startServer(t, nil).urls["http"], nodes.NewProxy(t, startGeth(t, 8).HTTPURL())
+	right, late := startServer(t, nil).urls["http"], nodes.NewProxy(t, testkit.NewChainWithID(t, 8).HTTPURL())
 	late.SetOutage(true)
 	var log transcript
 	c := dial(t, Config{HealthInterval: 10 * time.Millisecond, Log: slog.New(slog.NewTextHandler(&log, nil))}, late.HTTPURL(), right)
@@ -114,7 +114,7 @@ func TestANodeThatComesLateIsChecked(t *testing.T) {
 		t.Errorf("the node of another chain was asked %v", calls)
 	}
 	late.SetTarget(right)
-	eventually(t, "it is used", func() bool { return c.Active() == c.nodes[0] })
+	testkit.Eventually(t, "it is used", func() bool { return c.Active() == c.nodes[0] })
 }
 
 func TestANodeStuckOnALongerBranchIsNotPreferred(t *testing.T) {
@@ -124,7 +124,7 @@ func TestANodeStuckOnALongerBranchIsNotPreferred(t *testing.T) {
 	reports := func(proxy *nodes.Proxy, head string) {
 		var checks atomic.Int32
 		proxy.SetFault(nodes.Edit("eth_blockNumber", func(c *nodes.Call) { c.Answer(head); checks.Add(1) }))
-		eventually(t, "it has been checked", func() bool { return checks.Load() > 5 })
+		testkit.Eventually(t, "it has been checked", func() bool { return checks.Load() > 5 })
 	}
 	reports(p.first, `"0xa"`)
 	reports(p.second, `"0xa"`)
@@ -138,13 +138,13 @@ func TestANodeStuckOnALongerBranchIsNotPreferred(t *testing.T) {
 
 func TestSubscriptionsSurviveReconnectsAndFailover(t *testing.T) {
 	t.Parallel()
-	geth := startGeth(t, devnet.ChainID)
+	geth := testkit.NewChain(t, devnet.Config{})
 	p := dialPair(t, geth.HTTPURL(), geth.HTTPURL())
 	var heads, hashes, whole, polled transcript
 	defer p.Heads(heads.add, func(error) {})()
-	defer must(p.Pending(t.Context(), false, hashes.add))()
-	defer must(p.Pending(t.Context(), true, whole.add))()
-	defer must(dial(t, Config{}, geth.HTTPURL()).Pending(t.Context(), true, polled.add))()
+	defer testkit.Must(p.Pending(t.Context(), false, hashes.add))()
+	defer testkit.Must(p.Pending(t.Context(), true, whole.add))()
+	defer testkit.Must(dial(t, Config{}, geth.HTTPURL()).Pending(t.Context(), true, polled.add))()
 
 	client, nonce := ethclient.NewClient(geth.Attach()), uint64(0)
 	defer client.Close()
@@ -156,20 +156,20 @@ func TestSubscriptionsSurviveReconnectsAndFailover(t *testing.T) {
 		// What happens during a reconnect is lost, so this goes on until something comes through.
 		var sent []string
 		var block string
-		eventually(t, "all subscriptions deliver", func() bool {
+		testkit.Eventually(t, "all subscriptions deliver", func() bool {
 			for _, tx := range sent {
 				if strings.Contains(hashes.String(), `"`+tx+`"`) && strings.Contains(whole.String(), `"hash":"`+tx) &&
 					strings.Contains(polled.String(), `"hash":"`+tx) && strings.Contains(heads.String(), block) {
 					return true
 				}
 			}
-			tx := types.MustSignNewTx(devnet.Accounts[0].Key, types.LatestSigner(geth.Chain().Config()),
+			tx := types.MustSignNewTx(devnet.Accounts[0].Key, types.LatestSigner(geth.Rules()),
 				&types.DynamicFeeTx{Nonce: nonce, To: &devnet.Coinbase, Gas: params.TxGas, GasFeeCap: big.NewInt(1e10), GasTipCap: big.NewInt(1e9)})
 			if err := client.SendTransaction(t.Context(), tx); err != nil {
 				t.Fatal(err)
 			}
 			time.Sleep(50 * time.Millisecond)
-			nonce, sent, block = nonce+1, append(sent, tx.Hash().Hex()), must(geth.Mine()).ParentHash().Hex()
+			nonce, sent, block = nonce+1, append(sent, tx.Hash().Hex()), testkit.Must(geth.Mine()).ParentHash().Hex()
 			return false
 		})
 	}
@@ -202,7 +202,7 @@ func TestASocketThatAnswersNoPingsIsReplaced(t *testing.T) {
 // startDeafNode answers the first request on each socket with "0x7", and then reads no more.
 func startDeafNode(t *testing.T) string {
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		conn := must(websocket.Accept(w, r, nil))
+		conn := testkit.Must(websocket.Accept(w, r, nil))
 		defer conn.CloseNow() //nolint:errcheck // the client may have closed it
 		var request struct{ ID int }
 		if wsjson.Read(t.Context(), conn, &request) == nil {

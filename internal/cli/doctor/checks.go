@@ -15,7 +15,8 @@ import (
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/ingest/follow"
-	"github.com/ethpush/ethpush/internal/ingest/statediff"
+	"github.com/ethpush/ethpush/internal/ingest/probe"
+	"github.com/ethpush/ethpush/internal/ingest/replay"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
@@ -29,14 +30,14 @@ const (
 	enableDebug = "enable the debug API (geth, reth, Erigon: add debug to --http.api or --ws.api)"
 )
 
-// patient is one node, and what the checks so far have learnt of it.
-type patient struct {
+// checker is one node, and what the checks so far have learnt of it.
+type checker struct {
 	*upstream.Client
 	genesis   *params.ChainConfig
 	wantChain uint64
 
 	head   *blockID
-	report *statediff.Report
+	report *probe.Report
 	source chain.SourceInfo
 }
 
@@ -49,8 +50,8 @@ func found(v verdict, fix, format string, args ...any) *finding {
 	return &finding{verdict: v, seen: fmt.Sprintf(format, args...), fix: fix}
 }
 
-func (p *patient) block(ctx context.Context, number any) (b *blockID, err error) {
-	raw, err := p.Call(ctx, "eth_getBlockByNumber", number, false)
+func (c *checker) block(ctx context.Context, number any) (b *blockID, err error) {
+	raw, err := c.Call(ctx, "eth_getBlockByNumber", number, false)
 	if err == nil {
 		err = json.Unmarshal(raw, &b)
 	}
@@ -60,35 +61,35 @@ func (p *patient) block(ctx context.Context, number any) (b *blockID, err error)
 	return b, err
 }
 
-func (p *patient) identity(ctx context.Context) *finding {
-	if p.ChainID() != p.wantChain {
-		return found(broken, "give nodes of one chain", "on chain %d, but the first upstream is on chain %d", p.ChainID(), p.wantChain)
+func (c *checker) identity(ctx context.Context) *finding {
+	if c.ChainID() != c.wantChain {
+		return found(broken, "give nodes of one chain", "on chain %d, but the first upstream is on chain %d", c.ChainID(), c.wantChain)
 	}
 	var version string
-	if raw, err := p.Forward(ctx, "web3_clientVersion", nil); err == nil {
+	if raw, err := c.Forward(ctx, "web3_clientVersion", nil); err == nil {
 		_ = json.Unmarshal(raw, &version) // it is only a courtesy
 	}
-	return found(works, "", "%.100s, on chain %d", cmp.Or(version, "a node that doesn't give its version"), p.ChainID())
+	return found(works, "", "%.100s, on chain %d", cmp.Or(version, "a node that doesn't give its version"), c.ChainID())
 }
 
-func (p *patient) latest(ctx context.Context) *finding {
-	head, err := p.block(ctx, "latest")
+func (c *checker) latest(ctx context.Context) *finding {
+	head, err := c.block(ctx, "latest")
 	if err != nil {
 		return found(broken, enableEth, "no latest block: %v", err)
 	}
-	p.head = head
+	c.head = head
 	seen := fmt.Sprintf("block %d", head.Number)
 	if age := time.Since(time.Unix(int64(head.Timestamp), 0)); head.Number > 0 && age >= time.Second {
 		seen += fmt.Sprintf(", made %v ago", age.Round(time.Second))
 	}
-	if syncing, err := p.Call(ctx, "eth_syncing"); err == nil && head.Number > 0 && strings.HasPrefix(string(syncing), "{") {
+	if syncing, err := c.Call(ctx, "eth_syncing"); err == nil && head.Number > 0 && strings.HasPrefix(string(syncing), "{") {
 		return found(limited, "wait for it; ethpush follows meanwhile", "%s; the node is still syncing or indexing", seen)
 	}
 	return found(works, "", "%s", seen)
 }
 
-func (p *patient) receipts(ctx context.Context) *finding {
-	if p.head == nil {
+func (c *checker) receipts(ctx context.Context) *finding {
+	if c.head == nil {
 		return nil
 	}
 	var (
@@ -96,8 +97,8 @@ func (p *patient) receipts(ctx context.Context) *finding {
 		singly bool
 		err    error
 	)
-	for back := range min(uint64(p.head.Number)+1, sampleDepth) {
-		if block, singly, err = follow.Fetch(ctx, p.Client, uint64(p.head.Number)-back); err != nil {
+	for back := range min(uint64(c.head.Number)+1, sampleDepth) {
+		if block, singly, err = follow.Fetch(ctx, c.Client, uint64(c.head.Number)-back); err != nil {
 			return found(broken, "use a node that keeps receipts (reth: don't prune them)", "%v", err)
 		}
 		if len(block.Receipts) > 0 {
@@ -114,9 +115,9 @@ func (p *patient) receipts(ctx context.Context) *finding {
 	return found(works, "", "by eth_getBlockReceipts; %s", checked)
 }
 
-func (p *patient) announcements(ctx context.Context) *finding {
+func (c *checker) announcements(ctx context.Context) *finding {
 	states := make(chan error, 1)
-	defer p.Heads(func(json.RawMessage) {}, func(err error) {
+	defer c.Heads(func(json.RawMessage) {}, func(err error) {
 		select {
 		case states <- err:
 		default:
@@ -133,16 +134,16 @@ func (p *patient) announcements(ctx context.Context) *finding {
 	return found(works, "", "the newHeads subscription is accepted")
 }
 
-func (p *patient) batches(ctx context.Context) *finding {
+func (c *checker) batches(ctx context.Context) *finding {
 	const fix = "raise the limit (geth: --rpc.batch-request-limit; Erigon: --rpc.batch.limit)"
 	batch := make([]upstream.Request, sampleBatch)
 	for i := range batch {
 		batch[i].Method = "eth_chainId"
 	}
-	if err := p.Batch(ctx, batch); err != nil {
+	if err := c.Batch(ctx, batch); err != nil {
 		return found(limited, fix, "%d calls at once were not answered: %v", sampleBatch, err)
 	}
-	switch limit := p.Active().BatchLimit(); {
+	switch limit := c.Active().BatchLimit(); {
 	case limit == 1:
 		return found(limited, fix, "refused, so each call is a round trip")
 	case limit < sampleBatch:
@@ -151,13 +152,13 @@ func (p *patient) batches(ctx context.Context) *finding {
 	return found(works, "", "%d calls at once are answered", sampleBatch)
 }
 
-func (p *patient) finality(ctx context.Context) *finding {
-	if p.head == nil {
+func (c *checker) finality(ctx context.Context) *finding {
+	if c.head == nil {
 		return nil
 	}
 	var has, lacks []string
 	for _, tag := range []string{"safe", "finalized"} {
-		if b, err := p.block(ctx, tag); err != nil {
+		if b, err := c.block(ctx, tag); err != nil {
 			lacks = append(lacks, tag)
 		} else {
 			has = append(has, fmt.Sprintf("%s is block %d", tag, b.Number))
@@ -170,8 +171,8 @@ func (p *patient) finality(ctx context.Context) *finding {
 	return found(works, "", "%s", strings.Join(has, ", "))
 }
 
-func (p *patient) pending(ctx context.Context) *finding {
-	stop, err := p.Pending(ctx, false, func(json.RawMessage) {})
+func (c *checker) pending(ctx context.Context) *finding {
+	stop, err := c.Pending(ctx, false, func(json.RawMessage) {})
 	if err != nil {
 		return found(limited, "use a node that has a transaction pool", "newPendingTransactions can't be relayed: %v", err)
 	}
@@ -179,61 +180,62 @@ func (p *patient) pending(ctx context.Context) *finding {
 	return found(works, "", "newPendingTransactions can be relayed")
 }
 
-func (p *patient) accountUpdates(ctx context.Context) *finding {
-	if p.head == nil {
+func (c *checker) accountUpdates(ctx context.Context) *finding {
+	if c.head == nil {
 		return nil
 	}
-	report, err := statediff.Probe(ctx, p.Client, p.genesis)
+	var choice probe.Choice
+	report, err := probe.Run(ctx, c.Client, c.genesis)
 	if err == nil {
-		p.source, err = report.Choose(statediff.ModeAuto)
+		choice, err = report.Choose(probe.ModeAuto)
 	}
 	switch {
-	case errors.Is(err, statediff.ErrWrongGenesis):
+	case errors.Is(err, probe.ErrWrongGenesis):
 		return found(broken, "", "%v", err)
 	case err != nil:
 		return found(limited, "", "the probe failed: %v", err)
 	}
-	p.report = report
-	if p.source.Name == statediff.ModeReplay {
-		return found(works, "", "%s", p.source.Reason)
+	c.report, c.source = report, choice.Info
+	if c.source.Name == replay.Name {
+		return found(works, "", "%s", c.source.Reason)
 	}
-	return found(limited, "", "%s: %s", p.source.Name, p.source.Reason) // which names the fix
+	return found(limited, "", "%s: %s", c.source.Name, c.source.Reason) // which names the fix
 }
 
-func (p *patient) tracer(context.Context) *finding {
+func (c *checker) tracer(context.Context) *finding {
 	switch {
-	case p.report == nil:
+	case c.report == nil:
 		return nil
-	case !p.report.Tracer:
+	case !c.report.Tracer:
 		return found(limited, enableDebug+", if the node has this tracer", "no prestateTracer")
-	case !p.report.Diffs:
+	case !c.report.Diffs:
 		return found(limited, "upgrade the node", "prestateTracer has no diff mode, which the trace source needs")
 	}
 	return found(works, "", "prestateTracer, with its diff mode")
 }
 
-func (p *patient) preimages(context.Context) *finding {
+func (c *checker) preimages(context.Context) *finding {
 	switch {
-	case p.report == nil || p.source.Name == chain.SourceOff:
+	case c.report == nil || c.source.Name == chain.SourceOff:
 		return nil
-	case p.source.Name == statediff.ModeReplay:
+	case c.source.Name == replay.Name:
 		return found(works, "", "from replay")
-	case p.source.Preimages:
-		return found(works, "", "from %s", p.report.PreimageTracer)
+	case c.source.Preimages:
+		return found(works, "", "from %s", c.report.PreimageTracer)
 	}
 	return found(limited, "give the chain's rules with --genesis, or use a node with keccak256PreimageTracer",
 		"none, so preKeccak256StorageKey gets -32004")
 }
 
 // olderState asks for the state that the first block of an empty journal needs.
-func (p *patient) olderState(ctx context.Context) *finding {
-	if p.report == nil || p.source.Name == chain.SourceOff {
+func (c *checker) olderState(ctx context.Context) *finding {
+	if c.report == nil || c.source.Name == chain.SourceOff {
 		return nil
 	}
-	depth := min(p.head.Number, follow.StartDepth+1)
-	b, err := p.block(ctx, p.head.Number-depth)
+	depth := min(c.head.Number, follow.StartDepth+1)
+	b, err := c.block(ctx, c.head.Number-depth)
 	if err == nil {
-		_, err = p.Call(ctx, "eth_getBalance", common.Address{}, map[string]any{"blockHash": b.Hash})
+		_, err = c.Call(ctx, "eth_getBalance", common.Address{}, map[string]any{"blockHash": b.Hash})
 	}
 	if err != nil {
 		return found(limited, "start nearer the head with --start-block, or keep more state (geth: --gcmode archive)",

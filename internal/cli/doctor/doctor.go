@@ -16,7 +16,7 @@ import (
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
-// Config says which nodes to examine.
+// Config says which nodes to check.
 type Config struct {
 	Upstream upstream.Config
 	// Genesis is the chain's rules, if the operator has given them.
@@ -69,7 +69,7 @@ func Run(ctx context.Context, cfg Config) error {
 			chainID = new(client.ChainID())
 		}
 		fmt.Fprintln(cfg.Out, client.Active())
-		if !examine(ctx, cfg.Out, &patient{Client: client, genesis: cfg.Genesis, wantChain: *chainID}) {
+		if !checkNode(ctx, cfg.Out, &checker{Client: client, genesis: cfg.Genesis, wantChain: *chainID}) {
 			unusable++
 		}
 		client.Close()
@@ -85,24 +85,24 @@ func Run(ctx context.Context, cfg Config) error {
 	return fmt.Errorf("ethpush cannot serve from %d of the %d upstreams: see the rows marked %s", unusable, len(cfg.Upstream.URLs), broken)
 }
 
-// examine prints each row as soon as it is known, since a trace can take a while.
-func examine(ctx context.Context, out io.Writer, p *patient) (usable bool) {
+// checkNode prints each row as soon as it is known, since a trace can take a while.
+func checkNode(ctx context.Context, out io.Writer, c *checker) (usable bool) {
 	usable = true
 	for _, check := range []struct {
 		name string
 		run  func(context.Context) *finding // nil if an earlier row has made it moot
 	}{
-		{"Node", p.identity},
-		{"Head", p.latest},
-		{"Receipts", p.receipts},
-		{"Announcements", p.announcements},
-		{"Batches", p.batches},
-		{"Finality", p.finality},
-		{"Pending txs", p.pending},
-		{"Account updates", p.accountUpdates},
-		{"Tracer", p.tracer},
-		{"Preimages", p.preimages},
-		{"Older state", p.olderState},
+		{"Node", c.identity},
+		{"Head", c.latest},
+		{"Receipts", c.receipts},
+		{"Announcements", c.announcements},
+		{"Batches", c.batches},
+		{"Finality", c.finality},
+		{"Pending txs", c.pending},
+		{"Account updates", c.accountUpdates},
+		{"Tracer", c.tracer},
+		{"Preimages", c.preimages},
+		{"Older state", c.olderState},
 	} {
 		f := check.run(ctx)
 		if ctx.Err() != nil {

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"math/big"
 	"regexp"
 	"strings"
 	"testing"
@@ -31,9 +30,7 @@ func expect(t *testing.T, urls []string, usable bool, patterns ...string) string
 }
 
 func geth(t *testing.T, chainID int64, cfg devnet.Config) *testkit.Chain {
-	rules := devnet.MainnetRules()
-	rules.ChainID = big.NewInt(chainID)
-	cfg.Genesis = testkit.Genesis(rules)
+	cfg.Genesis = testkit.GenesisWithID(chainID)
 	c := testkit.NewChain(t, cfg)
 	c.Add(testkit.Pay(0, testkit.Addr(1), 1), testkit.Pay(1, testkit.Addr(2), 1))
 	c.Add()

@@ -1,6 +1,7 @@
-// Package derive adds account changes to the journal's blocks. It decides which
-// block comes next, when to try again and when to give up; working the changes
-// out is left to statediff. It reads the journal, and writes only through Config.Write.
+// Package derive adds derived data to the journal's blocks. It decides which
+// block comes next, which source is asked, when to try again and when to give
+// up. It knows sources only by their interface. It reads the journal, and writes
+// only through Config.Write.
 package derive
 
 import (
@@ -9,14 +10,15 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/ethpush/ethpush/internal/chain"
-	"github.com/ethpush/ethpush/internal/ingest/statediff"
+	"github.com/ethpush/ethpush/internal/ingest/probe"
+	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/metrics"
+	"github.com/ethpush/ethpush/internal/retry"
 	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
@@ -26,138 +28,123 @@ type Config struct {
 	Upstream *upstream.Client
 	Journal  *journal.Journal
 	Write    func(context.Context, chain.Update) error
-	// Mode is auto, replay, trace or off. Empty means auto.
+	// Mode is one of probe.Modes. Empty means auto.
 	Mode string
 	// Genesis supplies the chain's rules. It may be nil.
 	Genesis *params.ChainConfig
-	// Patience is how long a healthy node may keep failing a canonical block
-	// before its changes are marked missing. The default is two minutes.
-	Patience time.Duration
-	Log      *slog.Logger
-	Metrics  *metrics.Metrics
+	// GiveUpAfter is how long a source may keep failing a canonical block on a
+	// healthy node. The default is two minutes.
+	GiveUpAfter time.Duration
+	Log         *slog.Logger
+	Metrics     *metrics.Metrics
 }
 
-// Run chooses the account source, and then attaches changes to the journal's
-// pending blocks until ctx ends. It returns an error only if Mode or Genesis
-// can't work on this upstream.
+// Run chooses the sources, and then derives the data of the journal's pending
+// blocks until ctx ends. It returns an error only if Mode or Genesis can't work
+// on this upstream.
 func Run(ctx context.Context, cfg Config) error {
-	cfg.Patience = cmp.Or(cfg.Patience, 2*time.Minute)
-	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
-	if cfg.Metrics == nil {
-		cfg.Metrics = metrics.New()
-	}
-	a := &attacher{Config: cfg, source: statediff.Off}
+	d := newDeriver(cfg)
 	if cfg.Mode == chain.SourceOff {
-		a.announce(ctx)
+		d.announce(ctx, probe.Off.Info)
 		<-ctx.Done()
 		return nil
 	}
-	if err := a.choose(ctx); err != nil && ctx.Err() == nil {
+	report, choice, err := d.choose(ctx)
+	if err != nil && ctx.Err() == nil {
 		return err
 	}
 	for ctx.Err() == nil {
-		a.announce(ctx)
-		working, stop := context.WithCancel(ctx)
+		d.announce(ctx, choice.Info)
+		working, cancel := context.WithCancel(ctx)
 		var group sync.WaitGroup
-		if a.source.Name != chain.SourceOff {
-			a.differ = statediff.New(a.Upstream, a.report)
-			group.Go(func() { a.schedule(working) })
+		if sources := choice.Sources; len(sources) > 0 {
+			group.Go(func() { d.schedule(working, sources) })
 		}
-		report, source := a.awaitBetter(ctx)
-		stop()
+		report, choice = d.awaitBetter(ctx, report, choice)
+		cancel()
 		group.Wait()
-		a.report, a.source = report, source
 	}
 	return nil
 }
 
-type attacher struct {
+type deriver struct {
 	Config
-	// These change only while no block is being worked on.
-	report *statediff.Report
-	source chain.SourceInfo
-	differ *statediff.Differ
-	// preimagesFail says that the last block to be traced had to go without its preimages.
-	preimagesFail atomic.Bool
+	node query.Node
 }
 
-func (a *attacher) announce(ctx context.Context) {
-	a.Log.Info("account source chosen", "source", a.source.Name, "preimages", a.source.Preimages, "reason", a.source.Reason)
-	a.write(ctx, chain.Update{Source: new(a.source)})
+func newDeriver(cfg Config) *deriver {
+	cfg.GiveUpAfter = cmp.Or(cfg.GiveUpAfter, 2*time.Minute)
+	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
+	if cfg.Metrics == nil {
+		cfg.Metrics = metrics.New()
+	}
+	return &deriver{Config: cfg, node: query.Node{Client: cfg.Upstream}}
 }
 
-// probeRounds is how often a node is probed before it is believed that Mode can't work.
+func (d *deriver) announce(ctx context.Context, info chain.SourceInfo) {
+	d.Log.Info("account source chosen", "source", info.Name, "preimages", info.Preimages, "reason", info.Reason)
+	d.write(ctx, chain.Update{Source: &info})
+}
+
+// probeRounds is how often a node is probed before Mode is taken not to work.
 const probeRounds = 3
 
-func (a *attacher) choose(ctx context.Context) error {
+func (d *deriver) choose(ctx context.Context) (*probe.Report, probe.Choice, error) {
 	refusals := 0
-	for try := 0; ; try++ {
-		var err error
-		switch a.report, err = statediff.Probe(ctx, a.Upstream, a.Genesis); {
-		case errors.Is(err, statediff.ErrWrongGenesis):
-			return err
+	for backoff := newBackoff(); ; {
+		switch report, err := probe.Run(ctx, d.Upstream, d.Genesis); {
+		case errors.Is(err, probe.ErrWrongGenesis):
+			return nil, probe.Choice{}, err
 		case err != nil:
-			a.warnSometimes(ctx, try, "cannot probe the upstream for account changes; trying again", "err", err)
+			d.warnSometimes(ctx, backoff, "cannot probe the upstream for account changes; trying again", "err", err)
 		default:
-			a.source, err = a.report.Choose(a.Mode)
+			choice, err := report.Choose(d.Mode)
 			if refusals++; err == nil || refusals == probeRounds {
-				return err
+				return report, choice, err
 			}
 		}
-		if !sleep(ctx, backoff(try)) {
-			return ctx.Err()
+		if err := backoff.Wait(ctx); err != nil {
+			return nil, probe.Choice{}, err
 		}
 	}
 }
 
-// awaitBetter probes ever more seldom while the source lacks something, until
-// the node can do more or ctx ends. A node may have been syncing or overloaded
-// when it was first asked, or be restarted with its debug API.
-func (a *attacher) awaitBetter(ctx context.Context) (*statediff.Report, chain.SourceInfo) {
-	if a.source.Preimages && a.report.Diffs {
+// awaitBetter probes ever more seldom while the node lacks something, until it
+// can do more or ctx ends. A node may have been syncing or overloaded when it
+// was first asked, or be restarted with its debug API.
+func (d *deriver) awaitBetter(ctx context.Context, report *probe.Report, choice probe.Choice) (*probe.Report, probe.Choice) {
+	if choice.Final {
 		<-ctx.Done()
 	}
-	for pause := time.Second; sleep(ctx, pause); pause = min(4*pause, 5*time.Minute) {
-		report, err := statediff.Probe(ctx, a.Upstream, a.Genesis)
-		if err != nil || !report.Exceeds(a.report) {
+	for backoff := retry.NewBackoff(time.Second, 4*time.Minute); backoff.Wait(ctx) == nil; {
+		newer, err := probe.Run(ctx, d.Upstream, d.Genesis)
+		if err != nil || !newer.Exceeds(report) {
 			continue
 		}
-		if source, err := report.Choose(a.Mode); err == nil {
-			return report, source
+		if better, err := newer.Choose(d.Mode); err == nil {
+			return newer, better
 		}
 	}
-	return a.report, a.source
+	return report, choice
 }
 
 // write returns once the update is made, or false when ctx ends.
-func (a *attacher) write(ctx context.Context, update chain.Update) bool {
-	for try := 0; ; try++ {
-		err := a.Write(ctx, update)
-		if err == nil {
-			return true
+func (d *deriver) write(ctx context.Context, update chain.Update) bool {
+	backoff := newBackoff()
+	return backoff.Until(ctx, func() error {
+		err := d.Write(ctx, update)
+		if err != nil {
+			d.warnSometimes(ctx, backoff, "cannot store account changes; trying again", "err", err)
 		}
-		a.warnSometimes(ctx, try, "cannot store account changes; trying again", "err", err)
-		if !sleep(ctx, backoff(try)) {
-			return false
-		}
-	}
+		return err
+	}) == nil
 }
 
-// warnSometimes logs the third try, since most trouble has passed by then, and about one a minute after it.
-func (a *attacher) warnSometimes(ctx context.Context, try int, message string, args ...any) {
-	if ctx.Err() == nil && try%30 == 2 {
-		a.Log.Warn(message, args...)
-	}
-}
+func newBackoff() *retry.Backoff { return retry.NewBackoff(25*time.Millisecond, 2*time.Second) }
 
-func backoff(try int) time.Duration { return min(25*time.Millisecond<<min(try, 7), 2*time.Second) }
-
-// sleep returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
+// warnSometimes logs the third failure, since most trouble has passed by then, and about one a minute after it.
+func (d *deriver) warnSometimes(ctx context.Context, backoff *retry.Backoff, message string, args ...any) {
+	if ctx.Err() == nil && backoff.Pauses()%30 == 2 {
+		d.Log.Warn(message, args...)
 	}
 }

@@ -68,7 +68,7 @@ func TestBlocksAreWorkedOnTogether(t *testing.T) {
 	})
 	r.start()
 	r.expect("replay", blocks[1:]...)
-	awaitAtLeast(t, &refused, 5*convincing)
+	awaitAtLeast(t, &refused, 5*minFailures)
 	if ready := r.Journal.View().Ready; ready != 0 {
 		t.Errorf("the account head passed a block that has no changes: it is %d", ready)
 	}
@@ -76,7 +76,7 @@ func TestBlocksAreWorkedOnTogether(t *testing.T) {
 	r.expect("replay", blocks[0])
 }
 
-func TestPrunedBlocksAreSweptUp(t *testing.T) {
+func TestPrunedBlocksAreMarkedInBulk(t *testing.T) {
 	r := newRig(t, devnet.Config{Pruned: true})
 	var blocks []testkit.Block
 	for range 7 {
@@ -99,14 +99,9 @@ func TestFreshBlockIsNotTakenForPruned(t *testing.T) {
 	blocks := r.Grow(2, write)
 	r.follow(blocks...)
 	var refused atomic.Int64
-	r.proxy.SetFault(refuse(&refused, "missing trie node", `{"blockHash":"`+blocks[0].Hash().Hex()))
+	r.proxy.SetFault(nodes.Refuse(&refused, "missing trie node", `{"blockHash":"`+blocks[0].Hash().Hex()))
 	r.start()
-	testkit.Await(t, func() error {
-		if !r.logged("trying again") {
-			return errors.New("no warning")
-		}
-		return nil
-	})
+	testkit.AwaitText(t, r.log.String, "trying again")
 	awaitAtLeast(t, &refused, 2*refused.Load())
 	r.proxy.SetFault(nil)
 	r.expect("replay", blocks...)
@@ -117,7 +112,7 @@ func TestForgottenBlockGetsAnotherChance(t *testing.T) {
 	forgotten, other := r.On(r.Head(), write), r.Add()
 	r.follow(forgotten)
 	r.follow(other)
-	r.proxy.SetFault(refuse(new(atomic.Int64), "block not found", forgotten.Hash().Hex()))
+	r.proxy.SetFault(nodes.Refuse(nil, "block not found", forgotten.Hash().Hex()))
 	r.start()
 	r.expect("missing", forgotten)
 	r.expect("replay", other)
@@ -127,10 +122,10 @@ func TestForgottenBlockGetsAnotherChance(t *testing.T) {
 	r.expect("replay", forgotten)
 }
 
-// However little patience is left, an outage or a journal that fails costs no block.
+// However little time is allowed, an outage or a journal that fails costs no block.
 func TestTroubleThatPasses(t *testing.T) {
 	r := newRig(t, devnet.Config{})
-	r.Patience = time.Nanosecond
+	r.GiveUpAfter = time.Nanosecond
 	var writes, refused atomic.Int64
 	r.Write = func(ctx context.Context, update chain.Update) error {
 		if writes.Add(1)%3 != 0 {
@@ -181,16 +176,16 @@ func TestFallBack(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, devnet.Config{NoDebug: name == "with no tracer"})
-			r.Genesis, r.Patience = devnet.MainnetRules(), time.Millisecond
+			r.Genesis, r.GiveUpAfter = devnet.MainnetRules(), time.Millisecond
 			r.Genesis.OsakaTime = nil
 			r.start()
 			r.awaitSource("replay")
-			r.proxy.SetFault(refuse(new(atomic.Int64), "execution timeout", test.refused...))
+			r.proxy.SetFault(nodes.Refuse(nil, "execution timeout", test.refused...))
 			odd, next := r.Add(testkit.Tx{Data: program.New().Push(1).Op(vm.CLZ).Bytes()}), r.Add(write)
 			r.follow(odd, next)
 			r.expect(test.want, odd)
 			r.expect("replay", next)
-			r.awaitCount(r.Metrics.ReplayFallbacks, 1)
+			r.awaitCount(r.Metrics.SourceFallbacks, 1)
 			if !r.logged("level=WARN") || !r.logged("the receipt has status 1") {
 				t.Error("the log does not say why replay failed")
 			}
@@ -199,23 +194,16 @@ func TestFallBack(t *testing.T) {
 }
 
 func TestSourceIsFoundOnceTheNodeHasOne(t *testing.T) {
-	rules := devnet.MainnetRules()
-	rules.ChainID = common.Big3
-	r := newRig(t, devnet.Config{Genesis: testkit.Genesis(rules)})
+	r := newRig(t, devnet.Config{Genesis: testkit.GenesisWithID(3)})
 	r.proxy.SetFault(nodes.Without("debug_"))
 	r.start()
 	r.awaitSource(chain.SourceOff)
-	r.proxy.SetFault(refuse(new(atomic.Int64), "unknown tracer", "keccak256PreimageTracer", "erc7562Tracer"))
+	r.proxy.SetFault(nodes.Refuse(nil, "unknown tracer", "keccak256PreimageTracer", "erc7562Tracer"))
 	r.follow(r.Add(write))
 	r.expect("trace without preimages", r.Head())
 
 	r.proxy.SetFault(nil)
-	testkit.Await(t, func() error {
-		if !r.Journal.View().Source.Preimages {
-			return errors.New("the source has no preimages")
-		}
-		return nil
-	})
+	testkit.Eventually(t, "the source has preimages", func() bool { return r.Journal.View().Source.Preimages })
 	r.follow(r.Add(write))
 	r.expect("trace", r.Head())
 }
@@ -223,7 +211,7 @@ func TestSourceIsFoundOnceTheNodeHasOne(t *testing.T) {
 // One block shows that the refusal lasts, and the rest don't each wait that long.
 func TestPruningInUnknownWords(t *testing.T) {
 	r := newRig(t, devnet.Config{})
-	r.Patience = time.Millisecond
+	r.GiveUpAfter = time.Millisecond
 	blocks := r.Grow(200)
 	r.follow(blocks...)
 	const kept = 150

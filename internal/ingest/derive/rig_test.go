@@ -1,8 +1,10 @@
 package derive
 
 import (
-	"bytes"
+	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -15,8 +17,8 @@ import (
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/metrics"
-	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/ingesttest"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
@@ -32,61 +34,38 @@ type rig struct {
 
 func (r *rig) logged(part string) bool { return strings.Contains(r.log.String(), part) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newRig(t *testing.T, node devnet.Config) *rig {
 	t.Parallel()
 	r := &rig{Chain: testkit.NewChain(t, node), t: t}
 	r.proxy = nodes.NewProxy(t, r.HTTPURL())
-	var err error
-	r.Upstream, err = upstream.Dial(t.Context(), upstream.Config{URLs: []string{r.proxy.HTTPURL()}})
-	check(t, err)
-	t.Cleanup(r.Upstream.Close)
-	r.Journal, err = journal.Open(t.TempDir(), journal.Options{})
-	check(t, err)
-	t.Cleanup(func() { check(t, r.Journal.Close()) })
+	r.Upstream, r.Journal = ingesttest.Dial(t, upstream.Config{}, r.proxy.HTTPURL()), ingesttest.OpenJournal(t)
 	r.Write, r.Log, r.Metrics = r.Journal.Apply, slog.New(slog.NewTextHandler(&r.log, nil)), metrics.New()
 	r.follow(r.Head())
 	return r
 }
 
 func (r *rig) start() {
-	done := make(chan error)
-	go func() { done <- Run(r.t.Context(), r.Config) }()
-	r.t.Cleanup(func() { check(r.t, <-done) })
-}
-
-func ref(block testkit.Block) chain.Ref {
-	return chain.Ref{Number: block.NumberU64(), Hash: block.Hash()}
+	ingesttest.Start(r.t, func(ctx context.Context) error { return Run(ctx, r.Config) })
 }
 
 // follow adds blocks to the journal, and makes the last its head.
 func (r *rig) follow(blocks ...testkit.Block) {
 	r.t.Helper()
-	update := chain.Update{Head: new(ref(blocks[len(blocks)-1]))}
+	update := chain.Update{Head: new(ingesttest.Ref(blocks[len(blocks)-1]))}
 	for _, block := range blocks {
-		added := &chain.Block{Header: chain.Header{Ref: ref(block), Parent: block.ParentHash(), Time: block.Time()}}
+		var receipts []json.RawMessage
 		for _, receipt := range r.Node.Chain().GetReceiptsByHash(block.Hash()) {
-			raw, err := receipt.MarshalJSON()
-			check(r.t, err)
-			parsed, err := chain.ParseReceipt(raw)
-			check(r.t, err)
-			added.Receipts = append(added.Receipts, parsed)
+			receipts = append(receipts, testkit.Must(receipt.MarshalJSON()))
 		}
-		update.Blocks = append(update.Blocks, added)
+		update.Blocks = append(update.Blocks, ingesttest.Block(block, receipts))
 	}
-	check(r.t, r.Journal.Apply(r.t.Context(), update))
+	testkit.OK(r.t, r.Journal.Apply(r.t.Context(), update))
 }
 
 func (r *rig) changes(block testkit.Block) (changes *chain.Derived) {
 	r.t.Helper()
 	testkit.Await(r.t, func() (err error) {
-		changes, err = r.Journal.Derived(ref(block))
+		changes, err = r.Journal.Derived(ingesttest.Ref(block))
 		return err
 	})
 	return changes
@@ -114,6 +93,8 @@ func (r *rig) origin(block testkit.Block) string {
 		return "missing"
 	case has(chain.Transaction) != (len(block.Transactions()) > 0):
 		return "wrong"
+	case has(chain.SystemBefore) == changes.Lacks.Overlaps(chain.SystemCalls):
+		return "wrong about its system calls"
 	case has(chain.SystemBefore):
 		return "replay"
 	case !changes.Lacks.Overlaps(chain.Preimages):
@@ -142,24 +123,7 @@ func (r *rig) awaitCount(counter prometheus.Counter, want float64) {
 	})
 }
 
-// refuse fails the calls that mention any of the texts, and counts them.
-func refuse(count *atomic.Int64, message string, texts ...string) nodes.Fault {
-	return func(x *nodes.Exchange) {
-		for _, call := range x.Calls {
-			if slices.ContainsFunc(texts, func(text string) bool { return bytes.Contains(call.Params, []byte(text)) }) {
-				count.Add(1)
-				call.Fail(-32000, message)
-			}
-		}
-	}
-}
-
 func awaitAtLeast(t *testing.T, count *atomic.Int64, want int64) {
 	t.Helper()
-	testkit.Await(t, func() error {
-		if count.Load() < want {
-			return errors.New("too few requests")
-		}
-		return nil
-	})
+	testkit.Eventually(t, fmt.Sprint("there are ", want, " requests"), func() bool { return count.Load() >= want })
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/ethpush/ethpush/internal/chain"
-	"github.com/ethpush/ethpush/internal/ingest/statediff"
+	"github.com/ethpush/ethpush/internal/ingest/source"
 )
 
 const (
@@ -17,55 +17,54 @@ const (
 	workers = 8
 	// abandonedWorkers of them may be on abandoned blocks, which must not hold up the chain.
 	abandonedWorkers = 2
-	// window is how many pending blocks are looked at, and how many one request of a sweep covers.
+	// window is how many pending blocks are looked at, and how many one request of markPruned covers.
 	window = 512
 )
 
-// finished is a worker's last word.
+// finished is what a worker reports.
 type finished struct {
 	block chain.Ref
-	// lost is why a canonical block was given up. Its neighbours may be lost for the same cause.
-	lost error
+	// missing is why a canonical block was given up. Its neighbours may be missing for the same cause.
+	missing error
 }
 
 // schedule keeps the workers on the lowest pending blocks until ctx ends.
-func (a *attacher) schedule(ctx context.Context) {
+func (d *deriver) schedule(ctx context.Context, sources []source.Source) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	running := map[chain.Ref]bool{} // true for a block that was abandoned when it was started
 	done := make(chan finished, workers)
-	for failures := 0; ; {
-		view := a.Journal.View()
-		var retry <-chan time.Time
-		next, err := a.next(running)
+	for backoff := newBackoff(); ; {
+		view := d.Journal.View()
+		var again <-chan time.Time
+		next, err := d.next(running)
 		if err != nil {
-			a.warnSometimes(ctx, failures, "cannot list the blocks that await account changes", "err", err)
-			retry = time.After(backoff(failures))
-			failures++
+			d.warnSometimes(ctx, backoff, "cannot list the blocks that await account changes", "err", err)
+			again = time.After(backoff.Next())
 		}
 		for _, block := range next {
-			group.Go(func() { done <- finished{block, a.work(ctx, block)} })
+			group.Go(func() { done <- finished{block, d.deriveBlock(ctx, sources, block)} })
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-retry:
+		case <-again:
 		case <-view.Changed():
 		case f := <-done:
 			delete(running, f.block)
-			if f.lost != nil && !errors.Is(f.lost, statediff.ErrMismatch) {
-				a.sweep(ctx, running, f.lost)
+			if f.missing != nil && !errors.Is(f.missing, source.ErrMismatch) {
+				d.markPruned(ctx, running, f.missing)
 			}
 		}
 	}
 }
 
 // next picks the blocks to start, canonical ones first, and adds them to running.
-func (a *attacher) next(running map[chain.Ref]bool) ([]chain.Ref, error) {
+func (d *deriver) next(running map[chain.Ref]bool) ([]chain.Ref, error) {
 	if len(running) == workers {
 		return nil, nil
 	}
-	pending, err := a.Journal.Pending(window)
+	pending, err := d.Journal.Pending(window)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +75,7 @@ func (a *attacher) next(running map[chain.Ref]bool) ([]chain.Ref, error) {
 		}
 		switch _, started := running[block]; {
 		case started:
-		case a.canonical(block):
+		case d.isCanonical(block):
 			picked, running[block] = append(picked, block), false
 		default:
 			abandoned = append(abandoned, block)
@@ -94,18 +93,18 @@ func (a *attacher) next(running map[chain.Ref]bool) ([]chain.Ref, error) {
 	return picked, nil
 }
 
-func (a *attacher) canonical(block chain.Ref) bool {
-	header, err := a.Journal.Canonical(block.Number)
-	return err == nil && header.Ref == block
+func (d *deriver) isCanonical(block chain.Ref) bool {
+	canonical, _ := d.Journal.IsCanonical(block) // an error shows when the block is read
+	return canonical
 }
 
-// sweep marks a run of pruned blocks missing, at the cost of one small read for
+// markPruned marks a run of pruned blocks missing, at the cost of one small read for
 // each. Whatever it leaves, for whatever reason, the workers deal with.
-func (a *attacher) sweep(ctx context.Context, running map[chain.Ref]bool, cause error) {
-	height, err := a.differ.Height(ctx)
+func (d *deriver) markPruned(ctx context.Context, running map[chain.Ref]bool, cause error) {
+	height, err := d.node.Height(ctx)
 	for err == nil {
 		var pending []chain.Ref
-		if pending, err = a.Journal.Pending(window); err != nil {
+		if pending, err = d.Journal.Pending(window); err != nil {
 			return
 		}
 		var (
@@ -114,12 +113,12 @@ func (a *attacher) sweep(ctx context.Context, running map[chain.Ref]bool, cause 
 		)
 		for _, block := range pending {
 			_, started := running[block]
-			if header, err := a.Journal.Header(block); err == nil && !started && block.Number+pruneDepth <= height {
+			if header, err := d.Journal.Header(block); err == nil && !started && block.Number+pruneDepth <= height {
 				blocks, parents = append(blocks, block), append(parents, header.Parent)
 			}
 		}
 		var pruned []bool
-		if pruned, err = a.differ.Pruned(ctx, parents, cause); err != nil {
+		if pruned, err = d.node.Pruned(ctx, parents, cause); err != nil {
 			return
 		}
 		var gone []chain.Ref
@@ -131,25 +130,25 @@ func (a *attacher) sweep(ctx context.Context, running map[chain.Ref]bool, cause 
 		if len(gone) == 0 {
 			return
 		}
-		a.Log.Warn("account changes are missing: the node has pruned the state", "from", gone[0].Number, "to", gone[len(gone)-1].Number)
-		if !a.markMissing(ctx, gone...) || !pruned[len(pruned)-1] {
+		d.Log.Warn("account changes are missing: the node has pruned the state", "from", gone[0].Number, "to", gone[len(gone)-1].Number)
+		if !d.markMissing(ctx, gone...) || !pruned[len(pruned)-1] {
 			return
 		}
 	}
 }
 
-func (a *attacher) markMissing(ctx context.Context, blocks ...chain.Ref) bool {
+func (d *deriver) markMissing(ctx context.Context, blocks ...chain.Ref) bool {
 	var update chain.Update
 	gaps := 0.0 // nodes forget abandoned blocks as a matter of course
 	for _, block := range blocks {
-		if a.canonical(block) {
+		if d.isCanonical(block) {
 			gaps++
 		}
 		update.Derived = append(update.Derived, chain.BlockDerived{Block: block, Derived: &chain.Derived{Lacks: chain.AllParts}})
 	}
-	written := a.write(ctx, update)
+	written := d.write(ctx, update)
 	if written {
-		a.Metrics.MissingChanges.Add(gaps)
+		d.Metrics.MissingChanges.Add(gaps)
 	}
 	return written
 }

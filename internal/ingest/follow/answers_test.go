@@ -3,7 +3,6 @@ package follow
 import (
 	"bytes"
 	"encoding/json"
-	"math/big"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,13 +10,12 @@ import (
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/core/types"
-	"github.com/ethereum/go-ethereum/crypto/kzg4844"
 	"github.com/ethereum/go-ethereum/ethclient"
-	"github.com/holiman/uint256"
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/ingesttest"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
@@ -40,7 +38,7 @@ func setOnFourth(fields map[string]any) nodes.Fault {
 	})
 }
 
-func TestWrongReceiptsAreMended(t *testing.T) {
+func TestWrongReceiptsAreRepaired(t *testing.T) {
 	const txs = 12
 	var tries atomic.Int32
 	otherHash, zeroBloom := common.Hash{1}.Hex(), "0x"+strings.Repeat("00", 256)
@@ -99,7 +97,7 @@ func TestWrongReceiptsAreMended(t *testing.T) {
 		if err := g.client.Call(&want, "eth_getBlockReceipts", next[0].Hash()); err != nil {
 			t.Fatal(err)
 		}
-		got := must(r.journal.Block(refOf(next[0])))
+		got := testkit.Must(r.journal.Block(ingesttest.Ref(next[0])))
 		sameReceipts(t, got, want)
 		if bytes.ContainsAny(got.Receipts[0].JSON, " \n\t") || bytes.ContainsAny(got.HeaderJSON, " \n\t") {
 			t.Errorf("%s: white space was kept", c.name)
@@ -144,9 +142,9 @@ func TestABlockThatIsNeverWhole(t *testing.T) {
 					}
 				}
 			})
-			g.announce(lost[0])
+			g.Move(lost[0])
 			r.unready("lacks 2 of its 2 receipts")
-			g.announce(next[1])
+			g.Move(next[1])
 			r.expect(next[1], next...)
 		})
 	}
@@ -175,7 +173,7 @@ func playBack(t *testing.T, recording *nodes.Recording, fault nodes.Fault) *chai
 	r.start()
 	head := chain.Ref{Number: recording.Number, Hash: common.HexToHash(recording.Hash)}
 	r.reach(head)
-	return must(r.journal.Block(head))
+	return testkit.Must(r.journal.Block(head))
 }
 
 func TestRecordedChainsAreKeptUnchanged(t *testing.T) {
@@ -204,8 +202,8 @@ func TestLoneRecordedReceiptsPassTheChecks(t *testing.T) {
 		var stated struct{ BlockHash common.Hash }
 		_ = json.Unmarshal(raw, &stated)
 		b := &block{Header: chain.Header{Ref: chain.Ref{Hash: stated.BlockHash}}}
-		if r, ok := b.check(compact(raw), newBloomer()); !ok || !sameJSON(r.JSON, raw) {
-			t.Errorf("%v: %.200s", b.fault, raw)
+		if r, err := b.check(compact(raw), newBloomer()); err != nil || !sameJSON(r.JSON, raw) {
+			t.Errorf("%v: %.200s", err, raw)
 		}
 	}
 }
@@ -236,17 +234,13 @@ func TestAnvilBlobBlock(t *testing.T) {
 	t.Parallel()
 	node := nodes.Anvil(t, "--hardfork", "cancun")
 	r := follow(t, node.WSURL())
-	// The commitment and proof of a blob of zeros are the point at infinity.
-	sidecar := types.NewBlobTxSidecar(0, make([]kzg4844.Blob, 1), []kzg4844.Commitment{{0xc0}}, []kzg4844.Proof{{0xc0}})
-	tx := types.MustSignNewTx(devnet.Accounts[0].Key, types.LatestSignerForChainID(big.NewInt(31337)), &types.BlobTx{
-		Gas: 21_000, GasFeeCap: uint256.NewInt(1e10), BlobFeeCap: uint256.NewInt(1e10), BlobHashes: sidecar.BlobHashes(), Sidecar: sidecar,
-	})
+	tx := testkit.AnvilBlobTx(devnet.Coinbase)
 	if err := ethclient.NewClient(node.RPC()).SendTransaction(t.Context(), tx); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "it is mined", func() bool { return r.journal.View().Head.Number == 1 })
+	testkit.Eventually(t, "it is mined", func() bool { return r.journal.View().Head.Number == 1 })
 	r.agree(node.RPC())
-	if b := must(r.journal.Block(r.journal.View().Head.Ref)); len(b.Receipts) != 1 || b.Receipts[0].TxHash != tx.Hash() {
+	if b := testkit.Must(r.journal.Block(r.journal.View().Head.Ref)); len(b.Receipts) != 1 || b.Receipts[0].TxHash != tx.Hash() {
 		t.Errorf("the block has %d receipts", len(b.Receipts))
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/gobwas/ws/wsutil"
 
 	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/ingesttest"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
@@ -22,7 +24,7 @@ import (
 // little of the time is the node's.
 func BenchmarkFetchBlock(b *testing.B) {
 	g := startGeth(b, devnet.ChainID)
-	head := refOf(g.mine(1, 200)[0])
+	head := ingesttest.Ref(g.mine(1, 200)[0])
 	var block, receipts json.RawMessage
 	if g.client.Call(&block, "eth_getBlockByHash", head.Hash, false) != nil || g.client.Call(&receipts, "eth_getBlockReceipts", head.Hash) != nil {
 		b.Fatal("geth does not have the block")
@@ -60,14 +62,14 @@ func BenchmarkFetchBlock(b *testing.B) {
 		}
 	}))
 	defer node.Close()
-	client := must(upstream.Dial(context.Background(), upstream.Config{URLs: []string{strings.Replace(node.URL, "http", "ws", 1)}}))
+	client := testkit.Must(upstream.Dial(context.Background(), upstream.Config{URLs: []string{strings.Replace(node.URL, "http", "ws", 1)}}))
 	defer client.Close()
-	s := &source{node: client.Active(), strict: true}
+	s := &fetcher{Node: client.Active(), strict: true}
 
 	b.SetBytes(int64(3*len(block) + len(receipts)))
 	b.ReportAllocs()
 	for b.Loop() {
-		tip := must(s.look(context.Background(), &head))
+		tip := testkit.Must(s.fetchTip(context.Background(), &head))
 		if err := s.complete(context.Background(), tip.block); err != nil || len(tip.receipts) != 200 {
 			b.Fatal(err)
 		}

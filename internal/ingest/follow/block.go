@@ -2,12 +2,10 @@ package follow
 
 import (
 	"bytes"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"unicode/utf8"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -28,17 +26,17 @@ type block struct {
 
 	receipts []chain.Receipt // one place for each of txs, then any that the list leaves out
 	covered  types.Bloom     // of the logs of the receipts so far
-	fault    error           // why the last receipt to be turned down was
+	lastErr  error           // why a receipt was last turned down
 	asked    bool            // eth_getBlockReceipts has been tried
 	singly   bool            // trying it again is no use
 	whole    bool
 	size     int // bytes of JSON
 }
 
-// orphaned reports whether the block names no parent, though it has one.
-func (b *block) orphaned() bool { return b.Number > 0 && b.Parent == common.Hash{} }
+// lacksParent reports whether the block names no parent, though it has one.
+func (b *block) lacksParent() bool { return b.Number > 0 && b.Parent == common.Hash{} }
 
-func sealed(blocks []*block) []*chain.Block {
+func toChainBlocks(blocks []*block) []*chain.Block {
 	done := make([]*chain.Block, len(blocks))
 	for i, b := range blocks {
 		done[i] = &chain.Block{Header: b.Header, HeaderJSON: b.headerJSON, Receipts: b.receipts}
@@ -48,12 +46,9 @@ func sealed(blocks []*block) []*chain.Block {
 
 var errNull = errors.New("the node does not have it")
 
-func (s *source) readBlock(r upstream.Request) (*block, error) {
-	if r.Err != nil {
-		return nil, r.Err
-	}
-	b, err := parseBlock(r.Result)
-	if err == nil && s.strict && len(b.txs) == 0 && b.gasUsed > 0 {
+func (f *fetcher) readBlock(raw []byte) (*block, error) {
+	b, err := parseBlock(raw)
+	if err == nil && f.strict && len(b.txs) == 0 && b.gasUsed > 0 {
 		return nil, errors.New("it used gas, but lists no transactions")
 	}
 	return b, err
@@ -121,13 +116,13 @@ func (b *block) readField(key string, value []byte) (err error) {
 	case "timestamp":
 		b.Time, err = parseQuantity(value)
 	case "hash":
-		err = parseHex(b.Hash[:], value)
+		err = b.Hash.UnmarshalJSON(value)
 	case "parentHash":
-		err = parseHex(b.Parent[:], value)
+		err = b.Parent.UnmarshalJSON(value)
 	case "gasUsed": // this and the bloom only serve checks, which go without them
 		b.gasUsed, _ = parseQuantity(value)
 	case "logsBloom":
-		if parseHex(b.bloom[:], value) != nil {
+		if json.Unmarshal(value, &b.bloom) != nil {
 			b.bloom = types.Bloom{}
 		}
 	}
@@ -147,7 +142,7 @@ func (b *block) readTransaction(d *jx.Decoder) error {
 		raw = jx.Raw(tx.Hash)
 	}
 	b.txs = append(b.txs, common.Hash{})
-	return parseHex(b.txs[len(b.txs)-1][:], raw)
+	return b.txs[len(b.txs)-1].UnmarshalJSON(raw)
 }
 
 // parseRef picks the number and hash out of a block or an announcement.
@@ -168,30 +163,19 @@ func parseRef(raw []byte) (ref chain.Ref, err error) {
 		return ref, err
 	}
 	ref.Number, err = parseQuantity(bytes.TrimSpace(number))
-	return ref, errors.Join(err, parseHex(ref.Hash[:], bytes.TrimSpace(hash)))
+	return ref, errors.Join(err, ref.Hash.UnmarshalJSON(bytes.TrimSpace(hash)))
 }
 
-// parseQuantity takes leading zeros and plain JSON numbers too, as some nodes write them.
-// It keeps to 63 bits, so that sums of block numbers and of times can't wrap.
+// parseQuantity keeps to 63 bits, so that sums of block numbers and of times can't wrap.
 func parseQuantity(raw []byte) (uint64, error) {
-	if digits, ok := hexDigits(raw); ok {
-		return strconv.ParseUint(string(digits), 16, 63)
+	var q upstream.Quantity
+	if err := q.UnmarshalJSON(raw); err != nil {
+		return 0, err
 	}
-	return strconv.ParseUint(string(raw), 10, 63)
-}
-
-func parseHex(dst, raw []byte) error {
-	digits, ok := hexDigits(raw)
-	if !ok || len(digits) != 2*len(dst) {
-		return fmt.Errorf("want %d bytes of hex", len(dst))
+	if q.BitLen() > 63 || string(raw) == "null" || string(raw) == `"0x"` {
+		return 0, errors.New("want a number of up to 63 bits")
 	}
-	_, err := hex.Decode(dst, digits)
-	return err
-}
-
-func hexDigits(raw []byte) ([]byte, bool) {
-	digits, ok := bytes.CutPrefix(raw, []byte(`"0x`))
-	return bytes.TrimSuffix(digits, []byte(`"`)), ok
+	return q.Uint64(), nil
 }
 
 // compact drops the white space of a node that pretty-prints. The others pay

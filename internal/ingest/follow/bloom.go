@@ -9,6 +9,7 @@ import (
 	"github.com/ethereum/go-ethereum/crypto"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/upstream"
 )
 
 // hasStrictHeaders reports whether a chain's headers are known to hold just the
@@ -19,7 +20,7 @@ func hasStrictHeaders(chainID uint64) bool {
 	case 1, 11155111, 17000, 560048: // mainnet, Sepolia, Holesky, Hoodi
 		return true
 	}
-	return isDevChain(chainID)
+	return upstream.IsDevChain(chainID)
 }
 
 // bloomer works out the blooms of logs. Hashing is most of what checking a

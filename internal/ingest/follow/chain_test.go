@@ -13,6 +13,8 @@ import (
 	"github.com/ethereum/go-ethereum/core/types"
 
 	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/ingesttest"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
@@ -26,31 +28,29 @@ func following(t *testing.T, chainID int64, blocks int) (*geth, *nodes.Proxy, *r
 	g.mine(blocks, 1)
 	p := nodes.NewProxy(t, g.HTTPURL())
 	r := follow(t, p.WSURL())
-	r.reach(refOf(g.Head()))
-	eventually(t, "it has subscribed", r.pace.subscribed.Load)
+	r.reach(ingesttest.Ref(g.Head()))
+	testkit.Eventually(t, "it has subscribed", r.polling.subscribed.Load)
 	r.take()
 	return g, p, r
 }
 
-// awaitLooks waits until a round that began after the call has ended.
-func awaitLooks(t *testing.T, p *nodes.Proxy) {
+// awaitRound waits until a round that began after the call has ended.
+func awaitRound(t *testing.T, p *nodes.Proxy) {
 	t.Helper()
-	var looks atomic.Int32
+	var rounds atomic.Int32
 	p.SetFault(func(x *nodes.Exchange) {
 		if slices.ContainsFunc(x.Calls, func(c *nodes.Call) bool { return c.Param(0) == "latest" }) {
-			looks.Add(1)
+			rounds.Add(1)
 		}
 	})
-	eventually(t, "it has looked twice", func() bool { return looks.Load() >= 2 })
+	testkit.Eventually(t, "two rounds have begun", func() bool { return rounds.Load() >= 2 })
 	p.SetFault(nil)
 }
 
 func TestEachTransport(t *testing.T) {
 	t.Parallel()
 	socket := filepath.Join(t.TempDir(), "ipc")
-	node := must(devnet.Start(devnet.Config{Manual: true, IPCPath: socket}))
-	g := &geth{Node: node, t: t, client: node.Attach()}
-	t.Cleanup(func() { g.client.Close(); _ = node.Close() })
+	g := newGeth(t, testkit.NewChain(t, devnet.Config{IPCPath: socket}))
 	g.mine(3, 2)
 	rigs := []*rig{follow(t, g.WSURL()), follow(t, g.HTTPURL()), follow(t, socket)}
 	for range 3 {
@@ -71,23 +71,23 @@ func TestHeadJumps(t *testing.T) {
 func TestReorgsMoveTheHeadOnce(t *testing.T) {
 	g, _, r := following(t, devnet.ChainID, 3)
 	// Heads 3, 2', 4'.
-	branch := g.grow(g.Chain().GetBlockByNumber(1), 3, 2)
-	g.announce(branch[0])
+	branch := g.grow(g.Node.Chain().GetBlockByNumber(1), 3, 2)
+	g.Move(branch[0])
 	r.expect(branch[0], branch[0])
-	g.announce(branch[2])
+	g.Move(branch[2])
 	r.expect(branch[2], branch[1:]...)
 	// Head 5, then 6' on an unannounced 5'.
 	five := g.mine(1, 1)
 	r.expect(five[0], five...)
 	branch = g.grow(branch[2], 2, 3)
-	g.announce(branch[1])
+	g.Move(branch[1])
 	r.expect(branch[1], branch...)
 	// Deep, and much longer.
-	branch = g.grow(g.Chain().Genesis(), 40, 1)
-	g.announce(branch[39])
+	branch = g.grow(g.Node.Chain().Genesis(), 40, 1)
+	g.Move(branch[39])
 	r.expect(branch[39], branch...)
 	r.agree(g.client)
-	if got := strings.Count(r.logged(), "msg=re-org"); got != 3 || !strings.Contains(r.logged(), "abandoned=6") {
+	if got := strings.Count(r.log.String(), "msg=re-org"); got != 3 || !strings.Contains(r.log.String(), "abandoned=6") {
 		t.Errorf("logged %d re-orgs, want 3, the last of 6 blocks", got)
 	}
 }
@@ -95,13 +95,13 @@ func TestReorgsMoveTheHeadOnce(t *testing.T) {
 func TestReturnToABranchByALowerTip(t *testing.T) {
 	g, _, r := following(t, publicChain, 2)
 	a, b := g.grow(g.Head(), 2, 1), g.grow(g.Head(), 3, 2)
-	g.announce(a[1])
+	g.Move(a[1])
 	r.expect(a[1], a...)
-	g.announce(b[2])
+	g.Move(b[2])
 	r.expect(b[2], b...)
-	g.announce(a[1])
+	g.Move(a[1])
 	r.expect(a[1])
-	g.announce(b[2])
+	g.Move(b[2])
 	r.expect(b[2])
 }
 
@@ -111,7 +111,7 @@ func TestAHeadOnOurChainIsALaggingNode(t *testing.T) {
 	if err := g.client.Call(&ignored, "debug_setHead", "0x3"); err != nil {
 		t.Fatal(err)
 	}
-	awaitLooks(t, p)
+	awaitRound(t, p)
 	if w := r.take(); w.heads != nil || r.Ready() != nil {
 		t.Fatalf("wrote %v, and Ready says %v", w, r.Ready())
 	}
@@ -127,7 +127,7 @@ func TestPollingNoticesWhatIsNotAnnounced(t *testing.T) {
 		next := g.mine(1, 1)
 		r.expect(next[0], next...)
 	}
-	eventually(t, "it subscribes afresh", func() bool { return p.TakeTraffic().Calls["eth_subscribe"] > 0 })
+	testkit.Eventually(t, "it subscribes afresh", func() bool { return p.TakeTraffic().Calls["eth_subscribe"] > 0 })
 }
 
 func TestAnAnnouncedBlockTakesOneRoundTrip(t *testing.T) {
@@ -137,7 +137,7 @@ func TestAnAnnouncedBlockTakesOneRoundTrip(t *testing.T) {
 	for range 5 {
 		next := g.grow(g.Head(), 1, 20)
 		p.TakeTraffic()
-		g.announce(next[0])
+		g.Move(next[0])
 		r.expect(next[0], next...)
 		best = min(best, p.TakeTraffic().RoundTrips)
 	}
@@ -145,7 +145,7 @@ func TestAnAnnouncedBlockTakesOneRoundTrip(t *testing.T) {
 		t.Errorf("a block took %d round trips", best)
 	}
 	values := map[string]float64{}
-	for _, family := range must(r.cfg.Metrics.Registry.Gather()) {
+	for _, family := range testkit.Must(r.cfg.Metrics.Registry.Gather()) {
 		values[family.GetName()] = family.Metric[0].GetGauge().GetValue() + family.Metric[0].GetCounter().GetValue()
 	}
 	if values["ethpush_upstream_head_block"] != 6 || values["ethpush_upstream_round_trips_total"] < 5 {
@@ -164,12 +164,12 @@ func TestReorgDeeperThanTheJournal(t *testing.T) {
 
 	// A fork at the oldest block's parent can still be walked.
 	branch := g.grow(old[4], 6, 2)
-	g.announce(branch[5])
+	g.Move(branch[5])
 	r.expect(branch[5], branch...)
 
-	g.announce(g.grow(old[3], 8, 1)[7])
+	g.Move(g.grow(old[3], 8, 1)[7])
 	r.agree(g.client)
-	if w := r.take(); w.resets != 1 || strings.Count(r.logged(), "starting afresh") != 1 {
+	if w := r.take(); w.resets != 1 || strings.Count(r.log.String(), "starting afresh") != 1 {
 		t.Errorf("%d resets, want 1", w.resets)
 	}
 }
@@ -229,19 +229,19 @@ func TestSafeAndFinalized(t *testing.T) {
 	if view := r.journal.View(); view.Safe != nil && view.Safe.Number > 0 || view.Finalized != nil && view.Finalized.Number > 0 {
 		t.Fatalf("safe is %v and finalized %v before the node has any", view.Safe, view.Finalized)
 	}
-	block := g.Chain().GetBlockByNumber
+	block := g.Node.Chain().GetBlockByNumber
 	holds := func(safe, finalized *types.Block) bool {
 		view := r.journal.View()
-		return view.Safe != nil && view.Finalized != nil && *view.Safe == refOf(safe) && *view.Finalized == refOf(finalized)
+		return view.Safe != nil && view.Finalized != nil && *view.Safe == ingesttest.Ref(safe) && *view.Finalized == ingesttest.Ref(finalized)
 	}
 	g.SetSafe(block(5))
 	g.SetFinalized(block(3))
-	eventually(t, "they move with no new block", func() bool { return holds(block(5), block(3)) })
+	testkit.Eventually(t, "they move with no new block", func() bool { return holds(block(5), block(3)) })
 
 	g.SetSafe(block(2))
 	g.SetFinalized(block(1))
-	awaitLooks(t, p)
-	r.reach(refOf(g.mine(1, 0)[0]))
+	awaitRound(t, p)
+	r.reach(ingesttest.Ref(g.mine(1, 0)[0]))
 	if !holds(block(5), block(3)) {
 		t.Error("a lagging answer took them back")
 	}
@@ -250,8 +250,8 @@ func TestSafeAndFinalized(t *testing.T) {
 func TestLongCatchUpThroughAReorg(t *testing.T) {
 	g, p, r := following(t, devnet.ChainID, 5)
 	r.stop()
-	branch := g.grow(g.Chain().GetBlockByNumber(2), maxRun+50, 0)
-	g.announce(branch[len(branch)-1])
+	branch := g.grow(g.Node.Chain().GetBlockByNumber(2), maxRun+50, 0)
+	g.Move(branch[len(branch)-1])
 	g.SetFinalized(branch[maxRun+40])
 
 	var inFlight, overlaps atomic.Int32
@@ -275,7 +275,7 @@ func TestLongCatchUpThroughAReorg(t *testing.T) {
 		t.Errorf("stored %d blocks, want %d", len(w.blocks), len(branch))
 	}
 	for _, line := range []string{`msg="catching up"`, "msg=re-org", `msg="caught up"`} {
-		if got := strings.Count(r.logged(), line); got == 0 {
+		if got := strings.Count(r.log.String(), line); got == 0 {
 			t.Errorf("did not log %s", line)
 		}
 	}
@@ -289,13 +289,13 @@ func TestLargeBlocksAreStoredInParts(t *testing.T) {
 	}))
 	r.stop()
 	r.blockBytes = len(padding)
-	branch := g.grow(g.Chain().Genesis(), 40, 1)
-	g.announce(branch[39])
+	branch := g.grow(g.Node.Chain().Genesis(), 40, 1)
+	g.Move(branch[39])
 	r.start()
-	r.reach(refOf(branch[39]))
+	r.reach(ingesttest.Ref(branch[39]))
 	r.stop()
 	for _, u := range r.updates {
-		if len(u.Blocks) > 16+fetchers+1 {
+		if len(u.Blocks) > 16+parallelFetches+1 {
 			t.Errorf("one update holds %d MiB", len(u.Blocks))
 		}
 	}
@@ -309,8 +309,8 @@ func TestOutagesAreLoggedOnce(t *testing.T) {
 	missed := g.mine(3, 1)
 	p.SetOutage(false)
 	r.expect(missed[2], missed...)
-	eventually(t, "the end is logged", func() bool { return strings.Contains(r.logged(), "following the chain again") })
-	if got := strings.Count(r.logged(), "\n"); got != 2 {
+	testkit.Eventually(t, "the end is logged", func() bool { return strings.Contains(r.log.String(), "following the chain again") })
+	if got := strings.Count(r.log.String(), "\n"); got != 2 {
 		t.Errorf("logged %d lines, want 2", got)
 	}
 }
@@ -332,10 +332,10 @@ func TestWriteErrorsAreRiddenOut(t *testing.T) {
 func TestHeaderIsWhatGethAnnounces(t *testing.T) {
 	g, _, r := following(t, devnet.ChainID, 1)
 	heads := make(chan json.RawMessage, 1)
-	defer must(g.client.EthSubscribe(t.Context(), heads, "newHeads")).Unsubscribe()
-	head := refOf(g.mine(1, 2)[0])
+	defer testkit.Must(g.client.EthSubscribe(t.Context(), heads, "newHeads")).Unsubscribe()
+	head := ingesttest.Ref(g.mine(1, 2)[0])
 	r.reach(head)
-	if got, want := must(r.journal.Block(head)).HeaderJSON, <-heads; !sameJSON(got, want) {
+	if got, want := testkit.Must(r.journal.Block(head)).HeaderJSON, <-heads; !sameJSON(got, want) {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }

@@ -7,17 +7,19 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
 	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
+// transfer waits for the receipt. On anvil the pending nonce can equal the latest before the transaction is mined.
 func transfer(t *testing.T, node *nodes.Process, wei uint64) {
-	node.Call(t, nil, "eth_sendTransaction",
+	var hash string
+	node.Call(t, &hash, "eth_sendTransaction",
 		map[string]any{"from": devnet.Accounts[0].Address, "value": hexutil.Uint64(wei), "data": hexutil.Bytes(twoLogs), "gas": "0x30000"})
-	eventually(t, "it is mined", func() bool {
-		var pending, latest hexutil.Uint64
-		node.Call(t, &pending, "eth_getTransactionCount", devnet.Accounts[0].Address, "pending")
-		node.Call(t, &latest, "eth_getTransactionCount", devnet.Accounts[0].Address, "latest")
-		return pending == latest
+	testkit.Eventually(t, "it is mined", func() bool {
+		var receipt map[string]any
+		node.Call(t, &receipt, "eth_getTransactionReceipt", hash)
+		return receipt != nil
 	})
 }
 
@@ -50,7 +52,7 @@ func TestBlocksThatVanish(t *testing.T) {
 			if w := r.take(); len(w.heads) != 1 || w.heads[0].Number != 2 || w.resets != 0 {
 				t.Errorf("wrote %v, want one move to block 2", w)
 			}
-			if kept := must(r.journal.Block(abandoned)); len(kept.Receipts) != 1 {
+			if kept := testkit.Must(r.journal.Block(abandoned)); len(kept.Receipts) != 1 {
 				t.Error("the abandoned block lost its receipt")
 			}
 		})
@@ -85,7 +87,7 @@ func TestHardhatMine(t *testing.T) {
 	node.Call(t, nil, "hardhat_mine", "0x14")
 	transfer(t, node, 2)
 	live.agree(node.RPC())
-	if w := live.take(); len(w.blocks) != 23 || w.resets != 0 || strings.Contains(live.logged(), "re-org") {
+	if w := live.take(); len(w.blocks) != 23 || w.resets != 0 || strings.Contains(live.log.String(), "re-org") {
 		t.Errorf("stored %d blocks with %d resets, want 23 and none", len(w.blocks), w.resets)
 	}
 
@@ -94,7 +96,7 @@ func TestHardhatMine(t *testing.T) {
 	late.cfg.StartBlock = new(uint64(10))
 	late.start()
 	late.agree(node.RPC())
-	if base := late.journal.View().Base(); base != must(live.journal.Canonical(9)).Ref {
+	if base := late.journal.View().Base(); base != testkit.Must(live.journal.Canonical(9)).Ref {
 		t.Errorf("the oldest block's parent is %v", base)
 	}
 	live.stop()
@@ -114,9 +116,9 @@ func TestImpersonatedSenders(t *testing.T) {
 		node.Call(t, nil, prefix+"_setBalance", whale, "0xffffffffffffffff")
 		node.Call(t, nil, prefix+"_impersonateAccount", whale)
 		node.Call(t, nil, "eth_sendTransaction", map[string]any{"from": whale, "to": devnet.Coinbase, "value": "0x1"})
-		eventually(t, "it is mined", func() bool { return r.journal.View().Head.Number == 1 })
+		testkit.Eventually(t, "it is mined", func() bool { return r.journal.View().Head.Number == 1 })
 		r.agree(node.RPC())
-		b := must(r.journal.Block(r.journal.View().Head.Ref))
+		b := testkit.Must(r.journal.Block(r.journal.View().Head.Ref))
 		if got := strings.ToLower(b.Receipts[0].From.Hex()); got != whale {
 			t.Errorf("%s: the sender is %s", prefix, got)
 		}

@@ -8,6 +8,8 @@ import (
 	"github.com/ethereum/go-ethereum/core/types"
 
 	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/ingesttest"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
@@ -26,14 +28,14 @@ func startPair(t *testing.T) *pair {
 	p.second.copyFrom(p.blocks...)
 	p.toFirst, p.toSecond = nodes.NewProxy(t, p.first.HTTPURL()), nodes.NewProxy(t, p.second.HTTPURL())
 	p.rig = follow(t, p.toFirst.WSURL(), p.toSecond.HTTPURL())
-	p.reach(refOf(p.blocks[3]))
+	p.reach(ingesttest.Ref(p.blocks[3]))
 	p.take()
 	return p
 }
 
 func (p *pair) awaitActive(url string) {
 	p.t.Helper()
-	eventually(p.t, url+" is active", func() bool { return p.client.Active().String() == url })
+	testkit.Eventually(p.t, url+" is active", func() bool { return p.client.Active().String() == url })
 }
 
 func TestFailoverToALaggingNodeAndBack(t *testing.T) {
@@ -43,7 +45,7 @@ func TestFailoverToALaggingNodeAndBack(t *testing.T) {
 
 	p.toFirst.SetOutage(true)
 	p.awaitActive(p.toSecond.HTTPURL())
-	awaitLooks(t, p.toSecond)
+	awaitRound(t, p.toSecond)
 	next := p.first.mine(1, 2)
 	p.second.copyFrom(append(ahead, next...)...)
 	p.expect(next[0], next...)
@@ -60,21 +62,21 @@ func TestAStaleBranchIsNoReorg(t *testing.T) {
 	ahead := p.first.mine(3, 1)
 	p.expect(ahead[2], ahead...)
 
-	// The second node is on our chain at first, and then goes astray below and at our height.
+	// The second node is on our chain at first, and then takes another branch below and at our height.
 	p.toFirst.SetOutage(true)
 	p.awaitActive(p.toSecond.HTTPURL())
-	awaitLooks(t, p.toSecond)
-	p.second.announce(stale[0])
+	awaitRound(t, p.toSecond)
+	p.second.Move(stale[0])
 	p.unready("is behind, at block 5")
-	p.second.announce(stale[2])
+	p.second.Move(stale[2])
 	p.unready("is behind, at block 7")
 
 	next := p.first.mine(1, 1)
 	p.second.copyFrom(append(ahead, next...)...)
 	p.expect(next[0], next...)
 
-	// Having been at our head, it is believed when it leaves it.
-	p.second.announce(stale[1])
+	// Having been at our head, it is followed when it leaves it.
+	p.second.Move(stale[1])
 	p.expect(stale[1], stale[:2]...)
 }
 
@@ -120,17 +122,17 @@ func TestHalfOfAllAnswersSpoiled(t *testing.T) {
 			r := newRig(t, strings.Replace(p.HTTPURL(), "http", scheme, 1))
 			p.SetFault(nodes.Chaos(uint64(seed), 0.5))
 			r.start()
-			r.reach(refOf(g.Head()))
+			r.reach(ingesttest.Ref(g.Head()))
 			r.take()
 			random := rand.New(rand.NewPCG(uint64(seed), 1))
 			for range 12 {
-				parent := g.Chain().GetBlockByNumber(g.Head().NumberU64() - uint64(max(random.IntN(8)-4, 0)))
+				parent := g.Node.Chain().GetBlockByNumber(g.Head().NumberU64() - uint64(max(random.IntN(8)-4, 0)))
 				branch := g.grow(parent, 1+random.IntN(4), 1+random.IntN(4))
-				g.announce(branch[len(branch)-1])
-				r.reach(refOf(g.Head()))
+				g.Move(branch[len(branch)-1])
+				r.reach(ingesttest.Ref(g.Head()))
 				w := r.take()
 				for _, head := range w.heads {
-					if w.resets > 0 || g.Chain().GetCanonicalHash(head.Number) != head.Hash {
+					if w.resets > 0 || g.Node.Chain().GetCanonicalHash(head.Number) != head.Hash {
 						t.Fatalf("the head went to %s, which isn't on the node's chain, or the journal was reset", head)
 					}
 				}

@@ -1,7 +1,7 @@
 // Package follow keeps the journal on the upstream's chain: it decides which
 // block comes next, and whether that block is whole. It reads the journal, but
 // writes only through the function that it is given, and knows nothing of
-// account changes.
+// derived data.
 //
 // An announcement is only a hint. Each round asks one node for its latest
 // block, and walks parent hashes back from there to a block that we have.
@@ -20,6 +20,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/metrics"
+	"github.com/ethpush/ethpush/internal/retry"
 	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
@@ -27,10 +28,10 @@ import (
 const (
 	firstRetry = 25 * time.Millisecond
 	maxRetry   = 2 * time.Second
-	// A passing fault is nobody's business. This many failed rounds in a row are an outage.
+	// outageRounds failed rounds in a row are an outage. Fewer are not worth reporting.
 	outageRounds = 3
-	// maxSilence is how long a round may get nowhere before Ready says so.
-	maxSilence = 30 * time.Second
+	// maxStall is how long a round may get nowhere before Ready says so.
+	maxStall = 30 * time.Second
 	// hintRounds is how often to look for an announced block that isn't the latest yet.
 	hintRounds = 5
 )
@@ -49,12 +50,12 @@ type Config struct {
 
 // Follower follows one chain. Ready may be called while Run runs.
 type Follower struct {
-	cfg     Config
-	sources map[*upstream.Node]*source
-	// witness is the last node known to have had our head. See believes.
-	witness  *upstream.Node
-	pace     pace
-	progress progress
+	cfg      Config
+	fetchers map[*upstream.Node]*fetcher
+	// lastAtHead is the last node known to have had our head. See isReorg.
+	lastAtHead *upstream.Node
+	polling    polling
+	progress   progress
 	// blockBytes is the size of recent blocks, by which fetches are grouped.
 	blockBytes int
 
@@ -74,8 +75,8 @@ func New(cfg Config) *Follower {
 	}
 	return &Follower{
 		cfg:        cfg,
-		sources:    map[*upstream.Node]*source{},
-		pace:       pace{onDemand: isDevChain(cfg.Upstream.ChainID())},
+		fetchers:   map[*upstream.Node]*fetcher{},
+		polling:    polling{onDemand: upstream.IsDevChain(cfg.Upstream.ChainID())},
 		progress:   progress{log: cfg.Log},
 		blockBytes: groupBytes,
 		wake:       make(chan struct{}, 1),
@@ -89,8 +90,8 @@ var errNotStarted = errors.New("has yet to reach the upstream's head")
 func (f *Follower) Ready() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if silence := time.Since(f.busySince); f.notReady == nil && !f.busySince.IsZero() && silence > maxSilence {
-		return fmt.Errorf("has been waiting for the upstream for %v", silence.Round(time.Second))
+	if stall := time.Since(f.busySince); f.notReady == nil && !f.busySince.IsZero() && stall > maxStall {
+		return fmt.Errorf("has been waiting for the upstream for %v", stall.Round(time.Second))
 	}
 	return f.notReady
 }
@@ -107,47 +108,50 @@ func (f *Follower) setBusy(since time.Time) {
 	f.busySince = since
 }
 
-// Run follows until ctx ends, and then returns nil. It rides out the errors of
+// Run follows until ctx ends, and then returns nil. It outlasts the errors of
 // the upstream and of Write. It may be called again once it has returned.
 func (f *Follower) Run(ctx context.Context) error {
-	f.witness = nil
+	f.lastAtHead = nil
 	f.setReady(errNotStarted)
 	stop := f.listen()
 	defer func() { stop() }()
 
 	var (
-		trouble outage
-		hint    *chain.Ref
-		looks   int // rounds spent on hint
+		failures = outage{backoff: retry.NewBackoff(firstRetry, maxRetry)}
+		hint     *chain.Ref
+		// hintBackoff has one pause for each round that has not found hint.
+		hintBackoff = retry.NewBackoff(firstRetry, maxRetry)
 	)
 	for {
 		node, before := f.cfg.Upstream.Active(), f.cfg.Journal.View()
 		f.setBusy(time.Now())
-		err := f.round(ctx, f.source(node), hint)
+		err := f.round(ctx, f.fetcherFor(node), hint)
 		f.setBusy(time.Time{})
 		if ctx.Err() != nil {
 			return nil
 		}
 		view := f.cfg.Journal.View()
-		if view.Head != before.Head && !before.Empty && hint == nil && f.hint.Load() == nil && f.pace.missedOne() {
-			stop() // the subscription has died without a word
+		if view.Head != before.Head && !before.Empty && hint == nil && f.hint.Load() == nil && f.polling.missedOne() {
+			stop() // the subscription has stopped with no error
 			stop = f.listen()
 		}
-		if looks++; hint != nil && (looks == hintRounds || f.knows(view, *hint)) {
+		hintWait := hintBackoff.Next()
+		if hint != nil && (hintBackoff.Pauses() == hintRounds || f.has(*hint)) {
 			hint = nil
 		}
-		wait := f.pace.untilPoll(time.Now())
+		wait := f.polling.untilPoll(time.Now())
 		if err != nil {
-			wait = f.failed(&trouble, node, err, view.Head != before.Head)
-		} else if f.recovered(&trouble); hint != nil {
-			wait = min(wait, firstRetry<<(looks-1))
+			wait = f.failed(&failures, node, err, view.Head != before.Head)
+		} else if f.recovered(&failures); hint != nil {
+			wait = min(wait, hintWait)
 		}
 		newer, ok := f.await(ctx, wait)
 		if !ok {
 			return nil
 		}
 		if newer != nil {
-			hint, looks = newer, 0
+			hint = newer
+			hintBackoff.Reset()
 		}
 	}
 }
@@ -161,7 +165,7 @@ func (f *Follower) listen() (stop func()) {
 		}
 	}
 	announce := func(header json.RawMessage) {
-		f.pace.missed.Store(0)
+		f.polling.missed.Store(0)
 		if ref, err := parseRef(header); err == nil {
 			f.hint.Store(&ref)
 		}
@@ -169,7 +173,7 @@ func (f *Follower) listen() (stop func()) {
 	}
 	return f.cfg.Upstream.Heads(announce, func(err error) {
 		// A block may have come just before the subscription began, or after it ended.
-		if was := f.pace.subscribed.Swap(err == nil); was != (err == nil) {
+		if was := f.polling.subscribed.Swap(err == nil); was != (err == nil) {
 			wake()
 		}
 	})
@@ -194,15 +198,17 @@ func (f *Follower) await(ctx context.Context, wait time.Duration) (hint *chain.R
 
 // outage is a run of failed rounds.
 type outage struct {
-	rounds int
-	since  time.Time
-	logged bool
+	rounds  int
+	since   time.Time
+	logged  bool
+	backoff *retry.Backoff
 }
 
 // failed deals with a failed round, and returns how long to wait before the next.
 func (f *Follower) failed(o *outage, node *upstream.Node, err error, moved bool) time.Duration {
 	if o.rounds++; o.rounds == 1 || moved && !o.logged {
 		o.rounds, o.since = 1, time.Now()
+		o.backoff.Reset()
 	}
 	f.cfg.Log.Debug("a round of following failed", "cause", err)
 	ours := errors.As(err, new(journalError))
@@ -219,20 +225,17 @@ func (f *Follower) failed(o *outage, node *upstream.Node, err error, moved bool)
 	if moved || f.cfg.Upstream.Active() != node && o.rounds <= outageRounds {
 		return 0
 	}
-	return min(firstRetry<<min(o.rounds-1, 10), maxRetry)
+	return o.backoff.Next()
 }
 
 func (f *Follower) recovered(o *outage) {
 	if o.logged {
 		f.cfg.Log.Info("following the chain again", "after", time.Since(o.since).Round(time.Millisecond))
 	}
-	*o = outage{}
+	o.rounds, o.logged = 0, false
 }
 
 // journalError is a failure on our side, for which no node is to blame.
 type journalError struct{ error }
 
 func (e journalError) Unwrap() error { return e.error }
-
-// isDevChain reports whether id is that of geth --dev, anvil or Hardhat.
-func isDevChain(id uint64) bool { return id == 1337 || id == 31337 }

@@ -43,7 +43,7 @@ func FuzzAnswers(f *testing.F) {
 		if !json.Valid(receipts) { // the upstream package lets no such answer through
 			return
 		}
-		new(source).takeAll(b, upstream.Request{Result: receipts})
+		new(fetcher).takeAll(b, upstream.Request{Result: receipts})
 		for i, r := range b.receipts {
 			if r.JSON != nil && (!json.Valid(r.JSON) || r.BlockHash != b.Hash || i < len(b.txs) && r.TxHash != b.txs[i]) {
 				t.Fatalf("kept %q in place %d", r.JSON, i)

@@ -1,7 +1,9 @@
 package follow
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,37 +15,38 @@ import (
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
-// wholeTries is how often to wait for a block's receipts as a whole, which a
-// node may not have just after it announces the block, before asking singly.
-const wholeTries = 2
+// complete asks for what b lacks of a valid receipt for each transaction: all at once while that may help, and then singly.
+func (f *fetcher) complete(ctx context.Context, b *block) error {
+	if b.whole {
+		return nil
+	}
+	if len(b.missing()) > 0 && !b.singly && f.hasBlockReceipts() {
+		one := []upstream.Request{blockReceipts(b.Hash)}
+		one[0].Check = notNull
+		if err := f.askWithReceipts(ctx, wholeRetries, one); err != nil {
+			return err
+		}
+		f.takeAll(b, one[0])
+	}
+	for range 2 { // the header's bloom doesn't say which receipt is wrong, so all are then asked for again
+		if err := f.fetchSingly(ctx, b); err != nil {
+			return err
+		}
+		if len(b.missing()) > 0 {
+			break
+		}
+		if b.whole = !f.strict || explains(&b.covered, &b.bloom); b.whole {
+			return nil
+		}
+		b.lastErr = errors.New("its bloom shows logs that no receipt has")
+		b.receipts, b.covered, b.singly, b.size = nil, types.Bloom{}, true, len(b.headerJSON)
+	}
+	return fmt.Errorf("upstream %s: block %s lacks %d of its %d receipts: %w", f, b.Ref, len(b.missing()), len(b.txs), b.lastErr)
+}
 
-// complete asks until b has a sound receipt for each transaction.
-func (s *source) complete(ctx context.Context, b *block) error {
-	for try := 0; !b.whole; try++ {
-		missing := b.missing()
-		if len(missing) == 0 {
-			if b.whole = !s.strict || explains(&b.covered, &b.bloom); b.whole {
-				break
-			}
-			b.fault = errors.New("its bloom shows logs that no receipt has")
-			b.receipts, b.covered, b.singly, b.size = nil, types.Bloom{}, true, len(b.headerJSON)
-			missing = b.missing()
-		}
-		if try == maxTries {
-			return fmt.Errorf("upstream %s: block %s lacks %d of its %d receipts: %w", s.node, b.Ref, len(missing), len(b.txs), b.fault)
-		}
-		if err := pause(ctx, try); err != nil {
-			return err
-		}
-		if !b.singly && try < wholeTries && s.hasBlockReceipts() {
-			one := []upstream.Request{blockReceipts(b.Hash)}
-			if err := s.batch(ctx, one); err != nil {
-				return err
-			}
-			s.takeAll(b, one[0])
-		} else if err := s.fetchSingly(ctx, b, missing); err != nil {
-			return err
-		}
+func notNull(result json.RawMessage) error {
+	if string(result) == "null" {
+		return errNull
 	}
 	return nil
 }
@@ -61,42 +64,48 @@ func (b *block) missing() (indexes []int) {
 	return indexes
 }
 
-func (s *source) fetchSingly(ctx context.Context, b *block, missing []int) error {
-	batch := make([]upstream.Request, len(missing))
-	for i, index := range missing {
-		batch[i] = upstream.Request{Method: "eth_getTransactionReceipt", Params: []any{b.txs[index]}}
-	}
-	if err := s.node.Batch(ctx, batch); err != nil {
-		return err
-	}
-	blooms := newBloomer()
-	for i, index := range missing {
-		if batch[i].Err != nil {
-			b.fault = batch[i].Err
-		} else if r, ok := b.check(compact(batch[i].Result), blooms); ok && r.TxHash != b.txs[index] {
-			b.fault = fmt.Errorf("asked for the receipt of %s, got that of %s", b.txs[index], r.TxHash)
-		} else if ok {
+// fetchSingly asks for each receipt that is missing.
+func (f *fetcher) fetchSingly(ctx context.Context, b *block) error {
+	var (
+		batch  []upstream.Request
+		blooms = newBloomer()
+	)
+	for _, index := range b.missing() {
+		keep := func(result json.RawMessage) error {
+			r, err := b.check(compact(result), blooms)
+			switch {
+			case err != nil:
+				return err
+			case r.TxHash != b.txs[index]:
+				return fmt.Errorf("asked for the receipt of %s, got that of %s", b.txs[index], r.TxHash)
+			}
 			b.keep(index, r)
+			return nil
 		}
+		batch = append(batch, upstream.Request{Method: "eth_getTransactionReceipt", Params: []any{b.txs[index]}, Check: keep})
 	}
-	return nil
+	err := f.Ask(ctx, retries, batch)
+	for _, request := range batch {
+		b.lastErr = cmp.Or(request.Err, b.lastErr)
+	}
+	return err
 }
 
-// takeAll keeps what is sound in an answer to eth_getBlockReceipts.
-func (s *source) takeAll(b *block, answer upstream.Request) {
+// takeAll keeps what is valid in an answer to eth_getBlockReceipts.
+func (f *fetcher) takeAll(b *block, answer upstream.Request) {
 	b.asked = true
 	switch {
 	case upstream.Unsupported(answer.Err):
-		s.useSingles()
+		f.useSingles()
 		fallthrough
 	case answer.Err != nil:
-		b.fault, b.singly = answer.Err, upstream.TooLarge(answer.Err)
+		b.lastErr, b.singly = answer.Err, upstream.TooLarge(answer.Err)
 		return
 	case string(answer.Result) == "null":
-		b.fault = errNull
+		b.lastErr = errNull
 		return
 	}
-	b.singly, b.fault = true, errors.New("the node's list leaves them out")
+	b.singly, b.lastErr = true, errors.New("the node's list leaves them out")
 	b.receipts = make([]chain.Receipt, len(b.txs))
 	var (
 		unlisted []chain.Receipt
@@ -104,8 +113,9 @@ func (s *source) takeAll(b *block, answer upstream.Request) {
 		next     int
 	)
 	for raw := range chain.Elements(compact(answer.Result)) {
-		r, ok := b.check(raw, blooms)
-		if !ok {
+		r, err := b.check(raw, blooms)
+		if err != nil {
+			b.lastErr = err
 			continue
 		}
 		if next == len(b.txs) || b.txs[next] != r.TxHash {
@@ -129,20 +139,18 @@ func (s *source) takeAll(b *block, answer upstream.Request) {
 	}
 }
 
-// check parses a receipt, and reports whether it is of this block and has its logs.
-func (b *block) check(raw []byte, blooms *bloomer) (r chain.Receipt, ok bool) {
-	var err error
-	if string(raw) == "null" {
-		err = errNull
-	} else if r, err = chain.ParseReceipt(raw); err == nil && r.BlockHash != b.Hash {
+// check parses a receipt, and makes sure that it is of this block and has its logs.
+func (b *block) check(raw []byte, blooms *bloomer) (chain.Receipt, error) {
+	r, err := chain.ParseReceipt(raw)
+	switch {
+	case err != nil:
+		err = cmp.Or(notNull(raw), err)
+	case r.BlockHash != b.Hash:
 		err = fmt.Errorf("the receipt of %s is from block %s", r.TxHash, r.BlockHash)
-	} else if err == nil && !blooms.agree(&r, &b.covered) {
+	case !blooms.agree(&r, &b.covered):
 		err = fmt.Errorf("the bloom in the receipt of %s shows logs that it lacks", r.TxHash)
 	}
-	if err != nil {
-		b.fault = err
-	}
-	return r, err == nil
+	return r, err
 }
 
 func (b *block) keep(index int, r chain.Receipt) {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"math/big"
 	"reflect"
 	"slices"
 	"strings"
@@ -24,40 +23,25 @@ import (
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/metrics"
 	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/ingesttest"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
-const patience = time.Minute
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 // geth is a real node whose blocks the test makes.
 type geth struct {
-	*devnet.Node
+	*testkit.Chain
 	t      testing.TB
 	client *rpc.Client
 }
 
 func startGeth(t testing.TB, chainID int64) *geth {
-	rules := devnet.MainnetRules()
-	rules.ChainID = big.NewInt(chainID)
-	node := must(devnet.Start(devnet.Config{Manual: true, Genesis: devnet.Genesis(rules)}))
-	g := &geth{Node: node, t: t, client: node.Attach()}
-	t.Cleanup(func() { g.client.Close(); _ = node.Close() })
+	return newGeth(t, testkit.NewChainWithID(t, chainID))
+}
+
+func newGeth(t testing.TB, c *testkit.Chain) *geth {
+	g := &geth{Chain: c, t: t, client: c.Attach()}
+	t.Cleanup(g.client.Close)
 	return g
 }
 
@@ -66,43 +50,21 @@ var twoLogs = common.FromHex("303360015f5fa3" + "3060025f5fa2")
 
 // grow builds a branch of blocks, with txs transactions each, and leaves the head where it is.
 func (g *geth) grow(parent *types.Block, blocks, txs int) []*types.Block {
-	sender, branch := devnet.Accounts[0], make([]*types.Block, blocks)
-	nonce := must(g.Chain().StateAt(parent.Root(), parent.Number(), parent.Time())).GetNonce(sender.Address)
-	for i := range branch {
-		spec := devnet.BlockSpec{Parent: parent}
-		for range txs {
-			spec.Txs = append(spec.Txs, types.MustSignNewTx(sender.Key, types.LatestSigner(g.Chain().Config()),
-				&types.DynamicFeeTx{Nonce: nonce, Gas: 100_000, GasFeeCap: big.NewInt(1e11), Data: twoLogs}))
-			nonce++
-		}
-		parent = must(g.Build(spec))
-		branch[i] = parent
-	}
-	return branch
+	return g.Branch(parent, blocks, slices.Repeat([]testkit.Tx{{Data: twoLogs, Gas: 100_000}}, txs)...)
 }
 
 // mine extends the head, and announces only the last block.
 func (g *geth) mine(blocks, txs int) []*types.Block {
 	branch := g.grow(g.Head(), blocks, txs)
-	g.announce(branch[blocks-1])
+	g.Move(branch[blocks-1])
 	return branch
-}
-
-func (g *geth) announce(b *types.Block) {
-	if err := g.SetHead(b); err != nil {
-		g.t.Fatal(err)
-	}
 }
 
 // copyFrom gives g the blocks, and the last for its head.
 func (g *geth) copyFrom(blocks ...*types.Block) {
-	if err := g.Insert(blocks...); err != nil {
-		g.t.Fatal(err)
-	}
-	g.announce(blocks[len(blocks)-1])
+	testkit.OK(g.t, g.Insert(blocks...))
+	g.Move(blocks[len(blocks)-1])
 }
-
-func refOf(b *types.Block) chain.Ref { return chain.Ref{Number: b.NumberU64(), Hash: b.Hash()} }
 
 // rig is a running follower with a real journal, and a record of what it wrote and logged.
 type rig struct {
@@ -111,10 +73,10 @@ type rig struct {
 	journal *journal.Journal
 	client  *upstream.Client
 	stop    func()
+	log     testkit.Log
 
 	mu       sync.Mutex
 	updates  []chain.Update
-	log      bytes.Buffer
 	writeErr error
 }
 
@@ -125,32 +87,19 @@ func follow(t testing.TB, urls ...string) *rig {
 }
 
 func newRig(t testing.TB, urls ...string) *rig {
-	r := &rig{t: t, journal: must(journal.Open(t.TempDir(), journal.Options{})), stop: func() {}}
-	log, m := slog.New(slog.NewTextHandler(r, nil)), metrics.New()
-	r.client = must(upstream.Dial(t.Context(), upstream.Config{URLs: urls, Log: log, Metrics: m, HealthInterval: 50 * time.Millisecond}))
+	r := &rig{t: t, journal: ingesttest.OpenJournal(t)}
+	log, m := slog.New(slog.NewTextHandler(&r.log, nil)), metrics.New()
+	r.client = ingesttest.Dial(t, upstream.Config{Log: log, Metrics: m, HealthInterval: 50 * time.Millisecond}, urls...)
 	r.Follower = New(Config{Upstream: r.client, Journal: r.journal, Write: r.apply, Log: log, Metrics: m})
 	t.Cleanup(func() {
-		r.stop()
-		r.client.Close()
-		_ = r.journal.Close()
 		if t.Failed() {
-			t.Logf("ready: %v\n%s", r.Ready(), r.logged())
+			t.Logf("ready: %v\n%s", r.Ready(), &r.log)
 		}
 	})
 	return r
 }
 
-func (r *rig) start() {
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan error)
-	go func() { done <- r.Run(ctx) }()
-	r.stop = sync.OnceFunc(func() {
-		cancel()
-		if err := <-done; err != nil {
-			r.t.Errorf("Run: %v", err)
-		}
-	})
-}
+func (r *rig) start() { r.stop = ingesttest.Start(r.t, r.Run) }
 
 func (r *rig) apply(ctx context.Context, u chain.Update) error {
 	r.mu.Lock()
@@ -165,18 +114,6 @@ func (r *rig) apply(ctx context.Context, u chain.Update) error {
 		r.t.Errorf("the journal refused an update: %v", err)
 	}
 	return err
-}
-
-func (r *rig) Write(line []byte) (int, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.log.Write(line)
-}
-
-func (r *rig) logged() string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.log.String()
 }
 
 // written is what some updates did.
@@ -206,16 +143,16 @@ func (r *rig) take() (w written) {
 
 func (r *rig) reach(head chain.Ref) {
 	r.t.Helper()
-	eventually(r.t, fmt.Sprint("the head is ", head), func() bool { return r.journal.View().Head.Ref == head && r.Ready() == nil })
+	testkit.Eventually(r.t, fmt.Sprint("the head is ", head), func() bool { return r.journal.View().Head.Ref == head && r.Ready() == nil })
 }
 
 // expect waits for head, and checks that it took one move, and that just those blocks were stored.
 func (r *rig) expect(head *types.Block, stored ...*types.Block) {
 	r.t.Helper()
-	r.reach(refOf(head))
-	want := written{heads: []chain.Ref{refOf(head)}}
+	r.reach(ingesttest.Ref(head))
+	want := written{heads: []chain.Ref{ingesttest.Ref(head)}}
 	for _, b := range stored {
-		want.blocks = append(want.blocks, refOf(b))
+		want.blocks = append(want.blocks, ingesttest.Ref(b))
 	}
 	if got := r.take(); !reflect.DeepEqual(got, want) {
 		r.t.Fatalf("wrote %v, want %v", got, want)
@@ -224,7 +161,7 @@ func (r *rig) expect(head *types.Block, stored ...*types.Block) {
 
 func (r *rig) unready(reason string) {
 	r.t.Helper()
-	eventually(r.t, "Ready says "+reason, func() bool { return strings.Contains(fmt.Sprint(r.Ready()), reason) })
+	testkit.Eventually(r.t, "Ready says "+reason, func() bool { return strings.Contains(fmt.Sprint(r.Ready()), reason) })
 }
 
 // agree waits for the node's head, and checks each canonical block against the node's own answers.
@@ -235,18 +172,14 @@ func (r *rig) agree(node *rpc.Client) {
 		Hash         common.Hash
 		Transactions []common.Hash
 	}
-	ask := func(result any, method string, params ...any) {
-		if err := node.Call(result, method, params...); err != nil {
-			r.t.Fatal(err)
-		}
-	}
+	ask := func(result any, method string, params ...any) { testkit.OK(r.t, node.Call(result, method, params...)) }
 	var b nodeBlock
 	ask(&b, "eth_getBlockByNumber", "latest", false)
 	r.reach(chain.Ref{Number: uint64(b.Number), Hash: b.Hash})
 	view := r.journal.View()
 	for n := view.Oldest.Number; n <= view.Head.Number; n++ {
 		ask(&b, "eth_getBlockByNumber", hexutil.Uint64(n), false)
-		got := must(r.journal.Block(must(r.journal.Canonical(n)).Ref))
+		got := testkit.Must(r.journal.Block(testkit.Must(r.journal.Canonical(n)).Ref))
 		if got.Hash != b.Hash {
 			r.t.Fatalf("block %d is %s, want %s", n, got.Hash, b.Hash)
 		}
@@ -267,7 +200,7 @@ func sameReceipts(t testing.TB, got *chain.Block, want []json.RawMessage) {
 
 func sameJSON(a, b []byte) bool {
 	var x, y any
-	return json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
+	return bytes.Equal(a, b) || json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
 }
 
 func TestLeavesNoGoroutines(t *testing.T) {

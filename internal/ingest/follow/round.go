@@ -24,14 +24,14 @@ const (
 var errOtherChain = errors.New("the upstream's chain does not meet the journal's")
 
 // round brings the journal to one node's head.
-func (f *Follower) round(ctx context.Context, s *source, hint *chain.Ref) error {
-	tip, err := s.look(ctx, hint)
+func (f *Follower) round(ctx context.Context, node *fetcher, hint *chain.Ref) error {
+	tip, err := node.fetchTip(ctx, hint)
 	if err != nil {
 		return err
 	}
 	f.cfg.Metrics.UpstreamHead.Set(float64(tip.Number))
 	view := f.cfg.Journal.View()
-	canonical, err := f.isCanonical(view, tip.Ref)
+	canonical, err := f.isCanonical(tip.Ref)
 	switch {
 	case err != nil:
 		return err
@@ -44,20 +44,20 @@ func (f *Follower) round(ctx context.Context, s *source, hint *chain.Ref) error 
 			f.setReady(fmt.Errorf("waiting for the start block %d: the upstream is at %d", first, tip.Number))
 			return nil
 		}
-		err = f.begin(ctx, s, tip, first)
+		err = f.begin(ctx, node, tip, first)
 	case canonical: // our head, or a lagging node's
 		err = f.write(ctx, tip, chain.Update{})
-	case tip.Number <= view.Head.Number && !f.believes(s.node, view, tip.block):
-		f.setReady(fmt.Errorf("upstream %s is behind, at block %s, which is not on the journal's chain", s.node, tip.Ref))
+	case tip.Number <= view.Head.Number && !f.isReorg(node.Node, view, tip.block):
+		f.setReady(fmt.Errorf("upstream %s is behind, at block %s, which is not on the journal's chain", node, tip.Ref))
 		return nil
 	default:
-		err = f.advance(ctx, s, tip)
+		err = f.advance(ctx, node, tip)
 	}
 	for err == nil && f.cfg.Journal.View().Head.Number < tip.Number {
-		err = f.advance(ctx, s, tip)
+		err = f.advance(ctx, node, tip)
 	}
 	if head := f.cfg.Journal.View().Head; head.Ref == tip.Ref || head != view.Head {
-		f.witness = s.node
+		f.lastAtHead = node.Node
 	}
 	if err != nil {
 		return err
@@ -67,34 +67,34 @@ func (f *Follower) round(ctx context.Context, s *source, hint *chain.Ref) error 
 	return nil
 }
 
-// believes reports whether a latest block that is no higher than our head, and
+// isReorg reports whether a latest block that is no higher than our head, and
 // not on our chain, is a re-org. It may instead come from a node that is behind.
-func (f *Follower) believes(node *upstream.Node, view *journal.View, tip *block) bool {
+func (f *Follower) isReorg(node *upstream.Node, view *journal.View, tip *block) bool {
 	// Only a node that has been at our head can have left it. Any other may be
 	// on a branch that lost, and must first pass our head.
-	if f.cfg.Upstream.Len() > 1 && f.witness != node {
+	if f.cfg.Upstream.Len() > 1 && f.lastAtHead != node {
 		return false
 	}
 	// Below the journal there are no hashes to compare. A node that is syncing
 	// has older blocks than ours; a development node that was restarted may too.
-	return tip.Number >= view.Base().Number || tip.Time > view.Oldest.Time || isDevChain(f.cfg.Upstream.ChainID())
+	return tip.Number >= view.Base().Number || tip.Time > view.Oldest.Time || upstream.IsDevChain(f.cfg.Upstream.ChainID())
 }
 
 // begin starts the journal at block first, forgetting all that it holds.
-func (f *Follower) begin(ctx context.Context, s *source, tip *tip, first uint64) error {
+func (f *Follower) begin(ctx context.Context, node *fetcher, tip *tip, first uint64) error {
 	reset := !f.cfg.Journal.View().Empty
-	if err := s.node.Verify(ctx); err != nil {
+	if err := node.Verify(ctx); err != nil {
 		return err
 	}
 	f.noteDistance(first, tip.Number)
-	run, err := f.fetchRun(ctx, s, first, tip)
+	run, err := f.fetchRun(ctx, node, first, tip)
 	if err != nil {
 		return err
 	}
-	if err := s.link(ctx, run[0]); err != nil {
+	if err := node.link(ctx, run[0]); err != nil {
 		return err
 	}
-	if err := f.write(ctx, tip, chain.Update{Reset: reset, Blocks: sealed(run), Head: &run[len(run)-1].Ref}); err != nil {
+	if err := f.write(ctx, tip, chain.Update{Reset: reset, Blocks: toChainBlocks(run), Head: &run[len(run)-1].Ref}); err != nil {
 		return err
 	}
 	if reset {
@@ -105,36 +105,36 @@ func (f *Follower) begin(ctx context.Context, s *source, tip *tip, first uint64)
 }
 
 // advance moves the head once: to tip, or as far towards it as one fetch goes.
-func (f *Follower) advance(ctx context.Context, s *source, tip *tip) error {
+func (f *Follower) advance(ctx context.Context, node *fetcher, tip *tip) error {
 	view := f.cfg.Journal.View()
 	branch := []*block{tip.block}
 	if tip.Number > view.Head.Number+1 {
 		f.noteDistance(view.Head.Number+1, tip.Number)
 		var err error
-		if branch, err = f.fetchRun(ctx, s, view.Head.Number+1, tip); err != nil {
+		if branch, err = f.fetchRun(ctx, node, view.Head.Number+1, tip); err != nil {
 			return err
 		}
 	}
 	head := branch[len(branch)-1].Ref
-	branch, fork, err := f.walkBack(ctx, s, view, branch)
+	branch, fork, err := f.walkBack(ctx, node, view, branch)
 	if errors.Is(err, errOtherChain) {
-		return f.begin(ctx, s, tip, min(view.Oldest.Number, tip.Number-min(tip.Number, StartDepth)))
+		return f.begin(ctx, node, tip, min(view.Oldest.Number, tip.Number-min(tip.Number, StartDepth)))
 	}
 	if err != nil {
 		return err
 	}
 	if fork != view.Head.Ref {
-		if err := s.node.Verify(ctx); err != nil {
+		if err := node.Verify(ctx); err != nil {
 			return err
 		}
 	}
 	// A branch too large for memory is stored in parts, and the head moves with the last.
 	for {
-		whole, err := s.fill(ctx, branch, f.groupSize())
+		whole, err := node.fill(ctx, branch, f.groupSize())
 		if err != nil {
 			return err
 		}
-		update := chain.Update{Blocks: sealed(branch[:whole])}
+		update := chain.Update{Blocks: toChainBlocks(branch[:whole])}
 		clear(branch[:whole])
 		if branch = branch[whole:]; len(branch) == 0 {
 			update.Head = &head
@@ -155,7 +155,7 @@ func (f *Follower) advance(ctx context.Context, s *source, tip *tip) error {
 
 // fetchRun returns whole blocks from number first towards tip: at least one,
 // each the parent of the next.
-func (f *Follower) fetchRun(ctx context.Context, s *source, first uint64, tip *tip) ([]*block, error) {
+func (f *Follower) fetchRun(ctx context.Context, node *fetcher, first uint64, tip *tip) ([]*block, error) {
 	run := make([]*block, min(tip.Number-first, maxRun-1)+1)
 	for i := range run {
 		run[i] = &block{Header: chain.Header{Ref: chain.Ref{Number: first + uint64(i)}}}
@@ -163,17 +163,17 @@ func (f *Follower) fetchRun(ctx context.Context, s *source, first uint64, tip *t
 	if last := len(run) - 1; run[last].Number == tip.Number {
 		run[last] = tip.block
 	}
-	whole, err := s.fill(ctx, run, f.groupSize())
+	whole, err := node.fill(ctx, run, f.groupSize())
 	if err != nil {
 		return nil, err
 	}
 	size := 0
 	for i, b := range run[:whole] {
-		if i > 0 && b.orphaned() {
+		if i > 0 && b.lacksParent() {
 			b.Parent = run[i-1].Hash
 		}
 		if i > 0 && b.Parent != run[i-1].Hash {
-			return nil, fmt.Errorf("upstream %s changed its chain at block %d while that was being read", s.node, b.Number)
+			return nil, fmt.Errorf("upstream %s changed its chain at block %d while that was being read", node, b.Number)
 		}
 		size += b.size
 	}
@@ -183,8 +183,8 @@ func (f *Follower) fetchRun(ctx context.Context, s *source, first uint64, tip *t
 
 // walkBack extends branch downwards until it meets the canonical chain. It
 // returns the blocks that the journal lacks, and where they meet.
-func (f *Follower) walkBack(ctx context.Context, s *source, view *journal.View, branch []*block) (_ []*block, fork chain.Ref, err error) {
-	if err := s.link(ctx, branch[0]); err != nil {
+func (f *Follower) walkBack(ctx context.Context, node *fetcher, view *journal.View, branch []*block) (_ []*block, fork chain.Ref, err error) {
+	if err := node.link(ctx, branch[0]); err != nil {
 		return nil, fork, err
 	}
 	var below []*block
@@ -193,13 +193,13 @@ func (f *Follower) walkBack(ctx context.Context, s *source, view *journal.View, 
 			return nil, fork, errOtherChain
 		}
 		fork = h.ParentRef()
-		if canonical, err := f.isCanonical(view, fork); err != nil {
+		if canonical, err := f.isCanonical(fork); err != nil {
 			return nil, fork, err
 		} else if canonical {
 			break
 		}
 		if h, err = f.cfg.Journal.Header(fork); errors.Is(err, journal.ErrNotFound) {
-			b, err := s.header(ctx, fork)
+			b, err := node.header(ctx, fork)
 			if err != nil {
 				return nil, fork, err
 			}
@@ -209,27 +209,21 @@ func (f *Follower) walkBack(ctx context.Context, s *source, view *journal.View, 
 		}
 	}
 	slices.Reverse(below)
-	return slices.DeleteFunc(append(below, branch...), func(b *block) bool { return f.knows(view, b.Ref) }), fork, nil
+	return slices.DeleteFunc(append(below, branch...), func(b *block) bool { return f.has(b.Ref) }), fork, nil
 }
 
-func (f *Follower) isCanonical(view *journal.View, ref chain.Ref) (bool, error) {
-	if view.Empty || ref == view.Base() {
-		return !view.Empty, nil
-	}
-	h, err := f.cfg.Journal.Canonical(ref.Number)
-	if err != nil && !errors.Is(err, journal.ErrNotFound) {
+func (f *Follower) isCanonical(ref chain.Ref) (bool, error) {
+	canonical, err := f.cfg.Journal.IsCanonical(ref)
+	if err != nil {
 		return false, journalError{err}
 	}
-	return err == nil && h.Ref == ref, nil
+	return canonical, nil
 }
 
-// knows reports whether the journal holds a block, on any branch.
-func (f *Follower) knows(view *journal.View, ref chain.Ref) bool {
-	if view.Empty || ref == view.Head.Ref {
-		return !view.Empty
-	}
-	_, err := f.cfg.Journal.Header(ref)
-	return err == nil
+// has takes a block that can't be read for one that is absent, which only costs fetching it again.
+func (f *Follower) has(ref chain.Ref) bool {
+	has, _ := f.cfg.Journal.Has(ref)
+	return has
 }
 
 // write adds the safe and finalized blocks to u, and applies it unless it says nothing new.
@@ -252,7 +246,7 @@ func (f *Follower) write(ctx context.Context, tip *tip, u chain.Update) error {
 	}
 	f.setBusy(time.Now())
 	for _, b := range u.Blocks {
-		f.pace.saw(b.Header)
+		f.polling.noteBlock(b.Header)
 	}
 	return nil
 }

@@ -1,0 +1,235 @@
+package follow
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/upstream"
+)
+
+const (
+	// One fetch stops at maxRun blocks, or soon after runBytes. That bounds the
+	// memory of a catch-up, and makes one journal write of many blocks.
+	maxRun   = 256
+	runBytes = 16 << 20
+	// Small blocks are asked for several at a time, up to about groupBytes a reply.
+	maxGroup   = 8
+	groupBytes = 1 << 20
+	// parallelFetches hides a hosted node's latency without using up its allowance at once.
+	parallelFetches = 8
+	// singlesFor is how long a node is taken to lack eth_getBlockReceipts.
+	singlesFor = 10 * time.Minute
+)
+
+var (
+	// once is for a first batch, whose wrong answers are then dealt with one by one.
+	once = upstream.Retries{Tries: 1}
+	// retries is for what the node should have, and takes about 0.6 s. The next round sees whether it is still wanted.
+	retries = upstream.Retries{Tries: 6, FirstPause: 20 * time.Millisecond}
+	// wholeRetries is for a block's receipts as a whole, which a node may not have just after it announces the block.
+	wholeRetries = upstream.Retries{Tries: 2, FirstPause: 20 * time.Millisecond}
+)
+
+// fetcher reads blocks from one node.
+type fetcher struct {
+	*upstream.Node
+	// strict says that the chain's headers are known to agree with its receipts as Ethereum's do.
+	strict       bool
+	singlesUntil atomic.Int64 // Unix time until which receipts are asked for one by one
+}
+
+func (f *Follower) fetcherFor(node *upstream.Node) *fetcher {
+	if f.fetchers[node] == nil {
+		f.fetchers[node] = &fetcher{Node: node, strict: hasStrictHeaders(f.cfg.Upstream.ChainID())}
+	}
+	return f.fetchers[node]
+}
+
+// Fetch reads one block from the active node, and checks it as following does.
+// singly says that its receipts had to be asked for one by one.
+func Fetch(ctx context.Context, client *upstream.Client, number uint64) (_ *chain.Block, singly bool, err error) {
+	f := &fetcher{Node: client.Active(), strict: hasStrictHeaders(client.ChainID())}
+	one := []*block{{Header: chain.Header{Ref: chain.Ref{Number: number}}}}
+	if err := f.fillGroup(ctx, one); err != nil {
+		return nil, false, err
+	}
+	return toChainBlocks(one)[0], !f.hasBlockReceipts(), nil
+}
+
+func (f *fetcher) hasBlockReceipts() bool { return time.Now().Unix() >= f.singlesUntil.Load() }
+
+func (f *fetcher) useSingles() { f.singlesUntil.Store(time.Now().Add(singlesFor).Unix()) }
+
+// tip is a node's latest block, with its pointers; nil where it has none.
+type tip struct {
+	*block
+	safe, finalized *chain.Ref
+}
+
+// fetchTip asks for the tip. Given a hint it asks for that block's receipts too, so
+// that an announced block takes one round trip.
+func (f *fetcher) fetchTip(ctx context.Context, hint *chain.Ref) (*tip, error) {
+	// The pointers come first, so that a node that answers in order has none beyond its latest block.
+	batch := []upstream.Request{byNumber("finalized"), byNumber("safe"), byNumber("latest")}
+	if hint != nil && f.hasBlockReceipts() {
+		batch = append(batch, blockReceipts(hint.Hash))
+	}
+	if err := f.askWithReceipts(ctx, once, batch); err != nil {
+		return nil, err
+	}
+	latest, err := f.readBlock(batch[2].Result)
+	if err := cmp.Or(batch[2].Err, err); err != nil {
+		return nil, fmt.Errorf("upstream %s: the latest block: %w", f, err)
+	}
+	if len(batch) > 3 && latest.Ref == *hint {
+		f.takeAll(latest, batch[3])
+	}
+	pointer := func(r upstream.Request) *chain.Ref {
+		// Nodes say "none yet" with null or with any error. One beyond the
+		// latest block may be on another branch, and can wait for the next round.
+		if ref, err := parseRef(r.Result); err == nil && (ref.Number < latest.Number || ref == latest.Ref) {
+			return &ref
+		}
+		return nil
+	}
+	return &tip{block: latest, finalized: pointer(batch[0]), safe: pointer(batch[1])}, nil
+}
+
+// askWithReceipts sends requests that include eth_getBlockReceipts, which is given up for a while if its reply is too large.
+func (f *fetcher) askWithReceipts(ctx context.Context, retries upstream.Retries, batch []upstream.Request) error {
+	err := f.Ask(ctx, retries, batch)
+	if upstream.TooLarge(err) {
+		f.useSingles()
+	}
+	return err
+}
+
+// header fetches a block without its receipts.
+func (f *fetcher) header(ctx context.Context, ref chain.Ref) (*block, error) {
+	b, err := f.find(ctx, ref, upstream.Request{Method: "eth_getBlockByHash", Params: []any{ref.Hash, false}})
+	if err != nil {
+		return nil, err
+	}
+	return b, f.link(ctx, b)
+}
+
+// link finds the parent of a block that names none, as those of hardhat_mine do.
+func (f *fetcher) link(ctx context.Context, b *block) error {
+	if !b.lacksParent() {
+		return nil
+	}
+	parent, err := f.find(ctx, chain.Ref{Number: b.Number - 1}, byNumber(hexutil.Uint64(b.Number-1)))
+	if err == nil {
+		b.Parent = parent.Hash
+	}
+	return err
+}
+
+// find asks for a block that the node should have. With no hash, any of that number will do.
+func (f *fetcher) find(ctx context.Context, want chain.Ref, request upstream.Request) (b *block, err error) {
+	request.Check = func(result json.RawMessage) (err error) {
+		if b, err = f.readBlock(result); err == nil && b.Ref != want && want != (chain.Ref{Number: b.Number}) {
+			err = fmt.Errorf("got block %s instead", b.Ref)
+		}
+		return err
+	}
+	one := []upstream.Request{request}
+	if err := f.Ask(ctx, retries, one); err != nil {
+		return nil, err
+	}
+	if one[0].Err != nil {
+		return nil, fmt.Errorf("upstream %s: block %d: %w", f, want.Number, one[0].Err)
+	}
+	return b, nil
+}
+
+// fill makes the first of blocks whole, in parallel, and returns how many: at
+// least one of any, unless it fails. A block may be no more than a number.
+func (f *fetcher) fill(ctx context.Context, blocks []*block, groupSize int) (int, error) {
+	var (
+		running errgroup.Group
+		size    atomic.Int64
+		failed  atomic.Bool // the groups under way go on: those before the failure are of use
+	)
+	running.SetLimit(parallelFetches)
+	for group := range slices.Chunk(blocks, groupSize) {
+		if failed.Load() || size.Load() >= runBytes {
+			break
+		}
+		running.Go(func() error {
+			err := f.fillGroup(ctx, group)
+			if err != nil {
+				failed.Store(true)
+			}
+			for _, b := range group {
+				size.Add(int64(b.size))
+			}
+			return err
+		})
+	}
+	err := running.Wait()
+	switch whole := slices.IndexFunc(blocks, func(b *block) bool { return !b.whole }); {
+	case whole < 0:
+		return len(blocks), nil
+	case whole > 0:
+		return whole, nil
+	}
+	return 0, err
+}
+
+// fillGroup asks for all that the blocks lack in one batch, and then repairs what is wrong with the answers.
+func (f *fetcher) fillGroup(ctx context.Context, group []*block) error {
+	var batch []upstream.Request
+	withReceipts := f.hasBlockReceipts()
+	for _, b := range group {
+		var name any = b.Hash
+		if b.headerJSON == nil {
+			name = hexutil.Uint64(b.Number)
+			batch = append(batch, byNumber(name))
+		}
+		if withReceipts && !b.asked {
+			batch = append(batch, blockReceipts(name))
+		}
+	}
+	if len(batch) > 0 {
+		if err := f.askWithReceipts(ctx, once, batch); err != nil {
+			return err
+		}
+	}
+	for _, b := range group {
+		if b.headerJSON == nil {
+			found, err := f.readBlock(batch[0].Result)
+			if err != nil || found.Number != b.Number {
+				if found, err = f.find(ctx, b.Ref, batch[0]); err != nil {
+					return err
+				}
+			}
+			*b, batch = *found, batch[1:]
+		}
+		if withReceipts && !b.asked {
+			f.takeAll(b, batch[0])
+			batch = batch[1:]
+		}
+		if err := f.complete(ctx, b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func byNumber(number any) upstream.Request {
+	return upstream.Request{Method: "eth_getBlockByNumber", Params: []any{number, false}}
+}
+
+func blockReceipts(block any) upstream.Request {
+	return upstream.Request{Method: "eth_getBlockReceipts", Params: []any{block}}
+}

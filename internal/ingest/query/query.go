@@ -1,0 +1,114 @@
+// Package query asks a node for what the sources and the probe need: blocks,
+// state and traces. It checks that an answer is the one asked for, and says what
+// a failure means. It keeps nothing between blocks, and draws no change from what it reads.
+package query
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/ingest/source"
+	"github.com/ethpush/ethpush/internal/upstream"
+)
+
+// Node asks the active upstream, and sorts its failures into package source's errors.
+type Node struct{ Client *upstream.Client }
+
+// Call is one request and what to do with its result.
+type Call struct {
+	Method string
+	Params []any
+	// Take is never given null. If it fails, it may be given another answer.
+	Take func(json.RawMessage) error
+	// Optional keeps the call's failure, in Err, from failing its batch.
+	Optional bool
+	Err      error
+}
+
+// retries are quick: a node behind a load balancer fails single answers, and
+// asking for just those again is cheaper than starting the block over.
+var retries = upstream.Retries{Tries: 3}
+
+var errNull = errors.New("the node answered null")
+
+// Ask sends the calls in one batch. It returns the failure of the first that
+// isn't optional, or source.ErrUnreachable.
+func (n Node) Ask(ctx context.Context, calls ...*Call) (first error) {
+	requests := make([]upstream.Request, len(calls))
+	for i, c := range calls {
+		requests[i] = upstream.Request{Method: c.Method, Params: c.Params, Check: c.check}
+	}
+	if err := n.Client.Ask(ctx, retries, requests); err != nil {
+		return fmt.Errorf("%w: %s: %w", source.ErrUnreachable, calls[0].Method, err)
+	}
+	for i, c := range calls {
+		if c.Err = classify(c.Method, requests[i].Err); first == nil && !c.Optional {
+			first = c.Err
+		}
+	}
+	return first
+}
+
+func (c *Call) check(result json.RawMessage) error {
+	if string(result) == "null" {
+		return errNull
+	}
+	return c.Take(result)
+}
+
+// prunedWording is how geth and its forks, Erigon, reth, Nethermind, Besu and
+// anvil say that a state is gone. They have no error code for it.
+var prunedWording = regexp.MustCompile(`(?i)missing trie node|pruned|pruning|no state (available|found)|` +
+	`state.{0,90}(not available|unavailable)|old data not available|BlockOutOfRange`)
+
+func classify(method string, err error) error {
+	var refusal *api.Error
+	switch {
+	case err == nil:
+		return nil
+	case errors.As(err, &refusal) && prunedWording.MatchString(refusal.Message):
+		return fmt.Errorf("%w: %s: %w", source.ErrPruned, method, err)
+	}
+	return fmt.Errorf("%s: %w", method, err)
+}
+
+// Into returns a call that decodes its result into dst.
+func Into[T any](dst *T, method string, params ...any) *Call {
+	return &Call{Method: method, Params: params, Take: func(raw json.RawMessage) error {
+		var value T
+		if err := json.Unmarshal(raw, &value); err != nil {
+			return err
+		}
+		*dst = value
+		return nil
+	}}
+}
+
+// Optional returns q, made optional.
+func Optional(q *Call) *Call {
+	q.Optional = true
+	return q
+}
+
+// Checked returns q with a further step, run on each result that q has taken.
+func Checked(q *Call, check func() error) *Call {
+	take := q.Take
+	q.Take = func(raw json.RawMessage) error {
+		if err := take(raw); err != nil {
+			return err
+		}
+		return check()
+	}
+	return q
+}
+
+// AtBlock names a state by its block's hash (EIP-1898), which no re-org changes.
+type AtBlock struct {
+	Hash common.Hash `json:"blockHash"`
+}

@@ -1,0 +1,68 @@
+package query
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/go-faster/jx"
+
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/upstream"
+)
+
+// Outcome is what the node's receipt says a transaction did. A nil field is
+// one that it left out: before Byzantium there is no status.
+type Outcome struct {
+	Status, GasUsed, GasPrice, BlobGasPrice *upstream.Quantity
+	Logs                                    []types.Log
+}
+
+// ParseOutcome reads the fields that chain.Receipt leaves in its JSON.
+func ParseOutcome(receipt *chain.Receipt) (o Outcome, err error) {
+	fields := map[string]**upstream.Quantity{
+		"status": &o.Status, "gasUsed": &o.GasUsed, "effectiveGasPrice": &o.GasPrice, "blobGasPrice": &o.BlobGasPrice,
+	}
+	err = EachField(jx.DecodeBytes(receipt.JSON), func(d *jx.Decoder, key []byte) error {
+		field := fields[string(key)]
+		if field == nil {
+			return d.Skip()
+		}
+		*field = new(upstream.Quantity)
+		return (*field).Decode(d)
+	})
+	if err != nil {
+		return o, err
+	}
+	if o.GasUsed == nil {
+		return o, errors.New("it has no gasUsed")
+	}
+	o.Logs = make([]types.Log, len(receipt.Logs))
+	for i, log := range receipt.Logs {
+		o.Logs[i].Address, o.Logs[i].Topics = log.Address, log.Topics
+		err = EachField(jx.DecodeBytes(log.JSON), func(d *jx.Decoder, key []byte) (err error) {
+			if string(key) != "data" {
+				return d.Skip()
+			}
+			o.Logs[i].Data, err = ReadBytes(d)
+			return err
+		})
+		if err != nil {
+			return o, fmt.Errorf("log %d: %w", i, err)
+		}
+	}
+	return o, nil
+}
+
+// paidFor counts the receipts before any at the end that used no gas. Those are
+// system calls that a chain dresses up as transactions, like Polygon's state
+// sync, and its nodes leave them out of traces and sometimes out of the block.
+func paidFor(receipts []chain.Receipt) int {
+	count := len(receipts)
+	for ; count > 0; count-- {
+		if last, err := ParseOutcome(&receipts[count-1]); err != nil || !last.GasUsed.IsZero() {
+			break
+		}
+	}
+	return count
+}

@@ -1,0 +1,87 @@
+// Package replay is the source that runs a block in go-ethereum's EVM, on state
+// that it reads from the node. It needs the chain's rules, and its result counts
+// only if the run reproduces the node's receipts.
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/lru"
+	"github.com/ethereum/go-ethereum/core"
+	"github.com/ethereum/go-ethereum/core/vm"
+
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/ingest/query"
+	"github.com/ethpush/ethpush/internal/ingest/source"
+)
+
+// Name is the source's name.
+const Name = "replay"
+
+// codeCacheBytes holds the contracts of some dozens of mainnet blocks.
+const codeCacheBytes = 64 << 20
+
+// Config is what replay needs to know of the chain and the node.
+type Config struct {
+	Rules *Rules
+	// Tracer says that the node has the prestateTracer, which saves most state reads.
+	Tracer bool
+}
+
+// Source implements source.Source. Between blocks it keeps only code, by its hash.
+type Source struct {
+	node   query.Node
+	rules  *Rules
+	tracer bool
+
+	code  *lru.SizeConstrainedCache[common.Hash, []byte]
+	jumps vm.JumpDestCache
+	// needsCode is set while the node's prestates come without code hashes.
+	needsCode atomic.Bool
+	// lastFit is the guessed rule set that last reproduced a block.
+	lastFit atomic.Pointer[ruleSet]
+}
+
+// New returns a source that reads state from node.
+func New(node query.Node, cfg Config) *Source {
+	return &Source{
+		node: node, rules: cfg.Rules, tracer: cfg.Tracer,
+		code:  lru.NewSizeConstrainedCache[common.Hash, []byte](codeCacheBytes),
+		jumps: core.NewJumpDestCache(),
+	}
+}
+
+// Name implements source.Source.
+func (*Source) Name() string { return Name }
+
+// Lacks implements source.Source.
+func (*Source) Lacks() chain.Parts { return 0 }
+
+// Derive implements source.Source.
+func (s *Source) Derive(ctx context.Context, request source.Request) (*chain.Derived, error) {
+	r, err := s.prepare(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	changes, err := r.tryRules(ctx)
+	if errors.Is(err, source.ErrMismatch) && r.prestates != nil && !s.rules.Public {
+		// The tracer may be at fault, and a small chain can afford to go without it.
+		r.prestates = nil
+		return r.tryRules(ctx)
+	}
+	return changes, err
+}
+
+// usesTracer is false for every other try while the node doesn't answer. The
+// prestates may be too much for it, and replay is as exact without them.
+func (s *Source) usesTracer(request source.Request) bool {
+	return s.tracer && (request.Failures%2 == 0 || !errors.Is(request.LastErr, source.ErrUnreachable))
+}
+
+func mismatch(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", source.ErrMismatch, fmt.Sprintf(format, args...))
+}
