@@ -62,7 +62,7 @@ func (d *delivery) atoms() []int32 {
 func (l *lane) dispatch(x *crossing) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if c := x.changes; c != nil && (c.Missing() || c.Lacks != 0 && l.needPreimages > 0) {
+	if c := x.changes; c != nil && (c.Missing() || c.Lacks.Overlaps(chain.Preimages) && l.needPreimages > 0) {
 		l.scatter(func(s *Subscription) bool { return lacks(c, s.filter) })
 	}
 	now, work := time.Now(), newDeliveries()
