@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/streams/match"
 )
 
