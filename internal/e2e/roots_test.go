@@ -5,11 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"math/big"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/consensus/ethash"
@@ -29,9 +32,10 @@ import (
 // checkRoots takes a whole chain through a server, and returns its updates.
 // Each receipt must equal the node's eth_getTransactionReceipt, and each block's
 // updates, applied to its parent's state, must give its state root.
-func checkRoots(t *testing.T, chain *testkit.Chain, rules *params.ChainConfig, tr testkit.Transport) (all []testkit.Item) {
+func checkRoots(t *testing.T, chain *testkit.Chain, cfg app.Config, tr testkit.Transport) (all []testkit.Item) {
 	t.Helper()
-	r := inprocess.Serve(t, chain, app.Config{Genesis: rules, StartBlock: new(uint64)})
+	cfg.StartBlock = new(uint64)
+	r := inprocess.Serve(t, chain, cfg)
 	node := testkit.HTTP(chain.NodeAddr())
 	open := func(stream testkit.Stream) *testkit.Feed {
 		return tr.Open(t, r.Addr, testkit.Query{Stream: stream, NoRemoved: true}.With("fromBlock", 1).With("progress", 0))
@@ -76,6 +80,7 @@ func causes(updates []testkit.Item) []string {
 }
 
 func TestStateRootsOfTheConformanceChain(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	genesis := new(core.Genesis)
 	testkit.OK(t, json.Unmarshal(shareddata.Read(t, "conformance-chain", "genesis.json"), genesis))
@@ -92,7 +97,7 @@ func TestStateRootsOfTheConformanceChain(t *testing.T) {
 	if len(blocks) != 54 {
 		t.Fatalf("the chain has %d blocks", len(blocks))
 	}
-	updates := checkRoots(t, imported(t, genesis, blocks), genesis.Config, testkit.WebSocket)
+	updates := checkRoots(t, imported(t, genesis, blocks), app.Config{Genesis: genesis.Config}, testkit.WebSocket)
 	testkit.Equal(t, "causes", causes(updates), "reward", "system", "transaction", "withdrawal")
 }
 
@@ -106,6 +111,8 @@ type blockchainTest struct {
 		ExpectException string
 	}
 	LastBlockHash common.Hash
+
+	name string
 }
 
 // load returns the case's genesis and its valid blocks.
@@ -130,27 +137,44 @@ func (bt blockchainTest) load(t *testing.T) (genesis *core.Genesis, blocks []tes
 	}, blocks
 }
 
+// Each case has a server of its own. Those of one network take turns on one
+// node, because starting geth costs as much as the rest of a case.
 func TestStateRootsOfTheBlockchainTests(t *testing.T) {
 	t.Parallel()
 	files := testkit.Must(filepath.Glob(shareddata.Path(t, "blockchain-tests", "*", "*.json.gz")))
 	if len(files) == 0 {
 		t.Fatal("no test files")
 	}
+	byNetwork := map[string][]blockchainTest{}
 	for _, file := range files {
 		var cases map[string]blockchainTest
 		testkit.OK(t, json.Unmarshal(testkit.Must(shareddata.ReadFile(file)), &cases))
-		for name, bt := range cases {
-			_, name, _ = strings.Cut(name, "::")
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				genesis, blocks := bt.load(t)
-				if len(blocks) == 0 {
-					t.Skip("its only block is invalid, so no node serves it")
-				}
-				testkit.Equal(t, "the head", []common.Hash{last(blocks).Hash()}, bt.LastBlockHash)
-				checkRoots(t, imported(t, genesis, blocks), genesis.Config, testkit.WebSocket)
-			})
+		for i, name := range slices.Sorted(maps.Keys(cases)) {
+			bt := cases[name]
+			if _, bt.name, _ = strings.Cut(name, "::"); i == 0 || !testing.Short() {
+				byNetwork[bt.Network] = append(byNetwork[bt.Network], bt)
+			}
 		}
+	}
+	for network, cases := range byNetwork {
+		t.Run(network, func(t *testing.T) {
+			t.Parallel()
+			first, _ := cases[0].load(t)
+			node := testkit.NewChain(t, devnet.Config{Genesis: first})
+			for _, bt := range cases {
+				t.Run(bt.name, func(t *testing.T) {
+					genesis, blocks := bt.load(t)
+					if len(blocks) == 0 {
+						t.Skip("its only block is invalid, so no node serves it")
+					}
+					testkit.Equal(t, "the head", []common.Hash{last(blocks).Hash()}, bt.LastBlockHash)
+					chain := node.Reset(t, genesis)
+					testkit.OK(t, chain.Insert(blocks...))
+					chain.Move(last(blocks))
+					checkRoots(t, chain, app.Config{Genesis: genesis.Config, FS: vfs.NewMem()}, testkit.WebSocket)
+				})
+			}
+		})
 	}
 }
 
@@ -169,7 +193,7 @@ func TestStateRootsOfGeneratedChains(t *testing.T) {
 			traffic := testkit.NewTraffic(chain, 1)
 			traffic.MaxTxs = 8
 			traffic.Extend(40)
-			checkRoots(t, chain, c.given, testkit.Polling)
+			checkRoots(t, chain, app.Config{Genesis: c.given}, testkit.Polling)
 		})
 	}
 	t.Run("proof of work", func(t *testing.T) {
@@ -182,7 +206,7 @@ func TestStateRootsOfGeneratedChains(t *testing.T) {
 				b.AddUncle(&types.Header{ParentHash: b.PrevBlock(i - 2).Hash(), Number: big.NewInt(int64(i)), Coinbase: carol})
 			}
 		})
-		testkit.Equal(t, "rewards", describe(checkRoots(t, imported(t, genesis, blocks), genesis.Config, testkit.WebSocket))[1:4],
+		testkit.Equal(t, "rewards", describe(checkRoots(t, imported(t, genesis, blocks), app.Config{Genesis: genesis.Config}, testkit.WebSocket))[1:4],
 			"reward bob balance", "reward carol balance", "reward bob balance")
 	})
 }

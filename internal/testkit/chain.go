@@ -124,6 +124,13 @@ func NewChain(t testing.TB, cfg devnet.Config) *Chain {
 // For returns the same chain, for use in a subtest.
 func (c *Chain) For(t testing.TB) *Chain { return &Chain{Node: c.Node, Oracle: c.Oracle, t: t} }
 
+// Reset returns a new chain on the same node, for use in a subtest. The old one is gone.
+func (c *Chain) Reset(t testing.TB, genesis *core.Genesis) *Chain {
+	t.Helper()
+	OK(t, c.Node.Reset(genesis))
+	return &Chain{Node: c.Node, Oracle: NewOracle(c.Node), t: t}
+}
+
 // Rules returns the chain's rules.
 func (c *Chain) Rules() *params.ChainConfig { return c.Chain().Config() }
 

@@ -162,6 +162,9 @@ func ethConfig(cfg Config) *ethconfig.Config {
 		c.StateScheme, c.NoPruning, c.SnapshotCache = rawdb.PathScheme, false, 8
 	}
 	c.DatabaseCache, c.TrieCleanCache, c.TrieDirtyCache = 16, 8, 8 // MB
+	if cfg.DataDir == "" && !cfg.Pruned {
+		c.TrieCleanCache, c.TrieDirtyCache = 0, 0 // the database is in memory already
+	}
 	c.NoPrefetch = true
 	c.TransactionHistory = 0
 	c.LogNoHistory = true
