@@ -3,6 +3,8 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 FUZZTIME ?= 5m
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+# One package more than there are cores, because some mostly wait for a timeout or a lease.
+JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := bin/golangci-lint-$(GOLANGCI_VERSION)
 
@@ -18,10 +20,10 @@ test: node_modules/.package-lock.json
 	@[ -n "$(RACE)" ] || echo "No C compiler found: testing without the race detector."
 	@[ -n "$$CHROMIUM$$(command -v chromium chromium-browser google-chrome)" ] || \
 		echo "No Chromium found: the browser tests will be skipped. Install it, or set CHROMIUM to its path."
-	go test $(RACE) -timeout 45m ./...
+	go test $(RACE) -p $(JOBS) -timeout 45m ./...
 
 test-short: node_modules/.package-lock.json
-	go test -short ./...
+	go test -short -p $(JOBS) ./...
 
 $(GOLANGCI):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

@@ -20,6 +20,8 @@ var (
 	myQuery  = testkit.Query{Stream: testkit.Receipts, Addresses: []testkit.Entry{{From: me}, {To: me}, {Topic: me}}}
 )
 
+func TestMain(m *testing.M) { testkit.Main(m) }
+
 // newRig starts a chain with one block, and a server that has caught up with it.
 func newRig(t *testing.T) *inprocess.Rig {
 	chain := testkit.NewChain(t, devnet.Config{})

@@ -15,6 +15,7 @@ import (
 )
 
 func TestTheReleaseArchiveRunsAwayFromTheCheckout(t *testing.T) {
+	testkit.SkipIfShort(t)
 	dist, elsewhere := t.TempDir(), t.TempDir()
 	testkit.Run(t, testkit.RepoPath(), "make", "dist", "VERSION=v0.0.0-test", "DIST="+dist, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH)
 	name := fmt.Sprintf("ethpush-v0.0.0-test-%s-%s", runtime.GOOS, runtime.GOARCH)

@@ -92,6 +92,7 @@ func TestDevDataDirKeepsTheChainAndItsCursors(t *testing.T) {
 }
 
 func TestDemoPrintsOneWalletsLife(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	dev := startDev(t, "--demo")
 	testkit.Await(t, func() error {

@@ -206,6 +206,7 @@ func TestUpstreamFiltersWorkThroughTheServer(t *testing.T) {
 }
 
 func TestAnUnknownFilterIsNotFoundOnEveryNode(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	for name, url := range map[string]func(*testing.T) string{
 		"geth":    func(t *testing.T) string { return testkit.NewChain(t, devnet.Config{}).WSURL() },

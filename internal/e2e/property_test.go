@@ -23,6 +23,9 @@ func TestEveryCursorEverSentResumesToTheRightState(t *testing.T) {
 	t.Parallel()
 	for s := *seed; s < *seed+*seeds; s++ {
 		t.Run(fmt.Sprint("seed ", s), func(t *testing.T) {
+			if s > *seed {
+				testkit.SkipIfShort(t)
+			}
 			t.Parallel()
 			r := inprocess.NewRig(t)
 			traffic := testkit.NewTraffic(r.Chain, s)

@@ -27,6 +27,7 @@ func liveHeap() int64 {
 }
 
 func TestStalledReadersDelayNobodyAndLoseNothing(t *testing.T) {
+	testkit.SkipIfShort(t)
 	cfg := app.Config{AccountSource: "off"}
 	cfg.Server.Limits.WriteTimeout = time.Hour // on a slow machine, the stall may outlast the default
 	r := inprocess.Serve(t, testkit.NewChain(t, devnet.Config{}), cfg)
@@ -69,6 +70,7 @@ func TestStalledReadersDelayNobodyAndLoseNothing(t *testing.T) {
 }
 
 func TestDroppedSubscriptionsLeaveNothingBehind(t *testing.T) {
+	testkit.SkipIfShort(t)
 	r := inprocess.NewRig(t)
 	// A round opens 1,000 on each socket, and drops them in both ways: by request, and with the socket.
 	round := func(sockets int) {
@@ -104,6 +106,7 @@ func TestDroppedSubscriptionsLeaveNothingBehind(t *testing.T) {
 }
 
 func TestFiveThousandMatchesInOneBlock(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	genesis := testkit.Genesis(devnet.MainnetRules())
 	genesis.GasLimit = 5000 * params.TxGas * 2

@@ -66,6 +66,7 @@ func TestSIGTERMClosesSocketsWith1012(t *testing.T) {
 }
 
 func TestDowntimeLongerThanTheNodeKeepsState(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	// The server's node is pruned. Its twin keeps all state, to be the oracle.
 	archive, pruned := testkit.NewChain(t, devnet.Config{}), testkit.NewChain(t, devnet.Config{Pruned: true})
@@ -117,6 +118,7 @@ func TestDowntimeLongerThanTheNodeKeepsState(t *testing.T) {
 }
 
 func TestRetain(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	chain := testkit.NewChain(t, devnet.Config{})
 	server := testkit.Serve(t, chain.WSURL(), "--retain", "1s")

@@ -25,6 +25,7 @@ import (
 )
 
 func TestOneScenarioOnEachNode(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	geth := func(t *testing.T) string {
 		node, err := devnet.Start(devnet.Config{})

@@ -39,6 +39,7 @@ type soak struct {
 
 // TestSoak is short by default; `make soak` runs it at length. go test's -timeout bounds it.
 func TestSoak(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	began := time.Now()
 	s := newSoak(t)

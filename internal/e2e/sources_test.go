@@ -22,6 +22,7 @@ import (
 var everyUpdate = testkit.Query{Stream: testkit.Updates, Options: map[string]any{"progress": 0, "fromBlock": 1}}
 
 func TestTraceAndReplaySendTheSame(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	geth := testkit.NewChain(t, devnet.Config{})
 	open := func(mode string, fault nodes.Fault) *testkit.Feed {
@@ -107,6 +108,7 @@ func TestRefusalSaysWhatWouldProvideTheUpdates(t *testing.T) {
 }
 
 func TestABlockTakesAtMostSixRoundTrips(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	geth := testkit.NewChain(t, devnet.Config{})
 	proxy := nodes.NewProxy(t, geth.WSURL())

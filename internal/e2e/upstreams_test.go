@@ -31,6 +31,7 @@ func parseItems(raws ...json.RawMessage) (items []testkit.Item) {
 }
 
 func TestRecordedReceiptsComeOutAsTheyWentIn(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	for name := range nodes.Recordings {
 		t.Run(name, func(t *testing.T) {
@@ -71,6 +72,7 @@ func mirrorHead(t *testing.T, c, standby *testkit.Chain) {
 }
 
 func TestGuaranteesHoldWithSpoiledAnswersAndADyingUpstream(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	for source, chainID := range map[string]int64{"replay": devnet.ChainID, "trace": 4242} {
 		t.Run(source, func(t *testing.T) {
@@ -141,6 +143,7 @@ func TestGuaranteesHoldWithSpoiledAnswersAndADyingUpstream(t *testing.T) {
 }
 
 func TestRemovalsAfterADevelopmentNodeTurnsBack(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	for name, start := range map[string]func(testing.TB, ...string) *nodes.Process{"anvil": nodes.Anvil, "Hardhat": nodes.Hardhat} {
 		t.Run(name, func(t *testing.T) {

@@ -31,6 +31,7 @@ func tally(node *devnet.Node) map[string]int {
 }
 
 func TestPlaysEveryActAndPlaysAgainOnTheSameChain(t *testing.T) {
+	testkit.SkipIfShort(t)
 	for _, blockTime := range []time.Duration{0, 10 * time.Millisecond} {
 		node, err := devnet.Start(devnet.Config{BlockTime: blockTime})
 		if err != nil {

@@ -27,6 +27,7 @@ func payAndReorg(t *testing.T, addr string, p *program, seen string) (hash strin
 }
 
 func TestLibraryExamples(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	needNode(t)
 	for script, started := range map[string]string{"viem.js": "watching", "ethers.js": "sent up to block", "web3.js": "watching"} {

@@ -11,6 +11,7 @@ import (
 
 // The program is built as the docs say: in a module of its own, against a clone.
 func TestGoClientInAnotherModule(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	dir := t.TempDir()
 	if err := os.CopyFS(dir, os.DirFS(testkit.RepoPath("examples/go"))); err != nil {
@@ -37,11 +38,13 @@ func TestGoClientInAnotherModule(t *testing.T) {
 }
 
 func TestPackedTypes(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	testkit.Run(t, app(t), testkit.RepoPath("node_modules/.bin/tsc"), "--noEmit", "--strict", "--skipLibCheck", "--target", "es2022", "--module", "nodenext", "types.ts")
 }
 
 func TestPackageInABrowser(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	start(t, "testdata", "node", "bundle.js", needChromium(t), testkit.Dev(t).Addr, app(t)).finish()
 }

@@ -11,18 +11,21 @@ import (
 )
 
 func TestPage(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	chromium := needChromium(t)
 	start(t, "testdata", "node", "page.js", chromium, testkit.Dev(t).Addr, contracts.Token.Creation.String()).finish()
 }
 
 func TestPageOfTheDemo(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	chromium := needChromium(t)
 	start(t, "testdata", "node", "demo.js", chromium, testkit.Dev(t, "--demo").Addr).finish()
 }
 
 func TestPageBehindAnAPIKey(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	chromium := needChromium(t)
 	const key = "0123456789abcdef0123456789abcdef"

@@ -18,6 +18,7 @@ var streams = []testkit.Stream{testkit.Receipts, testkit.Updates}
 // Both clients sit through one outage, on both transports and both streams.
 // It is longer than the ten seconds after which viem gives up.
 func TestServerKilledWhileTheChainReorgs(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	app(t)
 	chain, server := serve(t)
@@ -65,6 +66,7 @@ func TestServerKilledWhileTheChainReorgs(t *testing.T) {
 }
 
 func TestFailoverToAnotherURL(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	chain, server := serve(t)
 	eachClient(t, func(t *testing.T, follow func(*testing.T, job) *follower, scheme string) {
@@ -78,6 +80,7 @@ func TestFailoverToAnotherURL(t *testing.T) {
 }
 
 func TestPrunedStartReachesTheCaller(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	chain := testkit.NewChain(t, devnet.Config{})
 	chain.Grow(8)
@@ -94,6 +97,7 @@ func TestPrunedStartReachesTheCaller(t *testing.T) {
 // The server is away for longer than the node keeps state, so it comes back with
 // a gap. The clients meet that in the middle of their stream.
 func TestGapReachesTheCaller(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	chain := testkit.NewChain(t, devnet.Config{Pruned: true})
 	whole := chain.Add(testkit.Pay(0, me, 1))
@@ -116,6 +120,7 @@ func TestGapReachesTheCaller(t *testing.T) {
 }
 
 func TestUnreachableServerIsAnErrorWithoutTheKey(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	eachClient(t, func(t *testing.T, follow func(*testing.T, job) *follower, scheme string) {
 		_, failure := follow(t, job{URLs: []string{scheme + testkit.FreeAddr(t) + "/secret"}, Stream: testkit.Receipts}).failure()
@@ -127,6 +132,7 @@ func TestUnreachableServerIsAnErrorWithoutTheKey(t *testing.T) {
 
 // The first poll has no cursor, and viem's own retry would skip what it returned.
 func TestTypeScriptSurvivesALostFirstPoll(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	chain, server := serve(t)
 	from := chain.Head()
@@ -146,6 +152,7 @@ func TestTypeScriptSurvivesALostFirstPoll(t *testing.T) {
 
 // The backlog is three times what the package holds for a slow caller.
 func TestTypeScriptTakesALargeBacklogSlowly(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	chain, server := serve(t)
 	// Creation code that logs 256 KiB of zeroes: PUSH3 0x040000, PUSH0, LOG0.
@@ -168,6 +175,7 @@ func TestTypeScriptTakesALargeBacklogSlowly(t *testing.T) {
 }
 
 func TestTypeScriptActions(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	start(t, app(t), "node", "actions.js", testkit.Dev(t).Addr, contracts.Token.Creation.String()).finish()
 }

@@ -16,6 +16,7 @@ import (
 // The real binary runs with its default limits under a hard cap. The unfinished
 // messages alone come to more than that, so a server that took them would die.
 func TestAClientThatKeepsBreakingLimitsHarmsNobody(t *testing.T) {
+	testkit.SkipIfShort(t)
 	const memory, sockets = 512 << 20, 70
 	chain, admin := testkit.NewChain(t, devnet.Config{}), testkit.FreeAddr(t)
 	payments := slices.Repeat([]testkit.Tx{payment}, 50)

@@ -92,6 +92,7 @@ func TestFragmentsAreNotEndless(t *testing.T) {
 }
 
 func TestSlowRequestsAreCutOffButSlowAnswersAreNot(t *testing.T) {
+	testkit.SkipIfShort(t)
 	const timeout = time.Second
 	r := limited(t, quota.Limits{ReadTimeout: timeout})
 	idle := r.socket()
@@ -185,6 +186,7 @@ func TestABatchStopsAtItsReplyLimitAndLosesNoPoll(t *testing.T) {
 }
 
 func TestAFilterExpiresOnlyWhenIdle(t *testing.T) {
+	testkit.SkipIfShort(t)
 	r := limited(t, quota.Limits{FilterTimeout: 3 * time.Second})
 	used := withID("eth_getFilterChanges", result[string](t, r.post(newFilter(""))))
 	idle := withID("eth_getFilterChanges", result[string](t, r.post(newFilter(""))))
@@ -197,6 +199,7 @@ func TestAFilterExpiresOnlyWhenIdle(t *testing.T) {
 }
 
 func TestASocketThatTakesNoBytesIsDroppedButATricklingOneIsNot(t *testing.T) {
+	testkit.SkipIfShort(t)
 	r := limited(t, quota.Limits{WriteTimeout: 2 * time.Second})
 	flood := masked(text(batchOf(1000, request("rpc.discover", "[]")))) // far more than the kernel will hold
 	stalled, trickling := r.socket().write(flood), r.socket().write(flood)

@@ -180,6 +180,7 @@ func TestPollsAtOnceNeitherRepeatNorSkip(t *testing.T) {
 }
 
 func TestDeepFinalitiesKeepTheirOwnDepths(t *testing.T) {
+	testkit.SkipIfShort(t)
 	r := newRig(t, rpc.Options{})
 	blocks, q := r.chain.Grow(4, payment), testkit.Query{Stream: testkit.Receipts}.With("progress", 0)
 	testkit.AwaitHead(t, r.Addr, blocks[3])

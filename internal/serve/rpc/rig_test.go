@@ -24,6 +24,8 @@ import (
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
+func TestMain(m *testing.M) { testkit.Main(m) }
+
 // rig is a server in front of a real geth, with a proxy between them that shows what gets through.
 type rig struct {
 	*inprocess.Server

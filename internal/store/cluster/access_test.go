@@ -88,6 +88,7 @@ func TestCredentialsAndTLS(t *testing.T) {
 }
 
 func TestBadSettingsAreExplainedWithoutSecrets(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	const secret = "hunter2"
 	r := newRig(t, 10)

@@ -21,6 +21,7 @@ func TestClientsHopBetweenServers(t *testing.T) {
 }
 
 func TestLeaderFails(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	r, broker := newRig(t, 2), natstest.Start(t, "-js")
 	relays := map[*server]*testkit.Relay{}
@@ -75,6 +76,7 @@ func TestLeaderFails(t *testing.T) {
 }
 
 func TestOneOfThreeNATSServersIsKilled(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	r, brokers := newRig(t, 3), natstest.Cluster(t, 3)
 	r.three("--nats", brokers[0].URL+","+brokers[1].URL+","+brokers[2].URL, "--nats-replicas", "3")
@@ -97,6 +99,7 @@ func TestOneOfThreeNATSServersIsKilled(t *testing.T) {
 }
 
 func TestOnlyTheLeaderAsksTheUpstream(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	r, broker := newRig(t, 4), natstest.Start(t, "-js")
 	aloneProxy, clusterProxy := nodes.NewProxy(t, r.HTTPURL()), nodes.NewProxy(t, r.HTTPURL())
@@ -133,6 +136,7 @@ func TestOnlyTheLeaderAsksTheUpstream(t *testing.T) {
 }
 
 func TestLeaderWithoutUpstreamGivesWay(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	r, broker := newRig(t, 5), natstest.Start(t, "-js")
 	proxy := nodes.NewProxy(t, r.HTTPURL())

@@ -147,6 +147,7 @@ func TestFilterLifeCycle(t *testing.T) {
 
 // A poll delivers its items if and only if Move returns nil.
 func TestMoveWithoutAnAnswer(t *testing.T) {
+	testkit.SkipIfShort(t)
 	const request, acknowledgement = "HPUB", `"seq"`
 	for _, c := range []struct {
 		name, lose string

@@ -18,6 +18,7 @@ import (
 )
 
 func TestNATSGoesAwayAndLosesThings(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	r, broker := newRig(t, 6), natstest.Start(t, "-js")
 	r.three("--nats", broker.URL)
@@ -86,6 +87,7 @@ func TestNATSGoesAwayAndLosesThings(t *testing.T) {
 }
 
 func TestBlockOf20MB(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	r, broker := newRig(t, 7), natstest.Start(t, "-js")
 	proxy := nodes.NewProxy(t, r.HTTPURL())
@@ -122,6 +124,7 @@ func TestBlockOf20MB(t *testing.T) {
 }
 
 func TestPollsAtOnceShareAFilterOf100000Entries(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	r := newRig(t, 8)
 	r.three("--nats", natstest.Start(t, "-js").URL, "--max-poll-items", "2")

@@ -36,6 +36,7 @@ func (w *world) trim() {
 }
 
 func TestNewServerIsReadyOnlyWithEverything(t *testing.T) {
+	testkit.SkipIfShort(t)
 	w := newWorld(t)
 	first := w.add().start()
 	w.wander(3)
@@ -68,6 +69,7 @@ func TestNewServerIsReadyOnlyWithEverything(t *testing.T) {
 }
 
 func TestTrimmedStream(t *testing.T) {
+	testkit.SkipIfShort(t)
 	w := newWorld(t)
 	leader := w.add().start()
 	w.agree()
@@ -95,6 +97,7 @@ func TestTrimmedStream(t *testing.T) {
 
 // An operator's purge may cut a record, or the branch that the chain later returns to.
 func TestStreamMayStartAnywhere(t *testing.T) {
+	testkit.SkipIfShort(t)
 	w := newWorld(t)
 	w.add().start()
 	left := w.reorg(0, 2)
@@ -135,6 +138,7 @@ func TestStreamIsTrimmedDuringAFill(t *testing.T) {
 }
 
 func TestStreamIsPutBack(t *testing.T) {
+	testkit.SkipIfShort(t)
 	for name, prepare := range map[string]func(*world) (lose func()){
 		"after its tail is lost": func(w *world) func() { return w.broker.Backup() },
 		"after it is deleted": func(w *world) func() {
@@ -166,6 +170,7 @@ func TestStreamIsPutBack(t *testing.T) {
 }
 
 func TestServerThatReturnsBringsWhatWasLost(t *testing.T) {
+	testkit.SkipIfShort(t)
 	w := newWorld(t)
 	witness := w.add().start()
 	w.agree()
@@ -192,6 +197,7 @@ func TestServerThatReturnsBringsWhatWasLost(t *testing.T) {
 }
 
 func TestJournalThatWasUsedAlone(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Run("starts the cluster", func(t *testing.T) {
 		w := newWorld(t)
 		old := w.add().alone()
@@ -253,6 +259,7 @@ func TestResetReachesEveryServer(t *testing.T) {
 }
 
 func TestHeadDoesNotGoBackWithTheStream(t *testing.T) {
+	testkit.SkipIfShort(t)
 	w := newWorld(t)
 	w.add().start()
 	w.add().start()
@@ -290,6 +297,7 @@ func TestHeadDoesNotGoBackWithTheStream(t *testing.T) {
 
 // Faults come while the chain moves, and without waiting for the last to be repaired.
 func TestRandomFaults(t *testing.T) {
+	testkit.SkipIfShort(t)
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w, random := newWorld(t), rand.New(rand.NewPCG(seed, 0))

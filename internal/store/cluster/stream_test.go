@@ -46,6 +46,7 @@ func TestDeposedLeaderCannotWrite(t *testing.T) {
 }
 
 func TestLeaderIsDeposedInTheMiddleOfAnEntry(t *testing.T) {
+	testkit.SkipIfShort(t)
 	w := newWorld(t)
 	n := w.add().start()
 	had := w.agree()

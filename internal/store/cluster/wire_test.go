@@ -1,10 +1,8 @@
 package cluster_test
 
 import (
-	"flag"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,11 +19,7 @@ import (
 
 func TestMain(m *testing.M) {
 	natstest.Main()
-	// These tests mostly wait for leases, so more of them fit than there are cores. -parallel still wins.
-	if err := flag.Set("test.parallel", "4"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
+	testkit.Main(m)
 }
 
 const (
