@@ -140,11 +140,18 @@ func wantNull(s *scanner, or string) error {
 	return nil
 }
 
-// readHex fills dst from a hex string. Nodes write "none" as null, "" or "0x".
 func readHex(s *scanner, dst []byte) (present bool, err error) {
 	text, err := readString(s)
-	if err != nil || len(text) == 0 || string(text) == "0x" {
+	if err != nil {
 		return false, err
+	}
+	return decodeHex(text, dst)
+}
+
+// decodeHex fills dst, unless text is one of the ways in which nodes write "none": null, "" or "0x".
+func decodeHex(text, dst []byte) (present bool, err error) {
+	if len(text) == 0 || string(text) == "0x" {
+		return false, nil
 	}
 	if len(text) != 2+2*len(dst) || text[0] != '0' || text[1] != 'x' {
 		return false, fmt.Errorf("want %d bytes of hex", len(dst))

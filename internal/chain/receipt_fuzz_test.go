@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 	"testing"
 	"unicode/utf8"
@@ -11,7 +12,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 )
 
-// FuzzParseReceipt has encoding/json for its oracle. Text that isn't JSON only has to be survived.
+// FuzzParseReceipt has encoding/json and jx for its oracles. Text that isn't JSON only has to be survived.
 func FuzzParseReceipt(f *testing.F) {
 	hash, address := common.Hash{0xab}, common.Address{0xcd}
 	for _, rest := range []string{
@@ -37,6 +38,9 @@ func FuzzParseReceipt(f *testing.F) {
 		}
 		if err != nil {
 			return
+		}
+		if want, err := jxReceipt(raw); err == nil && !reflect.DeepEqual(r, want) {
+			t.Fatalf("read %q as %+v, and jx as %+v", raw, r, want)
 		}
 		var (
 			fields map[string]json.RawMessage
