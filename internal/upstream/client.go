@@ -5,7 +5,8 @@
 // This is the one layer that retries a call. Batch repeats what got no answer,
 // backs off when throttled, and fails over. Ask also repeats what got an answer
 // that the caller's check turns down. So an error from here is final: a caller
-// may start its work over, but doesn't loop on the call.
+// may start its work over, but doesn't loop on the call. Only the probe
+// does, to find out whether a method is what goes unanswered.
 //
 // The transports are its own because go-ethereum's client decodes each reply
 // several times. Here a reply is read into one buffer, and results are slices of it.

@@ -83,6 +83,7 @@ func (r *Report) test(ctx context.Context, calls ...*query.Call) error {
 // developmentNode matches the nodes that keep their own rules under any chain ID, as when they fork a network.
 var developmentNode = regexp.MustCompile(`(?i)^(anvil|hardhat)`)
 
+// chooseRules returns nil if they are unknown. first is zero if the node no longer has its genesis block.
 func chooseRules(chainID uint64, genesis *params.ChainConfig, version string, first common.Hash) *replay.Rules {
 	switch {
 	case genesis != nil:

@@ -75,8 +75,8 @@ func Block[B any, P interface {
 	}}
 }
 
-// BlockError turns the failure of a batch that began with a Block into
-// ErrUnknownBlock where that is the cause.
+// BlockError turns the failure of a batch that began with Block's call into
+// source.ErrUnknownBlock where that is the cause.
 func BlockError(block *Call, err error) error {
 	if errors.Is(block.Err, errNull) {
 		return source.ErrUnknownBlock

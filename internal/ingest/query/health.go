@@ -13,7 +13,7 @@ import (
 )
 
 // Height returns the node's head number, if it also answers a state read there.
-// A node that does is well enough for a block's failure to be laid to the block.
+// A node that does is healthy, so that a block which fails on it is itself the cause.
 func (n Node) Height(ctx context.Context) (uint64, error) {
 	var head, balance upstream.Quantity
 	err := n.Ask(ctx, Into(&head, "eth_blockNumber"), Into(&balance, "eth_getBalance", common.Address{}, "latest"))
@@ -31,8 +31,8 @@ func (n Node) Pruned(ctx context.Context, blocks []common.Hash, like error) ([]b
 		return nil, err
 	}
 	pruned := make([]bool, len(blocks))
-	for i, q := range calls {
-		pruned[i] = errors.Is(q.Err, source.ErrPruned) || wording(q.Err) != "" && wording(q.Err) == wording(like)
+	for i, c := range calls {
+		pruned[i] = errors.Is(c.Err, source.ErrPruned) || wording(c.Err) != "" && wording(c.Err) == wording(like)
 	}
 	return pruned, nil
 }

@@ -1,6 +1,6 @@
 // Package query asks a node for what the sources and the probe need: blocks,
 // state and traces. It checks that an answer is the one asked for, and says what
-// a failure means. It keeps nothing between blocks, and draws no change from what it reads.
+// a failure means. It keeps nothing between blocks, and leaves working out changes to the sources.
 package query
 
 import (
@@ -90,22 +90,22 @@ func Into[T any](dst *T, method string, params ...any) *Call {
 	}}
 }
 
-// Optional returns q, made optional.
-func Optional(q *Call) *Call {
-	q.Optional = true
-	return q
+// Optional returns c, made optional.
+func Optional(c *Call) *Call {
+	c.Optional = true
+	return c
 }
 
-// Checked returns q with a further step, run on each result that q has taken.
-func Checked(q *Call, check func() error) *Call {
-	take := q.Take
-	q.Take = func(raw json.RawMessage) error {
+// Checked returns c with a further step, run on each result that c has taken.
+func Checked(c *Call, check func() error) *Call {
+	take := c.Take
+	c.Take = func(raw json.RawMessage) error {
 		if err := take(raw); err != nil {
 			return err
 		}
 		return check()
 	}
-	return q
+	return c
 }
 
 // AtBlock names a state by its block's hash (EIP-1898), which no re-org changes.

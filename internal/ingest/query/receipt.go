@@ -55,7 +55,7 @@ func ParseOutcome(receipt *chain.Receipt) (o Outcome, err error) {
 }
 
 // paidFor counts the receipts before any at the end that used no gas. Those are
-// system calls that a chain dresses up as transactions, like Polygon's state
+// system calls that a chain presents as transactions, like Polygon's state
 // sync, and its nodes leave them out of traces and sometimes out of the block.
 func paidFor(receipts []chain.Receipt) int {
 	count := len(receipts)

@@ -53,7 +53,7 @@ func (r *replay) newAudit() (*audit, []*query.Call) {
 }
 
 // finish wants every account from the node, if the prestates have one wrong. Its calls must have succeeded.
-func (a *audit) Finish() {
+func (a *audit) finish() {
 	if a.passed() {
 		return
 	}

@@ -29,7 +29,7 @@ type execution struct {
 	reader *reader
 	state  *recorder
 	evm    *vm.EVM
-	// accessList is where go-ethereum's system calls insist on writing under Amsterdam.
+	// accessList is where go-ethereum's system calls always write under Amsterdam.
 	accessList *bal.ConstructionBlockAccessList
 	// err is the first difference from the node's run.
 	err error

@@ -44,7 +44,7 @@ func (s *Source) prepare(ctx context.Context, request source.Request) (*replay, 
 	if err := r.fetch(calls...); err != nil {
 		return nil, err
 	}
-	audit.Finish()
+	audit.finish()
 	return r, r.fetch(r.parent.Flush()...)
 }
 
@@ -133,7 +133,7 @@ func (r *replay) uncleCalls() (calls []*query.Call) {
 	return calls
 }
 
-// codeQueries asks for the code that the prestates name and the cache lacks.
+// codeCalls asks for the code that the prestates name and the cache lacks.
 func (r *replay) codeCalls() (calls []*query.Call) {
 	seen, asked := map[common.Address]bool{}, map[common.Hash]bool{}
 	for _, accounts := range r.prestates {
@@ -151,7 +151,7 @@ func (r *replay) codeCalls() (calls []*query.Call) {
 	return calls
 }
 
-// blobFeeQueries finds the blob base fee where the rules are guessed, since
+// blobFeeCalls finds the blob base fee where the rules are guessed, since
 // chains with the same EVM differ in how they compute it.
 func (r *replay) blobFeeCalls() []*query.Call {
 	if !r.rules.guessed || r.header.ExcessBlobGas == nil {

@@ -13,7 +13,7 @@ import (
 // already been read, then in the current transaction's prestate, then in the node.
 //
 // A key that the run reads for the first time has not been written by an earlier
-// step, so the current prestate has the parent's value. No later prestate need:
+// step, so the current prestate has the parent's value. A later prestate may not:
 // geth omits empty accounts, so the prestates must not be merged.
 type reader struct {
 	parent *query.State

@@ -57,7 +57,7 @@ func (r *replay) tryRules(ctx context.Context) (*chain.Derived, error) {
 	return nil, first
 }
 
-// runConfirmed runs the block until the node's state bears out the steps that no receipt covers.
+// runConfirmed runs the block until the node's state confirms the steps that no receipt covers.
 func (r *replay) runConfirmed(ctx context.Context, p *plan) (*chain.Derived, error) {
 	for {
 		x, err := r.runOnKnownState(ctx, p)

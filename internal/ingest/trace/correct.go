@@ -13,7 +13,7 @@ import (
 
 // correct replaces what nodes are known to get wrong with what their state
 // shows. All the faults are around contracts that are created or destroyed: a
-// SELFDESTRUCT that was reverted, or that Cancun defused, is shown as a
+// SELFDESTRUCT that was reverted, or that came after Cancun, is shown as a
 // deletion, and a new contract is left out, or shown without its former balance.
 //
 // The state before a transaction is in its plain prestate. The state after it
