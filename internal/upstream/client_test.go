@@ -26,6 +26,8 @@ import (
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
+func TestMain(m *testing.M) { testkit.Main(m) }
+
 func dial(t testing.TB, cfg Config, urls ...string) *Client {
 	t.Helper()
 	cfg.URLs, cfg.Timeout = urls, cmp.Or(cfg.Timeout, 5*time.Minute)

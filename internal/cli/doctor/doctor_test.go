@@ -83,6 +83,7 @@ func TestChainsOfUnknownRules(t *testing.T) {
 }
 
 func TestDevelopmentNodes(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	expect(t, []string{nodes.Anvil(t).WSURL()}, true, "Node ok anvil", "Receipts ok", "Account updates ok")
 	expect(t, []string{nodes.Hardhat(t).WSURL()}, true, "Node ok Hardhat", "Receipts limited fetched one by one", "Account updates ok", "Tracer limited")

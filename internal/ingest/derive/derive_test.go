@@ -77,6 +77,7 @@ func TestBlocksAreWorkedOnTogether(t *testing.T) {
 }
 
 func TestPrunedBlocksAreMarkedInBulk(t *testing.T) {
+	testkit.SkipIfShort(t)
 	r := newRig(t, devnet.Config{Pruned: true})
 	var blocks []testkit.Block
 	for range 7 {
@@ -95,6 +96,7 @@ func TestPrunedBlocksAreMarkedInBulk(t *testing.T) {
 
 // Near the head that answer comes from a node that lags behind a load balancer.
 func TestFreshBlockIsNotTakenForPruned(t *testing.T) {
+	testkit.SkipIfShort(t)
 	r := newRig(t, devnet.Config{})
 	blocks := r.Grow(2, write)
 	r.follow(blocks...)
@@ -124,6 +126,7 @@ func TestForgottenBlockGetsAnotherChance(t *testing.T) {
 
 // However little time is allowed, an outage or a journal that fails costs no block.
 func TestTroubleThatPasses(t *testing.T) {
+	testkit.SkipIfShort(t)
 	r := newRig(t, devnet.Config{})
 	r.GiveUpAfter = time.Nanosecond
 	var writes, refused atomic.Int64
@@ -194,6 +197,7 @@ func TestFallBack(t *testing.T) {
 }
 
 func TestSourceIsFoundOnceTheNodeHasOne(t *testing.T) {
+	testkit.SkipIfShort(t)
 	r := newRig(t, devnet.Config{Genesis: testkit.GenesisWithID(3)})
 	r.proxy.SetFault(nodes.Without("debug_"))
 	r.start()

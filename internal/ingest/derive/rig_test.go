@@ -23,6 +23,8 @@ import (
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
+func TestMain(m *testing.M) { testkit.Main(m) }
+
 // rig is a geth behind a proxy, and a journal that the test fills in the follower's place.
 type rig struct {
 	*testkit.Chain

@@ -177,7 +177,11 @@ func playBack(t *testing.T, recording *nodes.Recording, fault nodes.Fault) *chai
 }
 
 func TestRecordedChainsAreKeptUnchanged(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	for name := range nodes.Recordings {
 		t.Run(name, func(t *testing.T) {
 			recording := nodes.Load(t, name)
@@ -231,6 +235,7 @@ func TestChainsWithoutRealBlooms(t *testing.T) {
 }
 
 func TestAnvilBlobBlock(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	node := nodes.Anvil(t, "--hardfork", "cancun")
 	r := follow(t, node.WSURL())

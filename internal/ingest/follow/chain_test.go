@@ -106,6 +106,7 @@ func TestReturnToABranchByALowerTip(t *testing.T) {
 }
 
 func TestAHeadOnOurChainIsALaggingNode(t *testing.T) {
+	testkit.SkipIfShort(t)
 	g, p, r := following(t, devnet.ChainID, 5)
 	var ignored any
 	if err := g.client.Call(&ignored, "debug_setHead", "0x3"); err != nil {
@@ -120,6 +121,7 @@ func TestAHeadOnOurChainIsALaggingNode(t *testing.T) {
 }
 
 func TestPollingNoticesWhatIsNotAnnounced(t *testing.T) {
+	testkit.SkipIfShort(t)
 	g, p, r := following(t, devnet.ChainID, 1)
 	p.SetMuted(true)
 	p.TakeTraffic()
@@ -225,6 +227,7 @@ func TestWhereAnEmptyJournalStarts(t *testing.T) {
 }
 
 func TestSafeAndFinalized(t *testing.T) {
+	testkit.SkipIfShort(t)
 	g, p, r := following(t, devnet.ChainID, 6)
 	if view := r.journal.View(); view.Safe != nil && view.Safe.Number > 0 || view.Finalized != nil && view.Finalized.Number > 0 {
 		t.Fatalf("safe is %v and finalized %v before the node has any", view.Safe, view.Finalized)
@@ -282,6 +285,7 @@ func TestLongCatchUpThroughAReorg(t *testing.T) {
 }
 
 func TestLargeBlocksAreStoredInParts(t *testing.T) {
+	testkit.SkipIfShort(t)
 	g, p, r := following(t, devnet.ChainID, 40)
 	padding := strings.Repeat("x", runBytes/16)
 	p.SetFault(nodes.Edit("eth_getBlockReceipts", func(c *nodes.Call) {
@@ -303,6 +307,7 @@ func TestLargeBlocksAreStoredInParts(t *testing.T) {
 }
 
 func TestOutagesAreLoggedOnce(t *testing.T) {
+	testkit.SkipIfShort(t)
 	g, p, r := following(t, devnet.ChainID, 2)
 	p.SetOutage(true)
 	r.unready("upstream " + p.WSURL())

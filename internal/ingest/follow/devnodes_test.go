@@ -24,6 +24,7 @@ func transfer(t *testing.T, node *nodes.Process, wei uint64) {
 }
 
 func TestBlocksThatVanish(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	revert := func(t *testing.T, node *nodes.Process, id string) { node.Call(t, nil, "evm_revert", id) }
 	for name, c := range map[string]struct {
@@ -60,6 +61,7 @@ func TestBlocksThatVanish(t *testing.T) {
 }
 
 func TestDevelopmentNodeRestarted(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	// The second genesis is earlier, so timestamps can't be what gives it away.
 	first := nodes.Anvil(t, "--timestamp", "1700000000")
@@ -77,6 +79,7 @@ func TestDevelopmentNodeRestarted(t *testing.T) {
 }
 
 func TestHardhatMine(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	node := nodes.Hardhat(t)
 	live := follow(t, node.WSURL())
@@ -108,6 +111,7 @@ func TestHardhatMine(t *testing.T) {
 }
 
 func TestImpersonatedSenders(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	const whale = "0x00000000000000000000000000000000000a11ce"
 	for prefix, start := range map[string]func(testing.TB, ...string) *nodes.Process{"anvil": nodes.Anvil, "hardhat": nodes.Hardhat} {

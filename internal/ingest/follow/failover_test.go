@@ -57,6 +57,7 @@ func TestFailoverToALaggingNodeAndBack(t *testing.T) {
 }
 
 func TestAStaleBranchIsNoReorg(t *testing.T) {
+	testkit.SkipIfShort(t)
 	p := startPair(t)
 	stale := p.second.grow(p.second.Head(), 3, 2)
 	ahead := p.first.mine(3, 1)
@@ -113,6 +114,7 @@ func TestTheActiveNodeDiesInTheMiddleOfABlock(t *testing.T) {
 }
 
 func TestHalfOfAllAnswersSpoiled(t *testing.T) {
+	testkit.SkipIfShort(t)
 	for seed, scheme := range []string{"ws", "http"} {
 		t.Run(scheme, func(t *testing.T) {
 			t.Parallel()

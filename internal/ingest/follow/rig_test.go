@@ -28,6 +28,8 @@ import (
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
+func TestMain(m *testing.M) { testkit.Main(m) }
+
 // geth is a real node whose blocks the test makes.
 type geth struct {
 	*testkit.Chain

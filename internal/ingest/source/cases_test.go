@@ -219,6 +219,7 @@ func TestRulesAreFoundOnDevelopmentChains(t *testing.T) {
 }
 
 func TestRandomTraffic(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	for seed, rules := range []*params.ChainConfig{devnet.MainnetRules(), devnet.GethDevRules(), devnet.AmsterdamRules()} {
 		geth := testkit.NewChain(t, devnet.Config{Genesis: testkit.Genesis(rules)})

@@ -27,6 +27,11 @@ func serveChain(t *testing.T, genesis *core.Genesis, blocks []*types.Block) *dev
 }
 
 func TestEveryForkFromHomesteadToOsaka(t *testing.T) {
+	testkit.SkipIfShort(t)
+	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	var genesis core.Genesis
 	if err := json.Unmarshal(shareddata.Read(t, "conformance-chain", "genesis.json"), &genesis); err != nil {
 		t.Fatal(err)

@@ -84,6 +84,7 @@ func (n devNode) expect(changes *chain.Derived, address common.Address, want ...
 }
 
 func TestDevelopmentNodes(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	for name, test := range map[string]struct {
 		start  func(testing.TB, ...string) *nodes.Process
@@ -142,6 +143,7 @@ func TestDevelopmentNodes(t *testing.T) {
 
 // anvil's blob blocks have a transactionsRoot that no other node would compute.
 func TestAnvilBlobs(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	n := newDevNode(t, nodes.Anvil(t, "--hardfork", "prague"))
 	tx := testkit.AnvilBlobTx(stranger)

@@ -27,7 +27,11 @@ func playMainnet(t testing.TB, blocks ...*mainnet.Block) (*nodes.Proxy, *sources
 }
 
 func TestMainnetBlocks(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	blocks := testkit.Must(mainnet.LoadAll(shareddata.Path(t, "mainnet")))
 	proxy, s := playMainnet(t, blocks...)
 	replayAll := func(cache string) (all []*chain.Derived) {
@@ -89,7 +93,11 @@ func TestMainnetBlocks(t *testing.T) {
 
 // The recorded replies are a real node's, and so are independent of both our code and go-ethereum's.
 func TestReplayAgreesWithARecordedDiff(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	const recording = "mainnet-22244135"
 	block := testkit.Must(mainnet.Load(shareddata.Path(t, "mainnet", "22244135.json.gz")))
 	proxy, s := playMainnet(t, block)

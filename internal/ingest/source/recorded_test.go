@@ -21,7 +21,11 @@ import (
 // Erigon recorded one block with two tracers. Its prestateTracer is played
 // back, and the stateDiff of trace_replayBlockTransactions is the oracle.
 func TestErigonDiffs(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	const recording = "mainnet-17073191"
 	var replayed []struct {
 		TransactionHash common.Hash
@@ -99,7 +103,11 @@ func TestErigonDiffs(t *testing.T) {
 
 // The trace source must get past every chain's own kinds of transaction.
 func TestRecordedBlocksAreUnderstood(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	for name := range nodes.Recordings {
 		recording := nodes.Load(t, name)
 		block := &chain.Block{Header: chain.Header{Ref: chain.Ref{Hash: common.HexToHash(recording.Hash)}}}

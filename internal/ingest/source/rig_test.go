@@ -27,6 +27,8 @@ import (
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
+func TestMain(m *testing.M) { testkit.Main(m) }
+
 // sources are each of the sources on one node, with what the probe found there.
 type sources struct {
 	node   query.Node
