@@ -13,6 +13,7 @@ import (
 	"github.com/ethereum/go-ethereum/rpc"
 
 	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
@@ -82,6 +83,7 @@ func TestABatchLimitIsRemembered(t *testing.T) {
 }
 
 func TestABatchThatTimesOutIsSmallerNextTime(t *testing.T) {
+	testkit.SkipIfShort(t)
 	throughProxy(t, Config{Timeout: time.Second}, func(t *testing.T, p *nodes.Proxy, c *Client) {
 		p.SetFault(func(x *nodes.Exchange) {
 			if len(x.Calls) > 8 {
@@ -115,6 +117,7 @@ func TestSpoiledRepliesAreAskedForAgain(t *testing.T) {
 }
 
 func TestThrottling(t *testing.T) {
+	testkit.SkipIfShort(t)
 	throughProxy(t, Config{}, func(t *testing.T, p *nodes.Proxy, c *Client) {
 		p.SetFault(firstTimes(2, func(x *nodes.Exchange) { x.Status = http.StatusTooManyRequests }))
 		echo(t, c, 5)
@@ -139,6 +142,7 @@ func TestThrottling(t *testing.T) {
 }
 
 func TestRetryAfterIsHonoured(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	for name, fault := range map[string]nodes.Fault{
 		"seconds":  func(x *nodes.Exchange) { x.Status, x.RetryAfter = http.StatusTooManyRequests, "1" },

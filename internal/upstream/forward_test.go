@@ -161,6 +161,7 @@ func TestThrottledClientsWaitAndTheServerDoesNot(t *testing.T) {
 }
 
 func TestKeysNeverShow(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	const tail = "/v3/pathSECRETpathSECRET?network=base&key=query%2FSECRETquerySECRET"
 	for _, scheme := range []string{"http", "ws"} {

@@ -137,6 +137,7 @@ func TestANodeStuckOnALongerBranchIsNotPreferred(t *testing.T) {
 }
 
 func TestSubscriptionsSurviveReconnectsAndFailover(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	geth := testkit.NewChain(t, devnet.Config{})
 	p := dialPair(t, geth.HTTPURL(), geth.HTTPURL())

@@ -251,6 +251,7 @@ func TestSafeAndFinalized(t *testing.T) {
 }
 
 func TestLongCatchUpThroughAReorg(t *testing.T) {
+	testkit.SkipIfShort(t)
 	g, p, r := following(t, devnet.ChainID, 5)
 	r.stop()
 	branch := g.grow(g.Node.Chain().GetBlockByNumber(2), maxRun+50, 0)
