@@ -48,20 +48,19 @@ func serverFlags(listen, logLevel string) []cli.Flag {
 }
 
 func limitFlags() (flags []cli.Flag) {
-	var l quota.Limits
-	for _, b := range l.Sizes() {
-		flags = append(flags, &cli.IntFlag{Category: limits, Name: b.Flag, Value: b.Default, Usage: "at most `N` " + b.What, Sources: env(b.Flag)})
+	for _, b := range quota.LimitFlags {
+		flags = append(flags, &cli.IntFlag{Category: limits, Name: b.Name, Value: b.Default, Usage: "at most `N` " + b.What, Sources: env(b.Name)})
 	}
-	for _, b := range l.Times() {
-		flags = append(flags, &cli.DurationFlag{Category: limits, Name: b.Flag, Value: b.Default, Usage: "at most this `DURATION` " + b.What, Sources: env(b.Flag)})
+	for _, b := range quota.TimeoutFlags {
+		flags = append(flags, &cli.DurationFlag{Category: limits, Name: b.Name, Value: b.Default, Usage: "at most this `DURATION` " + b.What, Sources: env(b.Name)})
 	}
 	return flags
 }
 
-func readBounds[T int | time.Duration](bounds []quota.Bound[T], read func(flag string) T) error {
-	for _, b := range bounds {
-		if *b.Value = read(b.Flag); *b.Value <= 0 {
-			return fmt.Errorf("--%s is %v; want more than zero", b.Flag, *b.Value)
+func readBounds[T int | time.Duration](values []T, flags []quota.Flag[T], read func(flag string) T) error {
+	for i, b := range flags {
+		if values[i] = read(b.Name); values[i] <= 0 {
+			return fmt.Errorf("--%s is %v; want more than zero", b.Name, values[i])
 		}
 	}
 	return nil
@@ -87,7 +86,7 @@ func newLaunch(cmd *cli.Command, page web.Options) (l *launch, err error) {
 	s.Allow, s.Origins, s.Hosts = list(cmd, "allow"), list(cmd, "origin"), list(cmd, "vhost")
 	s.Proxies, err = access.ParseProxies(list(cmd, "trusted-proxy"))
 	err = errors.Join(noArguments(cmd), err, s.Allow.Check(), s.Origins.Check(),
-		readBounds(s.Limits.Sizes(), cmd.Int), readBounds(s.Limits.Times(), cmd.Duration))
+		readBounds(s.Limits[:], quota.LimitFlags[:], cmd.Int), readBounds(s.Timeouts[:], quota.TimeoutFlags[:], cmd.Duration))
 	if err != nil {
 		return nil, err
 	}

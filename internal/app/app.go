@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -16,14 +17,20 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/ethereum/go-ethereum/params"
 
+	"github.com/ethpush/ethpush/internal/deliver/fanout"
 	"github.com/ethpush/ethpush/internal/deliver/poll"
-	"github.com/ethpush/ethpush/internal/deliver/stream"
+	"github.com/ethpush/ethpush/internal/deliver/walk"
 	"github.com/ethpush/ethpush/internal/metrics"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/serve/rpc"
 	"github.com/ethpush/ethpush/internal/store"
 	"github.com/ethpush/ethpush/internal/store/cluster"
 	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/streams"
+	"github.com/ethpush/ethpush/internal/streams/accounts"
+	"github.com/ethpush/ethpush/internal/streams/heads"
+	"github.com/ethpush/ethpush/internal/streams/logs"
+	"github.com/ethpush/ethpush/internal/streams/receipts"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
@@ -45,20 +52,27 @@ type Config struct {
 	// NATS, if it has URLs, makes the server one of a cluster.
 	NATS cluster.NATS
 
+	// Streams are served beside the built-in ones.
+	Streams []*streams.Stream
+
 	Server  rpc.Options
 	Version string
 	Log     *slog.Logger
 }
 
+// builtIn is every stream that ethpush has. Messages list them in this order.
+var builtIn = streams.Catalog{receipts.Stream, accounts.Stream, heads.Stream, logs.Stream}
+
 // App is a running server.
 type App struct {
 	cfg      Config
 	metrics  *metrics.Metrics
+	guard    *quota.Guard
 	listener *net.TCPListener
 	admin    *net.TCPListener
 	store    *store.Store
 	upstream *upstream.Client
-	source   source
+	backend  backend
 	server   *rpc.Server
 
 	// ctx ends with Close, or with the failure of a part.
@@ -75,10 +89,11 @@ func Start(ctx context.Context, cfg Config) (*App, error) {
 		cfg.Log = slog.New(slog.DiscardHandler)
 	}
 	a := &App{cfg: cfg, metrics: metrics.New()}
+	a.guard = quota.NewGuard(cfg.Server.Limits, cfg.Server.Timeouts, a.metrics)
 	a.ctx, a.stop = context.WithCancelCause(context.Background())
 	a.closed = sync.OnceValue(a.close)
 	// What is quickest to check comes first.
-	for _, step := range []func(context.Context) error{a.listen, a.openStore, a.dial, a.startSource, a.serve, a.serveAdmin} {
+	for _, step := range []func(context.Context) error{a.listen, a.openStore, a.dial, a.startBackend, a.serve, a.serveAdmin} {
 		if err := step(ctx); err != nil {
 			_ = a.Close() // the first error is the one to act on
 			return nil, err
@@ -127,7 +142,7 @@ func (a *App) openStore(ctx context.Context) (err error) {
 
 func (a *App) dial(ctx context.Context) (err error) {
 	cfg := a.cfg.Upstream
-	cfg.Log, cfg.Metrics, cfg.MaxForwardBytes = a.cfg.Log, a.metrics, int64(a.cfg.Server.Limits.ForwardBytes)
+	cfg.Log, cfg.Metrics, cfg.MaxForwardBytes = a.cfg.Log, a.metrics, int64(a.guard.Max(quota.ForwardBytes))
 	if a.upstream, err = upstream.Dial(ctx, cfg); err != nil {
 		return err
 	}
@@ -136,16 +151,24 @@ func (a *App) dial(ctx context.Context) (err error) {
 }
 
 func (a *App) serve(ctx context.Context) error {
-	guard := quota.NewGuard(a.cfg.Server.Limits, a.metrics)
-	hub := stream.NewHub(a.store.Journal, a.source.caughtUp, a.metrics)
+	catalog := slices.Concat(builtIn, a.cfg.Streams)
+	if err := catalog.Check(); err != nil {
+		return err
+	}
+	// Reading old blocks leaves a core to the subscribers at the head.
+	spareCores := max(1, runtime.GOMAXPROCS(0)-1)
+	router := walk.NewRouter(a.store.Journal, catalog, a.backend.caughtUp, spareCores)
+	hub := fanout.NewHub(router, spareCores, a.metrics)
 	a.onClose(hub.Wait)
-
-	filters := poll.New(poll.Config{Store: a.source.filters, Shared: a.source.shared, Hub: hub, Guard: guard, Metrics: a.metrics})
+	filters := poll.New(poll.Config{
+		Store: a.backend.filters, Shared: a.backend.shared, Router: router, Quota: a.guard,
+		Timeout: a.guard.Duration(quota.FilterTimeout), MaxItems: a.guard.Max(quota.PollItems), MaxBytes: a.guard.Max(quota.PollBytes),
+	})
 	filters.Sweep(ctx) // the stored filters count against the limits from the first request
 	a.background(filters.Run)
 
 	a.server = rpc.New(a.cfg.Server, rpc.Parts{
-		Journal: a.store.Journal, Hub: hub, Filters: filters, Upstream: a.upstream, Guard: guard,
+		Journal: a.store.Journal, Router: router, Hub: hub, Filters: filters, Upstream: a.upstream, Guard: a.guard,
 		Ready: a.Ready, Version: a.cfg.Version, Log: a.cfg.Log, Metrics: a.metrics,
 	})
 	a.spawn(func(context.Context) error { return a.server.Serve(a.listener) })
@@ -193,7 +216,7 @@ func (a *App) Ready() error {
 	if err := a.store.Health(); err != nil {
 		return err
 	}
-	return a.source.ready()
+	return a.backend.ready()
 }
 
 // ReloadKeys reads the API keys again. If that fails, the old ones stay.

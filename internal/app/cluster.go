@@ -7,7 +7,7 @@ import (
 	"github.com/ethpush/ethpush/internal/store/cluster"
 )
 
-// joinCluster makes the cluster the journal's source. The upstream is followed only while this server leads.
+// joinCluster makes the cluster the backend. The upstream is followed only while this server leads.
 func (a *App) joinCluster(ctx context.Context) error {
 	member, err := cluster.Join(ctx, cluster.Config{
 		NATS: a.cfg.NATS, Journal: a.store.Journal, Log: a.cfg.Log,
@@ -27,6 +27,6 @@ func (a *App) joinCluster(ctx context.Context) error {
 		}
 		return 0
 	})
-	a.source = source{ready: member.Ready, caughtUp: member.CaughtUp, filters: member.Filters(), shared: true}
+	a.backend = backend{ready: member.Ready, caughtUp: member.CaughtUp, filters: member.Filters(), shared: true}
 	return nil
 }

@@ -75,17 +75,17 @@ type Change struct {
 	Offset    uint64
 }
 
-// Item names the notification that the change goes in. A step's slots share one.
-func (c *Change) Item() Item {
+// ID names the notification that the change goes in. A step's slots share one.
+func (c *Change) ID() ItemID {
 	if c.Field == Storage {
-		return Item{Step: c.Step, Address: common.MaxAddress, Field: Storage}
+		return ItemID{Step: c.Step, Address: common.MaxAddress, Field: Storage}
 	}
-	return Item{Step: c.Step, Address: c.Address, Field: c.Field}
+	return ItemID{Step: c.Step, Address: c.Address, Field: c.Field}
 }
 
 // SortChanges puts a block's changes in the order in which they are sent.
 func SortChanges(changes []Change) {
 	slices.SortFunc(changes, func(a, b Change) int {
-		return cmp.Or(a.Item().Compare(b.Item()), a.Address.Cmp(b.Address), bytes.Compare(a.Slot[:], b.Slot[:]))
+		return cmp.Or(a.ID().Compare(b.ID()), a.Address.Cmp(b.Address), bytes.Compare(a.Slot[:], b.Slot[:]))
 	})
 }

@@ -1,7 +1,9 @@
 package chain
 
+import "math/bits"
+
 // Parts is a set of the parts of derived data. The values are stored in the journal.
-type Parts uint32
+type Parts uint16
 
 // The parts.
 const (
@@ -14,6 +16,14 @@ const (
 
 	AllParts Parts = 1<<iota - 1
 )
+
+var partNames = []string{"account changes", "preimages", "system calls"}
+
+// First returns the most basic part in p, or none.
+func (p Parts) First() Parts { return p & -p }
+
+// Name is what messages call the first part in p, which may not be empty.
+func (p Parts) Name() string { return partNames[bits.TrailingZeros16(uint16(p))] }
 
 // Overlaps reports whether the two sets have a part in common.
 func (p Parts) Overlaps(other Parts) bool { return p&other != 0 }

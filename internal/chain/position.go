@@ -6,15 +6,16 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 )
 
-// Item names one notification within a block. A receipt has only a Step.
-type Item struct {
+// ItemID names one notification within a block, whatever else a server has of
+// that block. A receipt has only a Step.
+type ItemID struct {
 	Step
 	Address common.Address
 	Field   Field
 }
 
 // Compare orders items as they are sent.
-func (i Item) Compare(o Item) int {
+func (i ItemID) Compare(o ItemID) int {
 	if c := cmp.Or(cmp.Compare(i.Phase, o.Phase), cmp.Compare(i.TxIndex, o.TxIndex)); c != 0 {
 		return c
 	}
@@ -25,18 +26,18 @@ func (i Item) Compare(o Item) int {
 // them. What lies before the cut has been taken. Walking back only shortens
 // that prefix, so a place needs no direction.
 type Place struct {
-	Item  Item
+	Item  ItemID
 	After bool
 }
 
 // BlockStart has taken nothing of its block, and BlockEnd all of it.
 var (
 	BlockStart = Place{}
-	BlockEnd   = Place{Item: Item{Step: Step{Phase: 0xff}}, After: true}
+	BlockEnd   = Place{Item: ItemID{Step: Step{Phase: 0xff}}, After: true}
 )
 
 // Taken reports whether item lies before the cut.
-func (p Place) Taken(item Item) bool {
+func (p Place) Taken(item ItemID) bool {
 	c := item.Compare(p.Item)
 	return c < 0 || c == 0 && p.After
 }
@@ -49,6 +50,13 @@ type Position struct {
 
 // EndOf returns the position that has taken all of block.
 func EndOf(block Ref) Position { return Position{Block: block, Place: BlockEnd} }
+
+// Future returns the end of whichever block comes to have that number. It is
+// where a subscriber stands who asked to start beyond where its walk may go yet.
+func Future(number uint64) Position { return EndOf(Ref{Number: number}) }
+
+// IsFuture reports whether p has yet to be given its block.
+func (p Position) IsFuture() bool { return p.Block.Hash == common.Hash{} }
 
 // AtEnd reports whether p has taken all of its block.
 func (p Position) AtEnd() bool { return p.Place == BlockEnd }

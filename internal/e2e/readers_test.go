@@ -12,6 +12,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/app"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/guarantee"
 	"github.com/ethpush/ethpush/internal/testkit/inprocess"
@@ -29,7 +30,7 @@ func liveHeap() int64 {
 func TestStalledReadersDelayNobodyAndLoseNothing(t *testing.T) {
 	testkit.SkipIfShort(t)
 	cfg := app.Config{AccountSource: "off"}
-	cfg.Server.Limits.WriteTimeout = time.Hour // on a slow machine, the stall may outlast the default
+	cfg.Server.Timeouts[quota.WriteTimeout] = time.Hour // on a slow machine, the stall may outlast the default
 	r := inprocess.Serve(t, testkit.NewChain(t, devnet.Config{}), cfg)
 	// Each receipt has a log of 100,000 bytes. Sixty make 12 MB of JSON, more than a socket's buffers hold.
 	const backlog, silent = 12 << 20, 20

@@ -73,20 +73,21 @@ func EncodeBlock(b *chain.Block) []byte {
 
 // DecodeBlock is the inverse of EncodeBlock. The result doesn't point into data.
 func DecodeBlock(data []byte) (*chain.Block, error) {
-	b, err := SplitBlock(data)
+	raw, err := DecodeRawBlock(data)
 	if err != nil {
 		return nil, err
 	}
-	for i := range b.Receipts {
-		if b.Receipts[i], err = chain.ParseReceipt(b.Receipts[i].JSON); err != nil {
+	b := &chain.Block{Header: raw.Header, HeaderJSON: raw.HeaderJSON, Receipts: make([]chain.Receipt, len(raw.Receipts))}
+	for i, receipt := range raw.Receipts {
+		if b.Receipts[i], err = chain.ParseReceipt(receipt); err != nil {
 			return nil, fmt.Errorf("block record: %w", err)
 		}
 	}
 	return b, nil
 }
 
-// SplitBlock is DecodeBlock in less than half the time: its receipts have only their JSON.
-func SplitBlock(data []byte) (*chain.Block, error) {
+// DecodeRawBlock is DecodeBlock without parsing the receipts.
+func DecodeRawBlock(data []byte) (*chain.RawBlock, error) {
 	plain, err := unpacker.DecodeAll(data, nil)
 	if err != nil {
 		return nil, fmt.Errorf("block record: %w", err)
@@ -103,12 +104,9 @@ func SplitBlock(data []byte) (*chain.Block, error) {
 	if len(parts) < 2 {
 		return nil, errors.New("block record has no header")
 	}
-	b := &chain.Block{HeaderJSON: parts[1], Receipts: make([]chain.Receipt, len(parts)-2)}
+	b := &chain.RawBlock{HeaderJSON: parts[1], Receipts: parts[2:]}
 	if b.Header, err = DecodeHeader(parts[0]); err != nil {
 		return nil, err
-	}
-	for i, raw := range parts[2:] {
-		b.Receipts[i].JSON = raw
 	}
 	return b, nil
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/ethereum/go-ethereum/rlp"
 
-	"github.com/ethpush/ethpush/internal/deliver/stream"
-	"github.com/ethpush/ethpush/internal/streams/match"
+	"github.com/ethpush/ethpush/internal/deliver/walk"
+	"github.com/ethpush/ethpush/internal/streams"
 )
 
 // A filter's two records are each a version byte and then RLP. They carry a
@@ -19,14 +19,13 @@ const recordVersion = 1
 // storedRequest keeps the parameters as the client wrote them, so that what is
 // stored doesn't depend on how filters are held in memory.
 type storedRequest struct {
-	Stream match.Stream
+	Stream streams.ID
 	Params [][]byte
 }
 
-func newStoredRequest(s match.Stream, params [][]byte) (storedRequest, error) {
-	const mostParams = 2 // any more were null
-	r := storedRequest{Stream: s}
-	for _, param := range params[:min(len(params), mostParams)] {
+func newStoredRequest(s *streams.Stream, params [][]byte) (storedRequest, error) {
+	r := storedRequest{Stream: s.ID}
+	for _, param := range params[:min(len(params), s.Params)] { // any more were null
 		var compact bytes.Buffer
 		if err := json.Compact(&compact, param); err != nil {
 			return r, err
@@ -45,16 +44,16 @@ type storedState struct {
 	Opening, Matched, Moved bool
 }
 
-func (s *storedState) save(w *stream.Walker) {
-	s.Cursor = string(stream.AppendCursor(nil, w.Stream, w.Position))
-	s.Marked, s.Opening, s.Matched, s.Moved = uint64(w.Marks.Last), w.Marks.Opening, w.Marks.Matched, w.Marks.Moved
+func (s *storedState) save(w *walk.Walker) {
+	s.Cursor = string(walk.AppendCursor(nil, w.Stream.ID, w.Position))
+	s.Marked, s.Opening, s.Matched, s.Moved = uint64(w.Markers.Last), w.Markers.Opening, w.Markers.Matched, w.Markers.Moved
 }
 
-func (s *storedState) restore(w *stream.Walker) (err error) {
-	if _, w.Position, err = stream.ParseCursor(s.Cursor); err != nil {
+func (s *storedState) restore(w *walk.Walker) (err error) {
+	if _, w.Position, err = walk.ParseCursor(s.Cursor); err != nil {
 		return fmt.Errorf("the filter's stored position: %w", err)
 	}
-	w.Marks = stream.Marks{Last: int64(s.Marked), Opening: s.Opening, Matched: s.Matched, Moved: s.Moved}
+	w.Markers = walk.Markers{Last: int64(s.Marked), Opening: s.Opening, Matched: s.Matched, Moved: s.Moved}
 	return nil
 }
 

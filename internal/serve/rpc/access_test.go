@@ -172,7 +172,7 @@ func TestAFilterBelongsToItsKey(t *testing.T) {
 }
 
 func TestAKeyIsOneClientWhereverItComesFrom(t *testing.T) {
-	r := keyed(t, rpc.Options{Proxies: loopback, Limits: quota.Limits{ClientConnections: 1}})
+	r := keyed(t, rpc.Options{Proxies: loopback, Limits: quota.Limits{quota.ClientConnections: 1}})
 	r.socket("X-API-Key: "+firstKey, forwardedFor+": "+alice)
 	r.refused(r.post(status, "X-API-Key", firstKey, forwardedFor, bob), "max-client-connections")
 	accepted(t, r.post(status, "X-API-Key", secondKey, forwardedFor, alice))

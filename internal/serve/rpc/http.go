@@ -12,13 +12,14 @@ import (
 	"time"
 
 	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/serve/socket"
-	"github.com/ethpush/ethpush/internal/streams/match"
+	"github.com/ethpush/ethpush/internal/streams"
 )
 
 // caller is who sent a request.
 type caller struct {
-	client *client
+	client *quota.Client
 	// owner names the API key; it is empty on a server without keys.
 	owner string
 }
@@ -34,14 +35,14 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	switch {
 	// Probes come by any name and have no key.
 	case r.URL.Path == "/healthz":
-		probe(w, nil)
+		writeHealth(w, nil)
 	case r.URL.Path == "/readyz":
-		probe(w, s.Ready())
+		writeHealth(w, s.Ready())
 	case !s.Hosts.Permit(r.Host):
-		refuse(w, r, http.StatusForbidden, denied("invalid host %s; the operator can add it with --vhost", match.Quote(r.Host)))
+		refuse(w, r, http.StatusForbidden, denied("invalid host %s; the operator can add it with --vhost", streams.Quote(r.Host)))
 	case !s.permitOrigin(w, r):
 		refuse(w, r, http.StatusForbidden,
-			denied("origin %s is not allowed; the operator can add it with --origin", match.Quote(r.Header.Get("Origin"))))
+			denied("origin %s is not allowed; the operator can add it with --origin", streams.Quote(r.Header.Get("Origin"))))
 	case r.Method == http.MethodOptions:
 		w.Header().Set("Access-Control-Allow-Methods", "GET, POST")
 		w.Header().Set("Access-Control-Allow-Headers", "Content-Type, Authorization, X-API-Key")
@@ -54,10 +55,10 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func probe(w http.ResponseWriter, trouble error) {
+func writeHealth(w http.ResponseWriter, cause error) {
 	w.Header().Set("Cache-Control", "no-store")
-	if trouble != nil {
-		http.Error(w, trouble.Error(), http.StatusServiceUnavailable)
+	if cause != nil {
+		http.Error(w, cause.Error(), http.StatusServiceUnavailable)
 		return
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
@@ -101,8 +102,8 @@ func (s *Server) identify(r *http.Request) (who caller, status int, refusal *api
 	if key != "" && s.Keys == nil {
 		return who, http.StatusNotFound, denied("no such path; JSON-RPC is served at /")
 	}
-	k := linkOf(r.Context())
-	name := s.Proxies.Client(k.peer, r.Header.Values("X-Forwarded-For")).String()
+	c := connectionOf(r.Context())
+	name := s.Proxies.Client(c.remote, r.Header.Values("X-Forwarded-For")).String()
 	if s.Keys != nil {
 		if key == "" {
 			key = headerKey(r)
@@ -113,12 +114,12 @@ func (s *Server) identify(r *http.Request) (who caller, status int, refusal *api
 		}
 		name = who.owner
 	}
-	if k.peer.IsLoopback() && !s.Proxies.Trust(k.peer) {
+	if c.remote.IsLoopback() && !s.Proxies.Trust(c.remote) {
 		name = ""
 	}
-	var passed *int
-	if who.client, passed = s.clients.assign(k, name); passed != nil {
-		return who, http.StatusTooManyRequests, s.Guard.Refuse(passed)
+	var passed *quota.Limit
+	if who.client, passed = s.clients.Assign(&c.count, name); passed != nil {
+		return who, http.StatusTooManyRequests, s.Guard.Refuse(*passed)
 	}
 	return who, 0, nil
 }
@@ -131,43 +132,43 @@ func headerKey(r *http.Request) string {
 }
 
 func (s *Server) servePost(w http.ResponseWriter, r *http.Request, who caller) {
-	x := s.newExchange(who, nil)
-	defer x.release()
-	body, status, refusal := x.readBody(r)
+	h := s.newHandler(who, nil)
+	defer h.Release()
+	body, status, refusal := h.readBody(r)
 	if refusal != nil {
 		refuse(w, r, status, refusal)
 		return
 	}
 	// The read timeout is for the request's arrival. Left set, it would cancel a slow answer.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
-	if reply := x.answer(r.Context(), body); reply != nil {
+	if reply := h.answer(r.Context(), body); reply != nil {
 		writeJSON(w, http.StatusOK, reply)
 	}
 }
 
 // readBody takes memory as the bytes arrive, not as the header claims.
-func (x *exchange) readBody(r *http.Request) (body []byte, status int, refusal *api.Error) {
-	g := x.server.Guard
-	for r.ContentLength <= int64(g.RequestBytes) && len(body) <= g.RequestBytes {
+func (h *handler) readBody(r *http.Request) (body []byte, status int, refusal *api.Error) {
+	g := h.server.Guard
+	for r.ContentLength <= int64(g.Max(quota.RequestBytes)) && len(body) <= g.Max(quota.RequestBytes) {
 		if len(body) == cap(body) {
 			more := max(len(body), 512)
-			body = slices.Grow(body, min(more, g.RequestBytes+1-len(body)))
+			body = slices.Grow(body, min(more, g.Max(quota.RequestBytes)+1-len(body)))
 		}
 		n, err := r.Body.Read(body[len(body):cap(body)])
-		if refusal := x.reserve(n); refusal != nil {
+		if refusal := h.Reserve(n); refusal != nil {
 			return nil, http.StatusTooManyRequests, refusal
 		}
 		switch body = body[:len(body)+n]; {
-		case err == nil, len(body) > g.RequestBytes:
+		case err == nil, len(body) > g.Max(quota.RequestBytes):
 		case errors.Is(err, io.EOF):
 			return body, 0, nil
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			return nil, http.StatusRequestTimeout, g.Expire(&g.ReadTimeout)
+			return nil, http.StatusRequestTimeout, g.Expire(quota.ReadTimeout)
 		default:
 			return nil, http.StatusBadRequest, api.Errorf(api.CodeParse, "the request's body is cut short")
 		}
 	}
-	return nil, http.StatusRequestEntityTooLarge, g.Refuse(&g.RequestBytes)
+	return nil, http.StatusRequestEntityTooLarge, g.Refuse(quota.RequestBytes)
 }
 
 func denied(format string, args ...any) *api.Error {

@@ -15,10 +15,10 @@ import (
 	"github.com/gobwas/ws"
 
 	"github.com/ethpush/ethpush/internal/chain"
-	"github.com/ethpush/ethpush/internal/deliver/stream"
+	"github.com/ethpush/ethpush/internal/deliver/walk"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/serve/rpc"
-	"github.com/ethpush/ethpush/internal/streams/match"
+	"github.com/ethpush/ethpush/internal/streams/accounts"
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
@@ -61,7 +61,7 @@ func TestLimitsOnOneRequest(t *testing.T) {
 }
 
 func TestAnOversizedRequestIsRefusedBeforeItHasArrived(t *testing.T) {
-	r := limited(t, quota.Limits{RequestBytes: 100})
+	r := limited(t, quota.Limits{quota.RequestBytes: 100})
 	const post = "POST / HTTP/1.1\r\nHost: localhost\r\n"
 	for _, sent := range []string{
 		post + "Content-Length: 1000000000\r\n\r\n",
@@ -84,7 +84,7 @@ func TestAnOversizedRequestIsRefusedBeforeItHasArrived(t *testing.T) {
 }
 
 func TestFragmentsAreNotEndless(t *testing.T) {
-	r := limited(t, quota.Limits{Fragments: 10})
+	r := limited(t, quota.Limits{quota.Fragments: 10})
 	socket := r.socket()
 	accepted(t, socket.write(masked(fragments(status, 10)...)).expect(ws.OpText))
 	r.refused(socket.write(masked(fragments(status, 11)...)).expect(ws.OpText), "max-fragments")
@@ -94,7 +94,7 @@ func TestFragmentsAreNotEndless(t *testing.T) {
 func TestSlowRequestsAreCutOffButSlowAnswersAreNot(t *testing.T) {
 	testkit.SkipIfShort(t)
 	const timeout = time.Second
-	r := limited(t, quota.Limits{ReadTimeout: timeout})
+	r := timed(t, quota.Timeouts{quota.ReadTimeout: timeout})
 	idle := r.socket()
 	accepted(t, idle.call(status))
 	headers := connect(t, r.Addr).write("POST / HTTP/1.1\r\nHost: localhost\r\n")
@@ -118,7 +118,7 @@ func TestSlowRequestsAreCutOffButSlowAnswersAreNot(t *testing.T) {
 }
 
 func TestEntriesAndFiltersAreCountedTogetherAndGivenBack(t *testing.T) {
-	r := limited(t, quota.Limits{TotalEntries: 10, Filters: 2})
+	r := limited(t, quota.Limits{quota.TotalEntries: 10, quota.Filters: 2})
 	watch := func(n int) string { return request("eth_subscribe", `["accountUpdate",`+slots(n)+"]") }
 	first := result[string](t, r.post(newFilter(slots(3))))
 	accepted(t, r.post(newFilter(slots(3))))
@@ -146,10 +146,10 @@ func TestAPollIsBoundedAndTheRestComesWithTheNext(t *testing.T) {
 		limits quota.Limits
 		sizes  []int
 	}{
-		"items":            {quota.Limits{PollItems: 6}, []int{6, 6, 2, 0}},
-		"as many as fit":   {quota.Limits{PollItems: 14}, []int{14, 0}},
-		"bytes":            {quota.Limits{PollBytes: 6000}, []int{5, 5, 4, 0}},
-		"less than anyone": {quota.Limits{PollBytes: 1}, append(slices.Repeat([]int{1}, 14), 0)},
+		"items":            {quota.Limits{quota.PollItems: 6}, []int{6, 6, 2, 0}},
+		"as many as fit":   {quota.Limits{quota.PollItems: 14}, []int{14, 0}},
+		"bytes":            {quota.Limits{quota.PollBytes: 6000}, []int{5, 5, 4, 0}},
+		"less than anyone": {quota.Limits{quota.PollBytes: 1}, append(slices.Repeat([]int{1}, 14), 0)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, q := limited(t, c.limits), testkit.Query{Stream: testkit.Receipts}
@@ -169,7 +169,7 @@ func TestAPollIsBoundedAndTheRestComesWithTheNext(t *testing.T) {
 }
 
 func TestABatchStopsAtItsReplyLimitAndLosesNoPoll(t *testing.T) {
-	r := limited(t, quota.Limits{BatchReplyBytes: 1500})
+	r := limited(t, quota.Limits{quota.BatchReplyBytes: 1500})
 	var polls []string
 	for range 3 {
 		polls = append(polls, withID("eth_getFilterChanges", result[string](t, r.post(request("eth_newTransactionReceiptFilter", "[]")))))
@@ -187,7 +187,7 @@ func TestABatchStopsAtItsReplyLimitAndLosesNoPoll(t *testing.T) {
 
 func TestAFilterExpiresOnlyWhenIdle(t *testing.T) {
 	testkit.SkipIfShort(t)
-	r := limited(t, quota.Limits{FilterTimeout: 3 * time.Second})
+	r := timed(t, quota.Timeouts{quota.FilterTimeout: 3 * time.Second})
 	used := withID("eth_getFilterChanges", result[string](t, r.post(newFilter(""))))
 	idle := withID("eth_getFilterChanges", result[string](t, r.post(newFilter(""))))
 	r.awaitMetric("ethpush_http_filters", func(n float64) bool {
@@ -200,7 +200,7 @@ func TestAFilterExpiresOnlyWhenIdle(t *testing.T) {
 
 func TestASocketThatTakesNoBytesIsDroppedButATricklingOneIsNot(t *testing.T) {
 	testkit.SkipIfShort(t)
-	r := limited(t, quota.Limits{WriteTimeout: 2 * time.Second})
+	r := timed(t, quota.Timeouts{quota.WriteTimeout: 2 * time.Second})
 	flood := masked(text(batchOf(1000, request("rpc.discover", "[]")))) // far more than the kernel will hold
 	stalled, trickling := r.socket().write(flood), r.socket().write(flood)
 	header, err := ws.ReadHeader(trickling.in)
@@ -226,7 +226,7 @@ const (
 )
 
 func TestConnections(t *testing.T) {
-	r := limited(t, quota.Limits{Connections: 3, ClientConnections: 2})
+	r := limited(t, quota.Limits{quota.Connections: 3, quota.ClientConnections: 2})
 	r.Restart() // drops the probes' connection
 	try := func(client string) (int, string) {
 		w := connect(t, r.Addr).write(handshake("/", forwardedFor+": "+client))
@@ -251,7 +251,7 @@ func TestConnections(t *testing.T) {
 }
 
 func TestTheRateIsEachClientsOwn(t *testing.T) {
-	r := limited(t, quota.Limits{ClientRate: 2})
+	r := limited(t, quota.Limits{quota.ClientRate: 2})
 	accepted(t, r.post(batchOf(2, status), forwardedFor, alice))
 	reply := r.post(batchOf(3, status), forwardedFor, bob)
 	if r.refused(reply, "max-client-rate"); strings.Count(reply, `"result"`) != 2 {
@@ -260,14 +260,14 @@ func TestTheRateIsEachClientsOwn(t *testing.T) {
 }
 
 func TestLoopbackIsExemptAndItsHeaderIgnored(t *testing.T) {
-	r := newRig(t, rpc.Options{Limits: quota.Limits{ClientRate: 1, ClientConnections: 1, ClientBytes: 1}})
+	r := newRig(t, rpc.Options{Limits: quota.Limits{quota.ClientRate: 1, quota.ClientConnections: 1, quota.ClientBytes: 1}})
 	for range 3 {
 		accepted(t, r.socket(forwardedFor+": "+alice).call(batchOf(10, status)))
 	}
 }
 
 func TestOneClientsMemory(t *testing.T) {
-	r := limited(t, quota.Limits{ClientBytes: 1000})
+	r := limited(t, quota.Limits{quota.ClientBytes: 1000})
 	accepted(t, r.post(padded(1000), forwardedFor, alice))
 	r.refused(r.post(padded(1001), forwardedFor, alice), "max-client-bytes")
 	r.refused(r.post(request("eth_getBlockByNumber", `["latest",false]`), forwardedFor, alice), "max-client-bytes")
@@ -283,7 +283,7 @@ func TestOneClientsMemory(t *testing.T) {
 }
 
 func TestASocketIsNotReadWhileItsRequestsFillTheFlight(t *testing.T) {
-	r := limited(t, quota.Limits{InFlight: 2})
+	r := limited(t, quota.Limits{quota.InFlight: 2})
 	var held atomic.Int32
 	release := make(chan struct{})
 	r.node.SetFault(func(x *nodes.Exchange) {
@@ -311,9 +311,9 @@ func TestASocketIsNotReadWhileItsRequestsFillTheFlight(t *testing.T) {
 
 // A poll from a block that isn't here yet keeps its turn while it waits.
 func TestAClientsCatchUpsTakeTurns(t *testing.T) {
-	r := limited(t, quota.Limits{ClientCatchUps: 2})
+	r := limited(t, quota.Limits{quota.ClientCatchUps: 2})
 	next := r.chain.On(r.chain.Head())
-	ahead := stream.AppendCursor(nil, match.Accounts, chain.EndOf(chain.Ref{Number: 1, Hash: next.Hash()}))
+	ahead := walk.AppendCursor(nil, accounts.Stream.ID, chain.EndOf(chain.Ref{Number: 1, Hash: next.Hash()}))
 	id := result[string](t, r.post(newFilter("")))
 	poll, slow := withID("eth_getFilterChanges", id), masked(text(request("eth_getFilterChanges", fmt.Sprintf("[%q,%q]", id, ahead))))
 

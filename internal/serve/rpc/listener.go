@@ -14,86 +14,72 @@ import (
 // A connection that is over a limit gets a moment to send a request, so that
 // it can be told why, or show an API key. Only so many do; the rest are dropped.
 const (
-	probationTime  = 2 * time.Second
-	probationSlots = 128
+	overLimitTime  = 2 * time.Second
+	overLimitSlots = 128
 )
 
 // listener counts connections from the moment they are accepted.
 type listener struct {
 	*net.TCPListener
 	server    *Server
-	probation quota.Counter
+	overLimit quota.Counter
 }
 
-// link is one TCP connection.
-type link struct {
-	socket.Patient
+// connection is one TCP connection.
+type connection struct {
+	socket.StallConn
 	server *Server
-	peer   netip.Addr
+	remote netip.Addr
 
-	// Guarded by clients.mu.
-	client          *client
-	counted, closed bool
+	count quota.Connection
 }
 
 func (l *listener) Accept() (net.Conn, error) {
 	s := l.server
 	for {
-		conn, err := l.AcceptTCP()
+		tcp, err := l.AcceptTCP()
 		if err != nil {
 			return nil, err
 		}
-		k := &link{Patient: socket.Patient{TCPConn: conn, Guard: s.Guard}, server: s}
-		k.peer = conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")
+		c := &connection{StallConn: socket.StallConn{TCPConn: tcp, Guard: s.Guard}, server: s}
+		c.remote = tcp.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")
 		s.Metrics.Connections.Inc()
-		name := k.peer.String()
-		if k.peer.IsLoopback() || s.Proxies.Trust(k.peer) { // a proxy's requests say whose they are
+		name := c.remote.String()
+		if c.remote.IsLoopback() || s.Proxies.Trust(c.remote) { // a proxy's requests say whose they are
 			name = ""
 		}
-		_, passed := s.clients.assign(k, name)
+		_, passed := s.clients.Assign(&c.count, name)
 		if passed == nil {
-			return k, nil
+			return c, nil
 		}
-		if l.probation.Take(1, probationSlots) {
-			time.AfterFunc(probationTime, func() {
-				defer l.probation.Add(-1)
-				if !k.isCounted() {
-					_ = k.Close()
+		if l.overLimit.Take(1, overLimitSlots) {
+			time.AfterFunc(overLimitTime, func() {
+				defer l.overLimit.Add(-1)
+				if !s.clients.Counted(&c.count) {
+					_ = c.Close()
 				}
 			})
-			return k, nil
+			return c, nil
 		}
-		_ = s.Guard.Refuse(passed) // counted, though there is nobody to tell
-		_ = k.Close()
+		_ = s.Guard.Refuse(*passed) // counted, though there is nobody to tell
+		_ = c.Close()
 	}
 }
 
-func (k *link) isCounted() bool {
-	cs := k.server.clients
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	return k.counted
-}
-
-func (k *link) Close() error {
-	cs := k.server.clients
-	cs.mu.Lock()
-	if !k.closed {
-		k.closed = true
-		cs.uncount(k)
-		k.server.Metrics.Connections.Dec()
+func (c *connection) Close() error {
+	if c.server.clients.Close(&c.count) {
+		c.server.Metrics.Connections.Dec()
 	}
-	cs.mu.Unlock()
-	return k.TCPConn.Close()
+	return c.TCPConn.Close()
 }
 
-type linkKey struct{}
+type connectionKey struct{}
 
-func withLink(ctx context.Context, conn net.Conn) context.Context {
+func withConnection(ctx context.Context, conn net.Conn) context.Context {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}
-	return context.WithValue(ctx, linkKey{}, conn)
+	return context.WithValue(ctx, connectionKey{}, conn)
 }
 
-func linkOf(ctx context.Context) *link { return ctx.Value(linkKey{}).(*link) }
+func connectionOf(ctx context.Context) *connection { return ctx.Value(connectionKey{}).(*connection) }

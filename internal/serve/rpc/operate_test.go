@@ -152,7 +152,7 @@ func TestADamagedJournalEndsTheStreamWithAnError(t *testing.T) {
 }
 
 func TestPollsAtOnceNeitherRepeatNorSkip(t *testing.T) {
-	r := newRig(t, rpc.Options{Limits: quota.Limits{PollItems: 1}})
+	r := newRig(t, rpc.Options{Limits: quota.Limits{quota.PollItems: 1}})
 	q := testkit.Query{Stream: testkit.Receipts}
 	id := testkit.Polling.Open(t, r.Addr, q).ID
 	blocks := r.chain.Grow(40, payment)

@@ -52,6 +52,10 @@ func limited(t testing.TB, limits quota.Limits) *rig {
 	return newRig(t, rpc.Options{Limits: limits, Proxies: loopback})
 }
 
+func timed(t testing.TB, timeouts quota.Timeouts) *rig {
+	return newRig(t, rpc.Options{Timeouts: timeouts, Proxies: loopback})
+}
+
 func request(method, params string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":%s}`, method, params)
 }

@@ -1,6 +1,6 @@
 // Package rpc speaks JSON-RPC over HTTP and WebSocket. It turns requests
-// into walkers, holds clients to the limits, and passes other methods to the
-// upstream. It doesn't decide what a subscriber is sent.
+// into walkers, holds clients to the limits, and hands other methods to the
+// proxy. It doesn't decide what a subscriber is sent.
 package rpc
 
 import (
@@ -16,10 +16,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ethpush/ethpush/internal/deliver/fanout"
 	"github.com/ethpush/ethpush/internal/deliver/poll"
-	"github.com/ethpush/ethpush/internal/deliver/stream"
+	"github.com/ethpush/ethpush/internal/deliver/walk"
 	"github.com/ethpush/ethpush/internal/metrics"
 	"github.com/ethpush/ethpush/internal/serve/access"
+	"github.com/ethpush/ethpush/internal/serve/proxy"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/serve/socket"
 	"github.com/ethpush/ethpush/internal/store/journal"
@@ -33,9 +35,10 @@ type Options struct {
 	Hosts   access.Hosts
 	Proxies access.Proxies
 	// Keys is nil for a server that anyone may use.
-	Keys   *access.Keys
-	TLS    *tls.Config
-	Limits quota.Limits
+	Keys     *access.Keys
+	TLS      *tls.Config
+	Limits   quota.Limits
+	Timeouts quota.Timeouts
 	// Page serves GET / and /assets/; nil turns it off.
 	Page http.Handler
 	// Ping is how often silent sockets are pinged. Default 20 s.
@@ -45,7 +48,8 @@ type Options struct {
 // Parts are what a server serves from.
 type Parts struct {
 	Journal  *journal.Journal
-	Hub      *stream.Hub
+	Router   *walk.Router
+	Hub      *fanout.Hub
 	Filters  *poll.Filters
 	Upstream *upstream.Client
 	Guard    *quota.Guard
@@ -60,39 +64,40 @@ type Parts struct {
 type Server struct {
 	Options
 	Parts
-	http         *http.Server
-	lot          *socket.Lot
-	clients      *clients
-	pending      *pendingRelay
-	filterOwners *filterOwners
+	http    *http.Server
+	idle    *socket.IdlePoller
+	clients *quota.Clients
+	methods map[string]method
+	proxy   *proxy.Proxy
 
-	running sync.WaitGroup // HTTP handlers and sockets
-	mu      sync.Mutex
-	peers   map[*peer]struct{}
-	closing bool
+	running    sync.WaitGroup // HTTP handlers and sockets
+	mu         sync.Mutex
+	webSockets map[*webSocket]struct{}
+	closing    bool
 }
 
 const (
 	maxHeaderBytes = 16 << 10
 	idleTimeout    = 2 * time.Minute
-	// grace is how long a shutdown waits for replies to be written and sockets to close.
-	grace = 3 * time.Second
+	// shutdownTimeout is how long a shutdown waits for replies to be written and sockets to close.
+	shutdownTimeout = 3 * time.Second
 )
 
 // New returns a server that is ready to Serve.
 func New(opts Options, parts Parts) *Server {
 	opts.Ping = cmp.Or(opts.Ping, 20*time.Second)
 	s := &Server{
-		Options: opts, Parts: parts, lot: socket.NewLot(), clients: newClients(parts.Guard), peers: map[*peer]struct{}{},
-		pending: newPendingRelay(parts.Upstream), filterOwners: newFilterOwners(parts.Guard.Filters),
+		Options: opts, Parts: parts, idle: socket.NewIdlePoller(), clients: quota.NewClients(parts.Guard), webSockets: map[*webSocket]struct{}{},
+		methods: ownMethods(parts.Router.Streams),
+		proxy:   proxy.New(parts.Upstream, parts.Journal, opts.Allow, parts.Guard.Max(quota.Filters)),
 	}
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.route),
-		ReadHeaderTimeout: parts.Guard.ReadTimeout,
-		ReadTimeout:       parts.Guard.ReadTimeout,
+		ReadHeaderTimeout: parts.Guard.Duration(quota.ReadTimeout),
+		ReadTimeout:       parts.Guard.Duration(quota.ReadTimeout),
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
-		ConnContext:       withLink,
+		ConnContext:       withConnection,
 		// What net/http reports is mostly strangers' failed handshakes.
 		ErrorLog: slog.NewLogLogger(parts.Log.Handler(), slog.LevelDebug),
 	}
@@ -120,7 +125,7 @@ func (s *Server) KeepAlive(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-tick.C:
-			s.eachPeer((*peer).Ping)
+			s.eachWebSocket((*webSocket).Ping)
 		}
 	}
 }
@@ -130,16 +135,18 @@ func (s *Server) Close() {
 	s.mu.Lock()
 	s.closing = true
 	s.mu.Unlock()
-	s.eachPeer(func(p *peer) { p.Close(socket.ServiceRestart, "the server is shutting down; resume from your cursor") })
-	giveUp := time.AfterFunc(grace, func() { s.eachPeer((*peer).Abort) })
+	s.eachWebSocket(func(ws *webSocket) {
+		ws.Close(socket.ServiceRestart, "the server is shutting down; resume from your cursor")
+	})
+	giveUp := time.AfterFunc(shutdownTimeout, func() { s.eachWebSocket((*webSocket).Abort) })
 	defer giveUp.Stop()
-	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 	defer cancel()
 	if s.http.Shutdown(ctx) != nil {
 		_ = s.http.Close()
 	}
 	s.running.Wait()
-	s.lot.Close()
+	s.idle.Close()
 }
 
 // ReloadKeys reads the API keys again, and closes the sockets of those that are gone.
@@ -150,13 +157,13 @@ func (s *Server) ReloadKeys() error {
 	if err := s.Keys.Reload(); err != nil {
 		return err
 	}
-	s.eachPeer(s.checkKey)
+	s.eachWebSocket(s.checkKey)
 	return nil
 }
 
-func (s *Server) checkKey(p *peer) {
-	if s.Keys != nil && !s.Keys.Has(p.owner) {
-		p.Close(socket.PolicyViolation, "the API key has been revoked")
+func (s *Server) checkKey(ws *webSocket) {
+	if s.Keys != nil && !s.Keys.Has(ws.owner) {
+		ws.Close(socket.PolicyViolation, "the API key has been revoked")
 	}
 }
 
@@ -170,11 +177,11 @@ func (s *Server) begin() bool {
 	return !s.closing
 }
 
-func (s *Server) eachPeer(visit func(*peer)) {
+func (s *Server) eachWebSocket(visit func(*webSocket)) {
 	s.mu.Lock()
-	peers := slices.Collect(maps.Keys(s.peers))
+	webSockets := slices.Collect(maps.Keys(s.webSockets))
 	s.mu.Unlock()
-	for _, p := range peers {
-		visit(p)
+	for _, ws := range webSockets {
+		visit(ws)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/gobwas/ws"
 
 	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/serve/quota"
 )
 
 // Failure is the reason for a socket to close with Code.
@@ -31,14 +32,14 @@ func (f *Failure) Unwrap() error { return f.Cause }
 // fault, the error is a *Failure, and the owner should Close with its code.
 func (c *Conn) Read(reserve func(n int) *api.Error) ([]byte, error) {
 	first := make([]byte, 1)
-	if _, err := io.ReadFull(c.source, first); err != nil {
+	if _, err := io.ReadFull(c.reader, first); err != nil {
 		return nil, err
 	}
 	c.heard.Store(true)
-	_ = c.conn.SetReadDeadline(time.Now().Add(c.guard.ReadTimeout)) // if it is closed, the read says so
-	message, err := c.readMessage(io.MultiReader(bytes.NewReader(first), c.source), reserve)
+	_ = c.conn.SetReadDeadline(time.Now().Add(c.guard.Duration(quota.ReadTimeout))) // if it is closed, the read says so
+	message, err := c.readMessage(io.MultiReader(bytes.NewReader(first), c.reader), reserve)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, &Failure{PolicyViolation, c.guard.Expire(&c.guard.ReadTimeout)}
+		return nil, &Failure{PolicyViolation, c.guard.Expire(quota.ReadTimeout)}
 	}
 	_ = c.conn.SetReadDeadline(time.Time{})
 	return message, err
@@ -61,15 +62,15 @@ func (c *Conn) readMessage(r io.Reader, reserve func(int) *api.Error) ([]byte, e
 		switch {
 		case err != nil:
 			return nil, err
-		case frames > c.guard.Fragments:
-			return nil, &Failure{PolicyViolation, c.guard.Refuse(&c.guard.Fragments)}
+		case frames > c.guard.Max(quota.Fragments):
+			return nil, &Failure{PolicyViolation, c.guard.Refuse(quota.Fragments)}
 		case h.OpCode.IsControl():
 			if err := c.control(r, h); err != nil || !state.Fragmented() {
 				return nil, err
 			}
 			continue
-		case h.Length > int64(c.guard.RequestBytes-len(message)):
-			return nil, &Failure{MessageTooBig, c.guard.Refuse(&c.guard.RequestBytes)}
+		case h.Length > int64(c.guard.Max(quota.RequestBytes)-len(message)):
+			return nil, &Failure{MessageTooBig, c.guard.Refuse(quota.RequestBytes)}
 		}
 		if message, err = readPayload(r, h, message, reserve); err != nil {
 			return nil, err

@@ -43,15 +43,15 @@ func FuzzFrames(f *testing.F) {
 		}
 		f.Add(seed)
 	}
-	guard := quota.NewGuard(quota.Limits{RequestBytes: 512, Fragments: 8}, metrics.New())
+	guard := quota.NewGuard(quota.Limits{quota.RequestBytes: 512, quota.Fragments: 8}, quota.Timeouts{}, metrics.New())
 	f.Fuzz(func(t *testing.T, input []byte) {
 		peer, twin := &recorded{in: bytes.NewReader(input)}, &recorded{in: bytes.NewReader(input)}
-		c := &Conn{conn: peer, source: peer, guard: guard}
+		c := &Conn{conn: peer, reader: peer, guard: guard}
 		c.ctx, c.cancel = context.WithCancel(context.Background())
 		for {
 			reserved := 0
 			got, err := c.Read(func(n int) *api.Error { reserved += n; return nil })
-			if reserved > guard.RequestBytes {
+			if reserved > guard.Max(quota.RequestBytes) {
 				t.Fatalf("took %d bytes", reserved)
 			}
 			if failure, ok := errors.AsType[*Failure](err); ok {

@@ -32,10 +32,10 @@ const (
 // until that fails, and then Release. The other methods are safe for concurrent use.
 type Conn struct {
 	conn   net.Conn
-	source io.Reader       // conn, after anything that came with the handshake
+	reader io.Reader       // conn, after anything that came with the handshake
 	direct syscall.RawConn // nil under TLS
 	guard  *quota.Guard
-	lot    *Lot
+	idle   *IdlePoller
 	heard  atomic.Bool // since the last Ping
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -50,14 +50,14 @@ type Conn struct {
 	closing bool          // nothing more may be sent
 	linger  *time.Timer
 
-	ticket ticket // guarded by the lot
+	parking parking // guarded by the idle poller
 }
 
 // Wanted reports whether r asks for a WebSocket.
 func Wanted(r *http.Request) bool { return strings.EqualFold(r.Header.Get("Upgrade"), "websocket") }
 
 // Upgrade answers the handshake, or refuses it and closes the connection.
-func Upgrade(w http.ResponseWriter, r *http.Request, guard *quota.Guard, lot *Lot) (*Conn, error) {
+func Upgrade(w http.ResponseWriter, r *http.Request, guard *quota.Guard, idle *IdlePoller) (*Conn, error) {
 	conn, buffered, _, err := ws.UpgradeHTTP(r, w)
 	if err != nil {
 		if conn != nil {
@@ -65,9 +65,9 @@ func Upgrade(w http.ResponseWriter, r *http.Request, guard *quota.Guard, lot *Lo
 		}
 		return nil, err
 	}
-	c := &Conn{conn: conn, source: conn, guard: guard, lot: lot}
+	c := &Conn{conn: conn, reader: conn, guard: guard, idle: idle}
 	if early, _ := buffered.Peek(buffered.Reader.Buffered()); len(early) > 0 {
-		c.source = io.MultiReader(bytes.NewReader(bytes.Clone(early)), conn)
+		c.reader = io.MultiReader(bytes.NewReader(bytes.Clone(early)), conn)
 	}
 	if raw, ok := conn.(syscall.Conn); ok {
 		c.direct, _ = raw.SyscallConn() // without it, the flusher writes everything
@@ -102,7 +102,9 @@ func (c *Conn) closeWith(payload []byte) {
 
 // startLinger bounds the wait for the peer's close frame. It is long because
 // the kernel may still hold megabytes for a slow reader.
-func (c *Conn) startLinger() { c.linger = time.AfterFunc(c.guard.WriteTimeout, c.Abort) }
+func (c *Conn) startLinger() {
+	c.linger = time.AfterFunc(c.guard.Duration(quota.WriteTimeout), c.Abort)
+}
 
 // Abort drops the connection, and whatever is still unsent.
 func (c *Conn) Abort() {
@@ -112,7 +114,7 @@ func (c *Conn) Abort() {
 		conn = secure.NetConn() // TLS would wait to say goodbye
 	}
 	_ = conn.Close()
-	c.lot.wake(c)
+	c.idle.wake(c)
 }
 
 // Park lets the owner's goroutine end while the peer is silent. If it reports
@@ -120,11 +122,11 @@ func (c *Conn) Abort() {
 // Otherwise the owner just goes on to Read.
 func (c *Conn) Park(resume func()) bool {
 	// TLS, and what came with the handshake, hold input that the kernel doesn't know of.
-	return c.direct != nil && c.source == io.Reader(c.conn) && c.lot.park(c, resume)
+	return c.direct != nil && c.reader == io.Reader(c.conn) && c.idle.park(c, resume)
 }
 
-// farewell bounds each wait for a peer that has finished, or broken the protocol.
-const farewell = 2 * time.Second
+// closeTimeout bounds each wait for a peer that has finished, or broken the protocol.
+const closeTimeout = 2 * time.Second
 
 // Release finishes closing, and waits for the socket's goroutine.
 func (c *Conn) Release() {
@@ -133,7 +135,7 @@ func (c *Conn) Release() {
 	flushed := c.flushed
 	c.mu.Unlock()
 	c.cancel()
-	giveUp := time.AfterFunc(farewell, c.Abort)
+	giveUp := time.AfterFunc(closeTimeout, c.Abort)
 	defer giveUp.Stop()
 	if flushed != nil {
 		<-flushed
@@ -141,7 +143,7 @@ func (c *Conn) Release() {
 	// Closing with input unread would reset the connection, and could destroy our last words.
 	if half, ok := c.conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
 		_ = c.conn.SetReadDeadline(time.Time{})
-		_, _ = io.Copy(io.Discard, c.source)
+		_, _ = io.Copy(io.Discard, c.reader)
 	}
 	c.Abort()
 	c.mu.Lock()

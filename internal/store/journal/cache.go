@@ -18,8 +18,8 @@ const (
 	cacheIdle = 500 * time.Millisecond
 )
 
-// unparsedKind is a kind of cache entry, beside those of the records: a block from BlockJSON.
-const unparsedKind = 0
+// rawKind is a kind of cache entry, beside those of the records: a chain.RawBlock.
+const rawKind = 0
 
 type cacheKey struct {
 	kind byte
@@ -108,6 +108,14 @@ func blockSize(b *chain.Block) int {
 	for i := range b.Receipts {
 		r := &b.Receipts[i]
 		size += int(unsafe.Sizeof(*r)) + len(r.JSON) + len(r.Logs)*perLog
+	}
+	return size
+}
+
+func rawBlockSize(b *chain.RawBlock) int {
+	size := int(unsafe.Sizeof(*b)) + len(b.HeaderJSON)
+	for _, receipt := range b.Receipts {
+		size += int(unsafe.Sizeof(receipt)) + len(receipt)
 	}
 	return size
 }

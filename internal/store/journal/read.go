@@ -65,30 +65,35 @@ func (j *Journal) IsCanonical(ref chain.Ref) (bool, error) {
 
 // Block returns a block on any branch. Readers share it, and may not modify it.
 func (j *Journal) Block(ref chain.Ref) (*chain.Block, error) {
-	return j.block(ref, receiptsKind, record.DecodeBlock)
+	return readBlock(j, cacheKey{receiptsKind, ref}, record.DecodeBlock, func(b *chain.Block) (chain.Ref, int) { return b.Ref, blockSize(b) })
 }
 
-// BlockJSON is Block for a reader that only passes the JSON on. The receipts' other fields may be unset.
-func (j *Journal) BlockJSON(ref chain.Ref) (*chain.Block, error) {
-	if _, parsed := j.cache.get(cacheKey{receiptsKind, ref}); parsed {
-		return j.Block(ref)
+// RawBlock is Block for a reader that only passes the JSON on.
+func (j *Journal) RawBlock(ref chain.Ref) (*chain.RawBlock, error) {
+	if _, parsed := j.cache.get(cacheKey{receiptsKind, ref}); !parsed {
+		return readBlock(j, cacheKey{rawKind, ref}, record.DecodeRawBlock, func(b *chain.RawBlock) (chain.Ref, int) { return b.Ref, rawBlockSize(b) })
 	}
-	return j.block(ref, unparsedKind, record.SplitBlock)
+	b, err := j.Block(ref)
+	if err != nil {
+		return nil, err
+	}
+	return b.Raw(), nil
 }
 
-func (j *Journal) block(ref chain.Ref, kind byte, decode func([]byte) (*chain.Block, error)) (*chain.Block, error) {
-	if ref.Number < j.View().Oldest.Number {
+func readBlock[B any](j *Journal, key cacheKey, decode func([]byte) (*B, error), describe func(*B) (ref chain.Ref, size int)) (*B, error) {
+	if key.ref.Number < j.View().Oldest.Number {
 		return nil, ErrNotFound
 	}
-	return cached(j.cache, cacheKey{kind, ref}, func() (*chain.Block, int, error) {
-		b, err := kv.Get(j.db, j.db, blockKey(receiptsKind, ref), decode)
+	return cached(j.cache, key, func() (*B, int, error) {
+		b, err := kv.Get(j.db, j.db, blockKey(receiptsKind, key.ref), decode)
 		if err != nil {
 			return nil, 0, err
 		}
-		if b.Ref != ref {
-			return nil, 0, j.Damaged(fmt.Errorf("the record of block %s holds block %s", ref, b.Ref))
+		ref, size := describe(b)
+		if ref != key.ref {
+			return nil, 0, j.Damaged(fmt.Errorf("the record of block %s holds block %s", key.ref, ref))
 		}
-		return b, blockSize(b), nil
+		return b, size, nil
 	})
 }
 

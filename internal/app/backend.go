@@ -1,0 +1,69 @@
+package app
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/deliver/poll"
+	"github.com/ethpush/ethpush/internal/ingest/derive"
+	"github.com/ethpush/ethpush/internal/ingest/follow"
+	"github.com/ethpush/ethpush/internal/retry"
+)
+
+// backend is how the journal is filled, and where HTTP filters are kept.
+type backend struct {
+	// ready returns nil if the journal has caught up, or else why it hasn't.
+	ready func() error
+	// caughtUp waits until the journal holds all that the upstream, or the cluster, does.
+	caughtUp func(context.Context) error
+	filters  poll.Store
+	// shared says that other servers use the same filters.
+	shared bool
+}
+
+func (a *App) startBackend(ctx context.Context) error {
+	if len(a.cfg.NATS.URLs) > 0 {
+		return a.joinCluster(ctx)
+	}
+	// The last run's account source may not be this one's. Subscribers wait for
+	// the new choice. If the disk is full, the follower will say so.
+	_ = a.store.Journal.Apply(ctx, chain.Update{Source: &chain.SourceInfo{}})
+
+	follower, run := a.ingest(a.store.Journal.Apply)
+	a.spawn(run)
+	a.backend = backend{
+		ready:    follower.Ready,
+		caughtUp: func(ctx context.Context) error { return await(ctx, follower.Ready) },
+		filters:  a.store.Registry.Filters(),
+	}
+	return nil
+}
+
+// ingest returns the work of following the upstream and deriving their data, both through write.
+func (a *App) ingest(write func(context.Context, chain.Update) error) (*follow.Follower, func(context.Context) error) {
+	follower := follow.New(follow.Config{
+		Upstream: a.upstream, Journal: a.store.Journal, Write: write,
+		StartBlock: a.cfg.StartBlock, Log: a.cfg.Log, Metrics: a.metrics,
+	})
+	return follower, func(ctx context.Context) error {
+		parts, ctx := errgroup.WithContext(ctx)
+		parts.Go(func() error { return follower.Run(ctx) })
+		parts.Go(func() error {
+			return derive.Run(ctx, derive.Config{
+				Upstream: a.upstream, Journal: a.store.Journal, Write: write,
+				Mode: a.cfg.AccountSource, Genesis: a.cfg.Genesis, Log: a.cfg.Log, Metrics: a.metrics,
+			})
+		})
+		return parts.Wait()
+	}
+}
+
+// AwaitReady waits until Ready returns nil, or returns its last answer when ctx ends.
+func (a *App) AwaitReady(ctx context.Context) error { return await(ctx, a.Ready) }
+
+func await(ctx context.Context, check func() error) error {
+	return retry.NewBackoff(5*time.Millisecond, 20*time.Millisecond).Until(ctx, check)
+}

@@ -1,0 +1,148 @@
+package walk
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/streams"
+)
+
+// catchUpTimeout is how long a request waits for this server to catch up.
+const catchUpTimeout = 5 * time.Second
+
+// Start places a new subscriber, whose client has those slots. If its walk
+// could not make a first move from there, Start returns that error instead.
+func (r *Router) Start(ctx context.Context, request streams.Request, start streams.Start, client *semaphore.Weighted) (*Walker, error) {
+	w := &Walker{Request: request}
+	if start.Cursor != nil {
+		if err := r.Seek(w, *start.Cursor); err != nil {
+			return nil, err
+		}
+	}
+	v := r.await(ctx, func(v *journal.View) bool { return !v.Empty && (w.Needs == 0 || v.Source.Name != "") })
+	if v.Empty {
+		return nil, errBehind("this server has no blocks yet")
+	}
+	err := w.Stream.CheckSource(v.Source, w.Needs)
+	switch {
+	case err != nil:
+	case start.Cursor != nil:
+		err = r.Reach(ctx, w.Position)
+	default:
+		w.Position, err = r.startPosition(w.Target(), start.FromBlock)
+	}
+	if err != nil {
+		return nil, err
+	}
+	w.Markers.Opening = w.Position.AtEnd()
+	return w, r.checkFirstMove(ctx, w, client)
+}
+
+// Seek puts a walker at a cursor.
+func (r *Router) Seek(w *Walker, cursor string) error {
+	id, pos, err := ParseCursor(cursor)
+	switch {
+	case err != nil:
+		return api.Errorf(api.CodeInvalidParams, "cursor: %v", err)
+	case id != w.Stream.ID:
+		name := "unknown"
+		if other := r.Streams.ByID(id); other != nil {
+			name = other.Name
+		}
+		return api.Errorf(api.CodeInvalidParams, "cursor: belongs to the %s stream, not to %s", name, w.Stream.Name)
+	case pos != w.Position:
+		// A cursor inside a block came from a match, so that block is due its marker.
+		w.Position, w.Markers = pos, Markers{Last: w.Markers.Last, Matched: !pos.AtEnd()}
+	}
+	return nil
+}
+
+// checkFirstMove returns the error, if any, that the walk would meet at once.
+func (r *Router) checkFirstMove(ctx context.Context, w *Walker, client *semaphore.Weighted) error {
+	route, err := r.Route(w.Target(), w.Position)
+	if err != nil || route.Move == nil || w.Needs == 0 {
+		return err
+	}
+	if err := r.acquire(ctx, client); err != nil {
+		return err
+	}
+	defer r.release(client)
+	if _, err = r.readFor(w, route); errors.Is(err, errPending) || errors.Is(err, ErrStale) {
+		return nil
+	}
+	return err
+}
+
+// startPosition returns the position before from, or after the block that the finality names.
+func (r *Router) startPosition(t Target, from *streams.BlockName) (chain.Position, error) {
+	v := r.Blocks.Hold()
+	defer r.Blocks.Release()
+	if v.Empty {
+		return chain.Position{}, errBehind("this server has no blocks yet")
+	}
+	final, err := t.final(v)
+	if err != nil {
+		return chain.Position{}, err
+	}
+	if from == nil {
+		return r.endOfCanonical(v, final)
+	}
+	first := from.Number
+	if from.Tag != streams.Numbered {
+		if first, err = tagged(v, from.Tag); err != nil {
+			return chain.Position{}, err
+		}
+	}
+	before := max(first, 1) - 1 // genesis has no items
+	if before > max(final, v.Base().Number) {
+		return chain.Future(before), nil
+	}
+	return r.endOfCanonical(v, before)
+}
+
+// Reach gives this server a little time to get the block of a position that another has named.
+// It fails only if the server is still behind after that; it is for the walk to
+// report a block that is pruned or will never be known.
+func (r *Router) Reach(ctx context.Context, pos chain.Position) error {
+	block := pos.Block
+	decided := func(v *journal.View) bool {
+		has, err := r.Blocks.Has(block)
+		return has || err != nil || !v.Empty && block.Number < v.Oldest.Number
+	}
+	if pos.IsFuture() || decided(r.Blocks.View()) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	high := func(v *journal.View) bool { return !v.Empty && block.Number <= v.Head.Number }
+	v := r.await(ctx, func(v *journal.View) bool { return high(v) || decided(v) })
+	// At a height that we have, it may be on a branch that we are about to hear of.
+	if decided(v) || high(v) && r.caughtUp(ctx) == nil {
+		return nil
+	}
+	return errBehind("this server has yet to reach block %d", block.Number)
+}
+
+// await returns the first view that is good, or the last after catchUpTimeout.
+func (r *Router) await(ctx context.Context, good func(*journal.View) bool) *journal.View {
+	v := r.Blocks.View()
+	if good(v) {
+		return v
+	}
+	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	for ; !good(v); v = r.Blocks.View() {
+		select {
+		case <-v.Changed():
+		case <-ctx.Done():
+			return v
+		}
+	}
+	return v
+}

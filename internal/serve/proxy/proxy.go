@@ -1,0 +1,80 @@
+// Package proxy passes clients' calls on to the upstream: those that the allow
+// rule permits, the node's own filters, and its pending transactions. It reads no request and writes no reply.
+package proxy
+
+import (
+	"context"
+	"strings"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/lru"
+
+	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/serve/access"
+	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/streams"
+	"github.com/ethpush/ethpush/internal/upstream"
+)
+
+// Proxy is safe for concurrent use.
+type Proxy struct {
+	upstream *upstream.Client
+	journal  *journal.Journal
+	allow    access.Methods
+	// filterOwners remembers which API key made each of the upstream's own filters.
+	filterOwners *lru.Cache[string, string]
+	// pending is by whether transactions are whole.
+	pending map[bool]*pendingRelay
+}
+
+// Call is a client's request.
+type Call struct {
+	// Owner names the API key; it is empty on a server without keys.
+	Owner  string
+	Method string
+	Params []byte
+}
+
+// New returns a proxy that remembers the owners of so many filters.
+func New(up *upstream.Client, j *journal.Journal, allow access.Methods, filters int) *Proxy {
+	return &Proxy{
+		upstream: up, journal: j, allow: allow, filterOwners: lru.NewCache[string, string](filters),
+		pending: map[bool]*pendingRelay{false: newPendingRelay(), true: newPendingRelay()},
+	}
+}
+
+// Pass passes a call on, if the allow rule permits it.
+func (p *Proxy) Pass(ctx context.Context, c Call) ([]byte, error) {
+	switch {
+	case !access.Forwardable(c.Method), strings.HasPrefix(c.Method, "ethpush_"):
+		return nil, api.Errorf(api.CodeMethodNotFound, "the method %s does not exist", streams.Quote(c.Method))
+	case !p.allow.Permit(c.Method):
+		return nil, api.Errorf(api.CodeMethodNotFound, "the method %s is not available here; the operator can pass it on with --allow", c.Method)
+	}
+	return p.forward(ctx, c)
+}
+
+// forward is the only way to the upstream. It sends the method that was checked, in an envelope of our own.
+func (p *Proxy) forward(ctx context.Context, c Call) ([]byte, error) {
+	return p.upstream.Forward(ctx, c.Method, c.Params)
+}
+
+// Accounts is eth_accounts. It hides the node's accounts from those who can't use them.
+func (p *Proxy) Accounts(ctx context.Context, c Call) ([]byte, error) {
+	if p.allow.Permit(c.Method) || p.allow.Permit("eth_sendTransaction") {
+		return p.forward(ctx, c)
+	}
+	return []byte("[]"), nil
+}
+
+// Receipt is eth_getTransactionReceipt, for tx if the call names one. It asks the upstream,
+// and the journal if that lags or is away: a receipt that we have announced is never null.
+func (p *Proxy) Receipt(ctx context.Context, c Call, tx *common.Hash) ([]byte, error) {
+	result, err := p.forward(ctx, c)
+	if tx != nil && (err != nil || string(result) == "null") {
+		if receipt, err := p.journal.Receipt(*tx); err == nil {
+			return receipt, nil
+		}
+	}
+	return result, err
+}

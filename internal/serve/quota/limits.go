@@ -1,0 +1,82 @@
+// Package quota lists the bounds on what clients can make a server do, with each
+// one's flag, default and refusal, and counts what is in use. The packages that do the work enforce them.
+package quota
+
+import "time"
+
+// Limit names a bound that is a number.
+type Limit uint8
+
+// The limits. LimitFlags says what each one counts.
+const (
+	RequestBytes Limit = iota
+	BatchLength
+	JSONDepth
+	BatchReplyBytes
+	ForwardBytes
+	FilterEntries
+	TotalEntries
+	Subscriptions
+	Filters
+	PollItems
+	PollBytes
+	Connections
+	InFlight
+	Fragments
+	ClientConnections
+	ClientRate
+	ClientCatchUps
+	ClientBytes
+)
+
+// Timeout names a bound that is a duration.
+type Timeout uint8
+
+// The timeouts.
+const (
+	FilterTimeout Timeout = iota
+	ReadTimeout
+	WriteTimeout
+)
+
+// Flag is how an operator sets a bound.
+type Flag[T int | time.Duration] struct {
+	Name    string
+	Default T
+	What    string
+}
+
+// LimitFlags has the flag of each Limit.
+var LimitFlags = [...]Flag[int]{
+	RequestBytes:      {"max-request-bytes", 8 << 20, "bytes in one request"},
+	BatchLength:       {"max-batch-length", 1000, "requests in one batch"},
+	JSONDepth:         {"max-json-depth", 64, "levels of JSON nesting"},
+	BatchReplyBytes:   {"max-batch-reply-bytes", 32 << 20, "bytes of replies to one batch"},
+	ForwardBytes:      {"max-forward-bytes", 32 << 20, "bytes in the upstream's reply to a client's call"},
+	FilterEntries:     {"max-filter-entries", 100_000, "list entries in one filter"},
+	TotalEntries:      {"max-total-entries", 10_000_000, "list entries in all filters together"},
+	Subscriptions:     {"max-subscriptions", 1000, "subscriptions on one connection"},
+	Filters:           {"max-filters", 100_000, "HTTP filters"},
+	PollItems:         {"max-poll-items", 10_000, "items in one poll's reply"},
+	PollBytes:         {"max-poll-bytes", 16 << 20, "bytes in one poll's reply"},
+	Connections:       {"max-connections", 100_000, "connections"},
+	InFlight:          {"max-in-flight", 32, "requests in flight on one socket"},
+	Fragments:         {"max-fragments", 65_536, "fragments in one WebSocket message"},
+	ClientConnections: {"max-client-connections", 1000, "connections of one client"},
+	ClientRate:        {"max-client-rate", 1000, "requests a second from one client"},
+	ClientCatchUps:    {"max-client-catchups", 4, "catch-ups and polls of one client at once"},
+	ClientBytes:       {"max-client-bytes", 64 << 20, "bytes of one client's requests and unread replies"},
+}
+
+// TimeoutFlags has the flag of each Timeout.
+var TimeoutFlags = [...]Flag[time.Duration]{
+	FilterTimeout: {"filter-timeout", 15 * time.Minute, "for an HTTP filter to go unpolled"},
+	ReadTimeout:   {"read-timeout", 30 * time.Second, "for a request to arrive, once begun"},
+	WriteTimeout:  {"write-timeout", time.Minute, "for a socket to take no bytes"},
+}
+
+// Limits and Timeouts have a value for each bound. Zero stands for the default.
+type (
+	Limits   [len(LimitFlags)]int
+	Timeouts [len(TimeoutFlags)]time.Duration
+)

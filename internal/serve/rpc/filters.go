@@ -1,0 +1,93 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+
+	"github.com/ethpush/ethpush/internal/deliver"
+	"github.com/ethpush/ethpush/internal/deliver/poll"
+	"github.com/ethpush/ethpush/internal/serve/proxy"
+	"github.com/ethpush/ethpush/internal/streams"
+)
+
+func newFilter(s *streams.Stream) method {
+	return func(h *handler, ctx context.Context, r *request) ([]byte, error) {
+		params, err := r.args(h.server.Router.Streams.MaxParams())
+		if err != nil {
+			return nil, err
+		}
+		w, err := h.startWalker(ctx, s, streams.Polled, params)
+		if err != nil {
+			return nil, err
+		}
+		id, err := h.server.Filters.Create(ctx, h.owner, w, params)
+		return idResult(id), err
+	}
+}
+
+func (h *handler) getFilterChanges(ctx context.Context, r *request) ([]byte, error) {
+	args, err := r.args(2)
+	if err != nil {
+		return nil, err
+	}
+	text, err := stringArg(args, 0, "filter")
+	if err != nil {
+		return nil, err
+	}
+	var cursor *string
+	if len(args) > 1 {
+		cursor = new(string)
+		if *cursor, err = stringArg(args, 1, "cursor"); err != nil {
+			return nil, err
+		}
+	}
+	if id, ok := deliver.ParseID(text); ok {
+		if result, err := h.poll(ctx, id, cursor); !errors.Is(err, poll.ErrNotFound) {
+			return result, err
+		}
+	}
+	if cursor != nil { // only our filters take one
+		return nil, proxy.ErrNoFilter
+	}
+	return h.server.proxy.UseFilter(ctx, h.call(r), text)
+}
+
+// poll holds one of the client's slots throughout, so that polls can overdraw its memory only a few at a time.
+func (h *handler) poll(ctx context.Context, id deliver.ID, cursor *string) ([]byte, error) {
+	if slots := h.Client.Walks(); slots != nil {
+		if err := slots.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer slots.Release(1)
+	}
+	if overdrawn := h.Reserve(0); overdrawn != nil {
+		return nil, overdrawn
+	}
+	results, err := h.server.Filters.Poll(ctx, h.owner, id, cursor)
+	return jsonArray(results), err
+}
+
+func (h *handler) uninstallFilter(ctx context.Context, r *request) ([]byte, error) {
+	text, err := r.onlyString("filter")
+	if err != nil {
+		return nil, err
+	}
+	if id, ok := deliver.ParseID(text); ok {
+		if err := h.server.Filters.Remove(ctx, h.owner, id); !errors.Is(err, poll.ErrNotFound) {
+			return []byte("true"), err
+		}
+	}
+	result, err := h.server.proxy.UseFilter(ctx, h.call(r), text)
+	if errors.Is(err, proxy.ErrNoFilter) {
+		return []byte("false"), nil
+	}
+	return result, err
+}
+
+func (h *handler) useUpstreamFilter(ctx context.Context, r *request) ([]byte, error) {
+	id, err := r.onlyString("filter")
+	if err != nil {
+		return nil, err
+	}
+	return h.server.proxy.UseFilter(ctx, h.call(r), id)
+}

@@ -1,0 +1,95 @@
+// Package streams says what a stream is, and holds what all streams share: the
+// input rules for filters, the options for resuming, and the index over many
+// filters. Each stream is a package below it that implements Definition. None
+// of them knows of positions, sockets or the disk.
+package streams
+
+import (
+	"github.com/go-faster/jx"
+
+	"github.com/ethpush/ethpush/internal/chain"
+)
+
+// Definition is all that there is to a stream whose items are of type T.
+// Its methods may be called concurrently.
+type Definition[T any] interface {
+	// ParseFilter reads the Spec.Params parameters, which are null where the
+	// client left them out. The nil filter selects every item.
+	ParseFilter(p *Parser, params []*jx.Decoder) (Filter[T], error)
+	// Items returns a block's items, in the order of their IDs. They are shared, and never modified.
+	Items(b Block) ([]T, error)
+	// ID says where an item stands in its block. Cursors store it, so it may not
+	// depend on which other items this server has.
+	ID(item *T, index int) chain.ItemID
+	// Together reports whether two items, a before b, have one ID, and so share a notification.
+	Together(a, b *T) bool
+	// Keys yields what is true of an item. See Filter.Keys.
+	Keys(item *T, yield func(Key))
+	// Encode returns the result of the notification that carries items.
+	Encode(items []*T, n Notification) []byte
+}
+
+// Filter selects some of a stream's items. It never changes.
+type Filter[T any] interface {
+	Match(item *T) bool
+	// Keys yields at least one key of each item that the filter matches.
+	Keys(yield func(Key))
+}
+
+// Spec is how a stream is named, and what it takes.
+type Spec struct {
+	// ID is stored in cursors and in HTTP filters, so it is never changed or used again.
+	ID ID
+	// Name is the stream's name in eth_subscribe.
+	Name string
+	// FilterMethod, if there is one, is the method that makes an HTTP filter.
+	FilterMethod string
+	// Params is how many parameters follow the name.
+	Params int
+	// Needs is the derived data that the items are made of. A stream that needs
+	// any goes no further than that is ready, and stops at a block that lacks it.
+	Needs chain.Parts
+	// Refusals tell a client that this server's source never provides a part. They are optional.
+	Refusals map[chain.Parts]string
+}
+
+// ID is a stream's number.
+type ID uint8
+
+// Block is the block whose items are wanted.
+type Block struct {
+	chain.Ref
+	// Journal has the block's receipts, for a stream that reads them.
+	Journal BlockReader
+	// Derived is set for a stream that needs any.
+	Derived *chain.Derived
+	// Verbatim says that the items will only be encoded, and not as removals.
+	Verbatim bool
+}
+
+// BlockReader reads stored blocks.
+type BlockReader interface {
+	Block(chain.Ref) (*chain.Block, error)
+	RawBlock(chain.Ref) (*chain.RawBlock, error)
+}
+
+// Notification is what Encode needs beside the items.
+type Notification struct {
+	Block chain.Ref
+	// Removed says that the block was abandoned.
+	Removed bool
+	// Fields are those that the subscriber's Form adds to the result, each after a comma.
+	Fields []byte
+}
+
+// ByIndex gives ID and Together to a Definition that embeds it. It suits a
+// stream whose items every server has all of, each in a notification of its own.
+type ByIndex[T any] struct{}
+
+// ID names an item by its index.
+func (ByIndex[T]) ID(_ *T, index int) chain.ItemID {
+	return chain.ItemID{Step: chain.Step{Phase: chain.Transaction, TxIndex: uint32(index)}}
+}
+
+// Together reports false.
+func (ByIndex[T]) Together(_, _ *T) bool { return false }

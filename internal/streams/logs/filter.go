@@ -1,0 +1,125 @@
+package logs
+
+import (
+	"math"
+	"slices"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/go-faster/jx"
+
+	"github.com/ethpush/ethpush/internal/streams"
+)
+
+const maxTopics = 4
+
+// filter selects logs as a node's logs subscription does.
+type filter struct {
+	addresses []common.Address // sorted; empty for all
+	topics    [][]common.Hash  // by position, each sorted; empty for any
+	from, to  uint64
+}
+
+func (definition) ParseFilter(p *streams.Parser, params []*jx.Decoder) (streams.Filter[item], error) {
+	f, d := &filter{to: math.MaxUint64}, params[0]
+	bound := func(at *streams.Path, n *uint64) error {
+		name, err := streams.BlockNumber(d, at, streams.Earliest, streams.Latest)
+		if name.Tag != streams.Latest {
+			*n = name.Number
+		}
+		return err
+	}
+	_, err := streams.Object(d, streams.Named("filter"), []string{"address", "topics", "fromBlock", "toBlock", "blockHash"}, func(at *streams.Path) (err error) {
+		switch at.Key() {
+		case "address":
+			f.addresses, err = streams.ListOf(p, d, at, streams.Address)
+		case "topics":
+			f.topics, err = parseTopics(p, d, at)
+		case "fromBlock":
+			err = bound(at, &f.from)
+		case "toBlock":
+			err = bound(at, &f.to)
+		default:
+			err = streams.Invalid(at, "a subscription cannot name one block; use eth_getLogs")
+		}
+		return err
+	})
+	if err == nil && f.from > f.to {
+		return nil, streams.Invalid(streams.Named("fromBlock"), "is above toBlock")
+	}
+	f.addresses = streams.SortedSet(f.addresses, common.Address.Cmp)
+	p.Request.Form.Set(streams.IncludeRemoved, true)
+	return f, err
+}
+
+func parseTopics(p *streams.Parser, d *jx.Decoder, at *streams.Path) (topics [][]common.Hash, err error) {
+	if d.Next() != jx.Array {
+		return nil, streams.Mistyped(d, at, "a list")
+	}
+	err = d.Arr(func(d *jx.Decoder) error {
+		if len(topics) == maxTopics {
+			return streams.Invalid(at, "want at most %d positions", maxTopics)
+		}
+		wild := false
+		choices, err := streams.ListOf(p, d, at.Entry(len(topics)), func(d *jx.Decoder, at *streams.Path) (common.Hash, error) {
+			if d.Next() == jx.Null {
+				wild = true
+				return common.Hash{}, d.Null()
+			}
+			return streams.Hash(d, at)
+		})
+		if wild {
+			choices = nil
+		}
+		topics = append(topics, streams.SortedSet(choices, common.Hash.Cmp))
+		return err
+	})
+	return topics, err
+}
+
+func (f *filter) Match(l *item) bool {
+	if l.blockNumber < f.from || l.blockNumber > f.to || len(l.Topics) < len(f.topics) {
+		return false
+	}
+	for i, choices := range f.topics {
+		if len(choices) > 0 && !streams.HasHash(choices, l.Topics[i]) {
+			return false
+		}
+	}
+	return len(f.addresses) == 0 || streams.HasAddress(f.addresses, l.Address)
+}
+
+// The keys are a contract's address, or one of these.
+type (
+	topicAt struct {
+		position int
+		topic    common.Hash
+	}
+	anyLog struct{}
+)
+
+// Keys picks the part of the filter that is likely to be rarest: an indexed
+// argument, else the contract, else the event's signature.
+func (f *filter) Keys(yield func(streams.Key)) {
+	for i, choices := range slices.Backward(f.topics) {
+		if len(choices) > 0 && (i > 0 || len(f.addresses) == 0) {
+			for _, topic := range choices {
+				yield(streams.KeyOf(topicAt{i, topic}))
+			}
+			return
+		}
+	}
+	for _, a := range f.addresses {
+		yield(streams.KeyOf(a))
+	}
+	if len(f.addresses) == 0 {
+		yield(streams.KeyOf(anyLog{}))
+	}
+}
+
+func (definition) Keys(l *item, yield func(streams.Key)) {
+	yield(streams.KeyOf(anyLog{}))
+	yield(streams.KeyOf(l.Address))
+	for i, topic := range l.Topics {
+		yield(streams.KeyOf(topicAt{i, topic}))
+	}
+}

@@ -1,0 +1,119 @@
+package streams
+
+import (
+	"errors"
+	"time"
+
+	"github.com/go-faster/jx"
+
+	"github.com/ethpush/ethpush/internal/chain"
+)
+
+// Tag names a block by its role.
+type Tag uint8
+
+// The tags. Latest is the zero value.
+const (
+	Latest Tag = iota
+	Safe
+	Finalized
+	Earliest
+	Numbered // no tag: the block is named by its number
+)
+
+var tagNames = [...]string{Latest: "latest", Safe: "safe", Finalized: "finalized", Earliest: "earliest", Numbered: "a number"}
+
+func (t Tag) String() string { return tagNames[t] }
+
+// Finality says how far a subscriber walks: to Depth blocks below the block that Tag names.
+type Finality struct {
+	Depth uint64
+	Tag   Tag
+}
+
+// BlockName is a tag or a number.
+type BlockName struct {
+	Number uint64
+	Tag    Tag
+}
+
+// Form is a set of choices about the shape of a subscriber's notifications.
+type Form uint8
+
+// The choices.
+const (
+	// IncludeRemoved sends a walk back, and gives each notification "removed".
+	IncludeRemoved Form = 1 << iota
+	// IncludeCursor gives each notification "cursor".
+	IncludeCursor
+	// Array sends all of a block's matches as one array. Encode returns its elements.
+	Array
+
+	// Forms is how many forms there are.
+	Forms = 1 << iota
+)
+
+// Has reports whether the form includes choice, or one of several.
+func (f Form) Has(choice Form) bool { return f&choice != 0 }
+
+// Set turns choice on or off.
+func (f *Form) Set(choice Form, on bool) {
+	if *f &^= choice; on {
+		*f |= choice
+	}
+}
+
+// Request is what a subscriber wants, for as long as it lasts.
+type Request struct {
+	Stream *Stream
+	// Filter is nil if everything matches.
+	Filter   AnyFilter
+	Finality Finality
+	// Progress is the time between markers; it counts only with WantsProgress.
+	Progress time.Duration
+	// Entries is the number of list entries in the filter.
+	Entries int32
+	// Needs is the derived data without which a block might seem to have no match when it has.
+	Needs         chain.Parts
+	Form          Form
+	WantsProgress bool
+}
+
+// Start is where a subscriber asked to begin. Both fields may be nil.
+type Start struct {
+	Cursor    *string
+	FromBlock *BlockName
+}
+
+// Transport is how notifications reach the client.
+type Transport bool
+
+// The transports. Only a subscription can have the Array form.
+const (
+	Pushed Transport = false
+	Polled Transport = true
+)
+
+// ErrTooManyEntries says that a filter's lists are longer than the parser was told to allow.
+var ErrTooManyEntries = errors.New("too many list entries")
+
+// Parse reads the stream's parameters, each of which is well-formed JSON. An
+// error is ErrTooManyEntries, or an *api.Error that gives the path and the cause.
+func (s *Stream) Parse(via Transport, params [][]byte, maxEntries int) (_ Request, _ Start, err error) {
+	for _, extra := range params[min(s.Params, len(params)):] {
+		if jx.DecodeBytes(extra).Next() != jx.Null {
+			return Request{}, Start{}, Invalid(Named("params"), "too many: %s takes at most %d", s.Name, s.Params)
+		}
+	}
+	decoders := make([]*jx.Decoder, s.Params)
+	for i := range decoders {
+		raw := []byte("null")
+		if i < len(params) {
+			raw = params[i]
+		}
+		decoders[i] = jx.DecodeBytes(raw)
+	}
+	p := &Parser{Via: via, Request: Request{Stream: s, Needs: s.Needs}, maxEntries: maxEntries}
+	p.Request.Filter, err = s.parseFilter(p, decoders)
+	return p.Request, p.start, err
+}
