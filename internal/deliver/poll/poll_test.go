@@ -1,0 +1,238 @@
+package poll
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/ethpush/ethpush/internal/deliver"
+	"github.com/ethpush/ethpush/internal/store/kv"
+	"github.com/ethpush/ethpush/internal/store/registry"
+	"github.com/ethpush/ethpush/internal/streams/receipts"
+	"github.com/ethpush/ethpush/internal/testkit/journaltest"
+)
+
+const timeout = 16 * time.Minute
+
+// store is the real registry, with a hook before each write of a poll's.
+type store struct {
+	registry.Filters
+	beforeMove func() error
+	moves      int
+}
+
+func (s *store) Move(ctx context.Context, id string, state []byte, revision uint64, durable bool) error {
+	if hook := s.beforeMove; hook != nil {
+		s.beforeMove = nil
+		if err := hook(); err != nil {
+			return err
+		}
+	}
+	s.moves++
+	return s.Filters.Move(ctx, id, state, revision, durable)
+}
+
+// tally is a Quota with room for two filters.
+type tally struct{ filters, entries, expired int }
+
+var errFull = errors.New("full")
+
+func (q *tally) TakeFilter(entries int) error {
+	if q.filters == 2 {
+		return errFull
+	}
+	q.AddFilter(entries)
+	return nil
+}
+
+func (q *tally) AddFilter(entries int)     { q.filters, q.entries = q.filters+1, q.entries+entries }
+func (q *tally) ReleaseFilter(entries int) { q.filters, q.entries = q.filters-1, q.entries-entries }
+func (q *tally) FilterExpired()            { q.expired++ }
+
+type rig struct {
+	*Filters
+	t       *testing.T
+	journal *journaltest.Journal
+	store   *store
+	tally   *tally
+}
+
+func inBubble(t *testing.T, test func(*rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		opened, err := registry.Open("data", kv.Options{FS: vfs.NewMem()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer opened.Close()
+		test((&rig{t: t, journal: journaltest.New(t), store: &store{Filters: opened.Filters()}}).another())
+	})
+}
+
+// another returns a server that has just started on the same stores.
+func (r *rig) another() *rig {
+	next := &rig{t: r.t, journal: r.journal, store: r.store, tally: &tally{}}
+	next.Filters = New(Config{Store: r.store, Router: r.journal.Router(), Quota: next.tally, Timeout: timeout, MaxItems: 2, MaxBytes: 1 << 20})
+	next.Sweep(r.t.Context())
+	return next
+}
+
+func (r *rig) tryCreate(filter string) (deliver.ID, error) {
+	w, err := journaltest.Start(r.Router, receipts.Stream, filter)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return r.Create(r.t.Context(), "alice", w, [][]byte{[]byte(filter)})
+}
+
+func (r *rig) create(filter string) deliver.ID {
+	r.t.Helper()
+	id, err := r.tryCreate(filter)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return id
+}
+
+func (r *rig) gets(id deliver.ID, want string) [][]byte {
+	r.t.Helper()
+	results, err := r.Poll(r.t.Context(), "alice", id, nil)
+	if got := journaltest.Names(results); err != nil || got != want {
+		r.t.Fatalf("got %q, %v; want %q", got, err, want)
+	}
+	return results
+}
+
+func (r *rig) fails(id deliver.ID, text string) {
+	r.t.Helper()
+	if _, err := r.Poll(r.t.Context(), "alice", id, nil); err == nil || !strings.Contains(err.Error(), text) {
+		r.t.Fatalf("got %v; want %q", err, text)
+	}
+}
+
+func (r *rig) counts(want tally) {
+	r.t.Helper()
+	if *r.tally != want {
+		r.t.Errorf("counts %+v; want %+v", *r.tally, want)
+	}
+}
+
+func TestAPollGoesOnWhereTheLastStoppedAtAnyServerOrFromACursor(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		id := r.create(`{"includeCursor":true}`)
+		r.journal.Add(r.journal.Root, "a", 3)
+		var first struct{ Cursor string }
+		if err := json.Unmarshal(r.gets(id, "a0 a1")[0], &first); err != nil {
+			r.t.Fatal(err)
+		}
+		r.another().gets(id, "a2")
+		r.gets(id, "")
+		if results, err := r.Poll(r.t.Context(), "alice", id, &first.Cursor); err != nil || journaltest.Names(results) != "a1 a2" {
+			r.t.Errorf("got %s, %v", results, err)
+		}
+	})
+}
+
+func TestOfTwoPollsAtOnceTheSecondStartsAgainAfterTheFirst(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		id := r.create(`{}`)
+		r.journal.Add(r.journal.Root, "a", 3)
+		r.store.beforeMove = func() error {
+			r.gets(id, "a0 a1")
+			return nil
+		}
+		r.gets(id, "a2")
+	})
+}
+
+func TestAFilterIsItsOwnersAlone(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		id := r.create(`{}`)
+		_, pollErr := r.Poll(r.t.Context(), "bob", id, nil)
+		if removeErr := r.Remove(r.t.Context(), "bob", id); !errors.Is(pollErr, ErrNotFound) || !errors.Is(removeErr, ErrNotFound) {
+			r.t.Errorf("another's poll got %v, and its removal %v", pollErr, removeErr)
+		}
+		if err := r.Remove(r.t.Context(), "alice", id); err != nil {
+			r.t.Error(err)
+		}
+		r.fails(id, "filter not found")
+	})
+}
+
+func TestOnlyAFilterThatGoesUnpolledExpires(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		idle, polled := r.create(`{}`), r.create(`{}`)
+		ctx, stop := context.WithCancel(r.t.Context())
+		var sweeper sync.WaitGroup
+		sweeper.Go(func() { r.Run(ctx) })
+		const polls = 200
+		for range polls {
+			time.Sleep(timeout / 100)
+			synctest.Wait()
+			r.gets(polled, "")
+		}
+		stop()
+		sweeper.Wait()
+		r.counts(tally{filters: 1, expired: 1})
+		r.fails(idle, "filter not found")
+		if r.store.moves > polls/4 {
+			r.t.Errorf("%d polls that found nothing made %d writes", polls, r.store.moves)
+		}
+	})
+}
+
+func TestTimeInWhichNobodyCouldPollIsNotIdle(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		id := r.create(`{}`)
+		time.Sleep(10 * timeout)
+		r = r.another()
+		r.journal.Add(r.journal.Root, "a", 1)
+
+		time.Sleep(timeout - time.Second)
+		r.store.beforeMove = func() error { return errors.New("the store is away") }
+		r.fails(id, "the store is away")
+		time.Sleep(timeout - time.Second)
+		r.gets(id, "a0")
+	})
+}
+
+func TestEachServerCountsTheFiltersOfAll(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		id := r.create(fmt.Sprintf(`{"addresses":[%q,%q]}`, common.Address{1}, common.Address{2}))
+		other := r.another()
+		other.create(`{}`)
+		other.counts(tally{filters: 2, entries: 2})
+		if _, err := other.tryCreate(`{}`); !errors.Is(err, errFull) {
+			r.t.Errorf("a third filter got %v", err)
+		}
+		if err := r.Remove(r.t.Context(), "alice", id); err != nil {
+			r.t.Fatal(err)
+		}
+		other.Sweep(r.t.Context())
+		other.counts(tally{filters: 1})
+	})
+}
+
+func TestALaterReleasesFilterIsRefusedAndKept(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		newerState, newerStream := deliver.NewID(), deliver.NewID()
+		err := errors.Join(
+			r.store.Create(r.t.Context(), newerState.String(), nil, []byte{recordVersion + 1}),
+			r.store.Create(r.t.Context(), newerStream.String(), encode(storedRequest{Stream: 200}), encode(storedState{Owner: "alice"})))
+		if err != nil {
+			r.t.Fatal(err)
+		}
+		r.fails(newerStream, "stream 200")
+		time.Sleep(2 * timeout)
+		r.Sweep(r.t.Context())
+		r.fails(newerState, "has version 2")
+	})
+}
