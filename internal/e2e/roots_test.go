@@ -41,7 +41,7 @@ func checkRoots(t *testing.T, chain *testkit.Chain, cfg app.Config, tr testkit.T
 		return tr.Open(t, r.Addr, testkit.Query{Stream: stream, NoRemoved: true}.With("fromBlock", 1).With("progress", 0))
 	}
 	receipts, updates := open(testkit.Receipts), open(testkit.Updates)
-	for _, block := range chain.Path(chain.Chain().Genesis(), chain.Head()) {
+	for _, block := range chain.Path(chain.Chain().GetBlockByNumber(0), chain.Head()) {
 		var want []testkit.Item
 		for _, tx := range block.Transactions() {
 			var receipt json.RawMessage
