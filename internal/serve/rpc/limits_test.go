@@ -318,7 +318,7 @@ func TestAClientsCatchUpsTakeTurns(t *testing.T) {
 	poll, slow := withID("eth_getFilterChanges", id), masked(text(request("eth_getFilterChanges", fmt.Sprintf("[%q,%q]", id, ahead))))
 
 	socket := r.socket(forwardedFor + ": " + alice).write(slow)
-	awaitGoroutineIn(t, "(*Hub).Reach")
+	awaitGoroutineIn(t, "(*Router).Reach")
 	testkit.Contains(t, socket.call(poll), `"result":[]`)
 	socket.write(slow + slow)
 	awaitGoroutineIn(t, "Turns.Take")
