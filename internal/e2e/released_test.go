@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -22,9 +25,11 @@ import (
 
 var release = flag.String("release", "", "store what this version writes in testdata/released/`name`, which must be new")
 
-// released is what goes with a journal that an earlier version left behind.
+// released is what goes with a data folder that an earlier version left behind.
 // Those folders never change: every later version must open them all.
 type released struct {
+	// Data is the data folder's name; the first release's is "journal".
+	Data    string
 	Genesis *core.Genesis
 	// Blocks are in RLP: a common block, then one that was abandoned, then the two that replaced it.
 	Blocks  [][]byte
@@ -69,7 +74,7 @@ func openRelease(t *testing.T, dir string) {
 	}
 	c.Move(blocks[3])
 	data := t.TempDir()
-	testkit.OK(t, os.CopyFS(data, os.DirFS(filepath.Join(dir, "journal"))))
+	testkit.OK(t, os.CopyFS(data, os.DirFS(filepath.Join(dir, cmp.Or(stored.Data, "journal")))))
 	server := inprocess.Start(t, app.Config{DataDir: data}, c.WSURL())
 	next := c.Add(testkit.Pay(5, testkit.Addr(6), 1))
 
@@ -90,15 +95,37 @@ func openRelease(t *testing.T, dir string) {
 			testkit.Polling.Open(t, server.Addr, q.With("cursor", cursor)).Expect(t, want...)
 		}
 	}
+
+	server.Stop()
+	throwAwayDamagedJournal(t, server.Config)
+	meanwhile := c.Add(testkit.Pay(6, testkit.Addr(7), 1))
+	server.Restart()
+	testkit.AwaitHead(t, server.Addr, meanwhile)
+	for _, s := range stored.Streams {
+		(&testkit.Feed{ID: s.Filter, Conn: testkit.HTTP(server.Addr)}).Expect(t, c.Want(releasedQuery(s.Stream), meanwhile)...)
+	}
+}
+
+// throwAwayDamagedJournal damages a stopped server's journal, and then does as the error says.
+func throwAwayDamagedJournal(t *testing.T, cfg app.Config) {
+	for _, manifest := range testkit.Must(filepath.Glob(filepath.Join(cfg.DataDir, "journal", "MANIFEST-*"))) {
+		testkit.OK(t, os.Remove(manifest))
+	}
+	_, err := app.Start(t.Context(), cfg)
+	advice := regexp.MustCompile(`the journal in (.+) is damaged .* move that folder away`).FindStringSubmatch(fmt.Sprint(err))
+	if advice == nil {
+		t.Fatalf("got %v", err)
+	}
+	testkit.OK(t, os.Rename(advice[1], filepath.Join(t.TempDir(), "away")))
 }
 
 func storeRelease(t *testing.T, dir string) {
 	testkit.OK(t, os.MkdirAll(filepath.Dir(dir), 0o755))
 	testkit.OK(t, os.Mkdir(dir, 0o755))
-	stored := released{Genesis: devnet.Genesis(devnet.MainnetRules())}
+	stored := released{Data: "data", Genesis: devnet.Genesis(devnet.MainnetRules())}
 	stored.Genesis.Alloc[testkit.Token] = testkit.Genesis(devnet.MainnetRules()).Alloc[testkit.Token]
 	c := testkit.NewChain(t, devnet.Config{Genesis: stored.Genesis})
-	server := inprocess.Start(t, app.Config{DataDir: filepath.Join(dir, "journal")}, c.WSURL())
+	server := inprocess.Start(t, app.Config{DataDir: filepath.Join(dir, stored.Data)}, c.WSURL())
 	testkit.AwaitHead(t, server.Addr, c.Head())
 	var pushed, polled []*testkit.Feed
 	for _, stream := range []testkit.Stream{testkit.Receipts, testkit.Updates} {
