@@ -34,7 +34,7 @@ func (b *bench) accounts() {
 	node = startRole("geth", b.sample().file)
 	server := b.serve(node.url, b.newDir(), "--account-source", "replay")
 	updates := dial(server.url(), []any{"accountUpdate"})
-	updates.widen()
+	updates.enlargeBuffer()
 	b.profileDuring(server, "accounts", func() {
 		pushed := b.series(timed(node, func(hash string) {
 			for range updatesPerBlock {

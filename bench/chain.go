@@ -48,8 +48,8 @@ func startNode(pruned bool) *devnet.Node {
 	return must(devnet.Start(devnet.Config{Genesis: genesis, Manual: true, Pruned: pruned}))
 }
 
-// someone returns an address that looks random, a different one for each n.
-func someone(n int) common.Address {
+// addressOf returns an address that looks random, a different one for each n.
+func addressOf(n int) common.Address {
 	return common.BytesToAddress(crypto.Keccak256(binary.BigEndian.AppendUint64(nil, uint64(n))))
 }
 
@@ -68,7 +68,7 @@ func buildBlock(node *devnet.Node, parent *types.Block) *types.Block {
 		txs[i] = types.MustSignNewTx(devnet.Accounts[i%senders].Key, signer, &types.DynamicFeeTx{
 			Nonce: uint64(((number-1)*receiptsPerBlock + i) / senders), To: &tokenAddress, Gas: 100_000,
 			GasFeeCap: big.NewInt(100 * params.GWei), GasTipCap: big.NewInt(params.GWei),
-			Data: common.LeftPadBytes(someone(recipient(number, i)).Bytes(), 32),
+			Data: common.LeftPadBytes(addressOf(recipient(number, i)).Bytes(), 32),
 		})
 	}
 	return must(node.Build(devnet.BlockSpec{Parent: parent, Txs: txs}))

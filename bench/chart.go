@@ -8,13 +8,13 @@ import (
 	"strings"
 )
 
-// drawChart draws a panel of bars for each crowd and measure. Each panel is to
+// drawChart draws a panel of bars for each scenario and measure. Each panel is to
 // scale from zero. The colours read on both light and dark pages.
 func drawChart(path string, all []comparison) {
 	const (
 		labels, panel, bars = 92, 270, 190
 		line, heading       = 22, 58
-		crowdHeight         = heading + 3*line + 18
+		scenarioHeight      = heading + 3*line + 18
 	)
 	rows := []struct{ name, colour string }{{gethRow, "#9aa3ad"}, {ethpushRow, "#2f81f7"}, {bareRow, "#3fb950"}}
 	measures := []struct {
@@ -31,9 +31,9 @@ func drawChart(path string, all []comparison) {
 		fmt.Fprintln(&svg, strings.TrimSpace(fmt.Sprintf(`<text x="%d" y="%d" %s`, x, y, style))+">"+html.EscapeString(content)+"</text>")
 	}
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13" fill="#768390">`+"\n",
-		labels+len(measures)*panel, len(all)*crowdHeight)
+		labels+len(measures)*panel, len(all)*scenarioHeight)
 	for i, c := range all {
-		top := i * crowdHeight
+		top := i * scenarioHeight
 		text(0, top+20, `font-size="15" font-weight="bold"`, c.name+": "+c.about)
 		for k, r := range rows {
 			text(0, top+heading+k*line+13, "", r.name)

@@ -8,8 +8,8 @@ import (
 	"github.com/ethereum/go-ethereum/crypto"
 )
 
-// crowd is a fan-out workload.
-type crowd struct {
+// scenario is a fan-out workload.
+type scenario struct {
 	name, about string
 	sockets     int
 	// filters returns a socket's filters, each for a subscription of its own.
@@ -17,8 +17,8 @@ type crowd struct {
 	due     func(block, socket int) int
 }
 
-func firehose() crowd {
-	return crowd{
+func firehose() scenario {
+	return scenario{
 		name: "Firehose", about: "200 sockets, every receipt", sockets: 200,
 		filters: func(int) []map[string]any { return []map[string]any{{}} },
 		due:     func(int, int) int { return receiptsPerBlock },
@@ -27,7 +27,7 @@ func firehose() crowd {
 
 // wallets gives each transaction to the socket of its recipient, and fills the
 // sockets' twenty subscriptions with hashes that never come.
-func wallets(chain *sampleChain) crowd {
+func wallets(chain *sampleChain) scenario {
 	const each = 20
 	hashes := make([][]common.Hash, recipients)
 	for i, block := range chain.Blocks {
@@ -35,7 +35,7 @@ func wallets(chain *sampleChain) crowd {
 			hashes[recipient(i+1, j)] = append(hashes[recipient(i+1, j)], tx)
 		}
 	}
-	return crowd{
+	return scenario{
 		name: "Wallets", about: "5,000 sockets with 20 hash filters each, 200 of which match a block", sockets: recipients,
 		filters: func(socket int) (filters []map[string]any) {
 			for i := range each {
@@ -59,8 +59,8 @@ func paidIn(block, who int) int {
 	return 0
 }
 
-func (c crowd) gather(url string, withCursors bool) *audience {
-	return gather(url, c.sockets, func(socket int) (subscriptions [][]any) {
+func (c scenario) connect(url string, withCursors bool) *clients {
+	return connect(url, c.sockets, func(socket int) (subscriptions [][]any) {
 		for _, filter := range c.filters(socket) {
 			if withCursors {
 				filter["includeCursor"] = true
@@ -78,22 +78,22 @@ const (
 	bareRow    = "bare writes"
 )
 
-// comparison is one crowd's figures, by row.
+// comparison is one scenario's figures, by row.
 type comparison struct {
-	crowd
+	scenario
 	rows map[string]figures
 }
 
 func (b *bench) fanOut() {
 	var all []comparison
-	for _, c := range []crowd{firehose(), wallets(b.sample())} {
+	for _, c := range []scenario{firehose(), wallets(b.sample())} {
 		table(c.name+": "+c.about, "Server", "CPU a block", "Median delivery", "Last delivery", "Memory", "Less mapped files")
 		rows := map[string]figures{}
 		for _, name := range []string{gethRow, ethpushRow, cursorsRow, bareRow} {
 			if !b.rows.MatchString(c.name + " " + name) {
 				continue
 			}
-			f := b.serveCrowd(c, name)
+			f := b.runScenario(c, name)
 			memory, own := mb(f.memory), mb(f.own)
 			if rows[name] = f; name == bareRow {
 				memory, own = "–", "–" // it holds every block
@@ -115,17 +115,17 @@ func (b *bench) fanOut() {
 	}
 }
 
-func (b *bench) serveCrowd(c crowd, name string) (f figures) {
+func (b *bench) runScenario(c scenario, name string) (f figures) {
 	defer stopAll()
 	if name == gethRow || name == bareRow {
 		server := startRole(strings.Fields(name)[0], b.sample().file)
-		a := c.gather(server.url, false)
+		a := c.connect(server.url, false)
 		defer a.close()
 		return b.series(announced(server, a, c.due), server.process)
 	}
 	node := startRole("geth", b.sample().file)
 	server := b.serve(node.url, b.newDir(), "--account-source", "off")
-	a := c.gather(server.url(), name == cursorsRow)
+	a := c.connect(server.url(), name == cursorsRow)
 	defer a.close()
 	b.profileDuring(server, c.name+" "+name, func() { f = b.series(announced(node, a, c.due), server.process, node.process) })
 	return f
@@ -134,13 +134,13 @@ func (b *bench) serveCrowd(c crowd, name string) (f figures) {
 // nats puts the wallets on a server that isn't the leader.
 func (b *bench) nats() {
 	c := wallets(b.sample())
-	alone := b.serveCrowd(c, ethpushRow)
+	alone := b.runScenario(c, ethpushRow)
 
 	node, nats := startRole("geth", b.sample().file), startRole("nats", b.newDir())
 	flags := []string{"--account-source", "off", "--nats", nats.url}
 	b.serve(node.url, b.newDir(), flags...)
 	follower := b.serve(node.url, b.newDir(), flags...)
-	a := c.gather(follower.url(), false)
+	a := c.connect(follower.url(), false)
 	defer a.close()
 	behind := b.series(announced(node, a, c.due), follower.process)
 

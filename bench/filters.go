@@ -21,7 +21,7 @@ func (b *bench) filters() {
 		node := startRole("geth", b.sample().file)
 		server = b.serve(node.url, b.newDir(), "--account-source", "off")
 		ids = install(server, count)
-		one := gather(server.url(), 1, func(int) [][]any { return [][]any{{"transactionReceipts"}} })
+		one := connect(server.url(), 1, func(int) [][]any { return [][]any{{"transactionReceipts"}} })
 		f := b.series(announced(node, one, firehose().due), server.process)
 		one.close()
 		row(fmt.Sprint(count), ms(f.typical), ms(f.cpu[0]), mb(f.memory))
@@ -61,7 +61,7 @@ func install(s *server, count int) []string {
 		all.Go(func() {
 			requests := make([][]byte, size)
 			for i := range requests {
-				entry := map[string]any{"topic": someone(first + i)}
+				entry := map[string]any{"topic": addressOf(first + i)}
 				requests[i] = request("eth_newTransactionReceiptFilter", map[string]any{"addresses": []any{entry}})
 			}
 			copy(ids[first:], results(s.post(batch(requests)), size))

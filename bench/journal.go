@@ -40,7 +40,7 @@ func (b *bench) journal() {
 	everything := []any{"transactionReceipts", map[string]any{"fromBlock": "earliest"}}
 	var frames bytes.Buffer
 	drain(dial(server.url(), everything), receipts, func(message []byte) { check(ws.WriteFrame(&frames, ws.NewTextFrame(message))) })
-	report := func(name string, open func() *listener) {
+	report := func(name string, open func() *client) {
 		var took []time.Duration
 		for range 5 {
 			took = append(took, drain(open(), receipts, func([]byte) {}))
@@ -48,17 +48,17 @@ func (b *bench) journal() {
 		seconds := median(took).Seconds()
 		row(name, fmt.Sprintf("%.0f", receipts/seconds), mb(float64(frames.Len())/1e6/seconds))
 	}
-	b.profileDuring(server, "catch-up", func() { report("ethpush", func() *listener { return dial(server.url(), everything) }) })
-	report("a bare copy of the same bytes", func() *listener { return copyOf(frames.Bytes()) })
+	b.profileDuring(server, "catch-up", func() { report("ethpush", func() *client { return dial(server.url(), everything) }) })
+	report("a bare copy of the same bytes", func() *client { return copyOf(frames.Bytes()) })
 }
 
-func drain(l *listener, receipts int, visit func([]byte)) time.Duration {
+func drain(l *client, receipts int, visit func([]byte)) time.Duration {
 	defer l.Close()
-	l.widen()
+	l.enlargeBuffer()
 	began := time.Now()
 	for range receipts {
 		message := must(l.next())
-		if !bytes.Contains(message, receiptMark) {
+		if !bytes.Contains(message, receiptKey) {
 			panic(fmt.Sprintf("not a receipt: %.300s", message))
 		}
 		visit(message)
@@ -67,16 +67,16 @@ func drain(l *listener, receipts int, visit func([]byte)) time.Duration {
 }
 
 // copyOf returns a socket on which frames arrive from one write.
-func copyOf(frames []byte) *listener {
-	source := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer source.Close()
+func copyOf(frames []byte) *client {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
 	sent := make(chan net.Conn, 1)
 	go func() {
-		conn := must(source.Accept())
+		conn := must(listener.Accept())
 		must(ws.Upgrade(conn))
 		sent <- conn
 	}()
-	l := dial("ws://" + source.Addr().String())
+	l := dial("ws://" + listener.Addr().String())
 	go func() {
 		conn := <-sent
 		defer conn.Close()
@@ -96,7 +96,7 @@ func stall(s *server, head int) {
 	}
 	for spent := time.Duration(0); s.cpu()-spent > 5*time.Millisecond; { // until the server can write no more
 		spent = s.cpu()
-		time.Sleep(rest)
+		time.Sleep(cooldown)
 		most = max(most, s.resident())
 	}
 	behind := 0

@@ -24,6 +24,9 @@ type bench struct {
 	chart   string
 	profile string
 	rows    *regexp.Regexp
+	// others are programs to compare with this tree's, each for so many rounds.
+	others []string
+	rounds int
 
 	dir     string
 	ethpush string
@@ -35,6 +38,7 @@ var workloads = []struct {
 	run  func(*bench)
 }{
 	{"fanout", (*bench).fanOut},
+	{"compare", (*bench).compare},
 	{"nats", (*bench).nats},
 	{"accounts", (*bench).accounts},
 	{"million", (*bench).million},
@@ -65,6 +69,11 @@ func main() {
 	flag.StringVar(&b.chart, "chart", "", "draw the fan-out figures in this SVG `file`")
 	flag.StringVar(&b.profile, "profile", "", "save ethpush's CPU and heap profiles in this `folder`")
 	rows := flag.String("rows", "", "run only the fan-out rows that match this `regexp`, such as 'Wallets ethpush$'")
+	flag.Func("against", "another ethpush `program`, for the compare workload; may be repeated", func(path string) error {
+		b.others = append(b.others, path)
+		return nil
+	})
+	flag.IntVar(&b.rounds, "rounds", 5, "runs of each program in the compare workload")
 	flag.Parse()
 	b.rows = regexp.MustCompile(*rows)
 	chosen := strings.Split(*only, ",")
@@ -104,11 +113,11 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// patience bounds every wait.
-const patience = 5 * time.Minute
+// timeout bounds every wait.
+const timeout = 5 * time.Minute
 
 func await(what string, done func() bool) {
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			panic("gave up waiting for " + what)
 		}

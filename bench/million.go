@@ -33,10 +33,10 @@ func (b *bench) million() {
 		node.SetHead(number - 1)
 		server := b.serve("ws://"+upstream.Listener.Addr().String(), b.newDir(), "--start-block", fmt.Sprint(number-1))
 		owners := parties(block)
-		due := rehearse(server, node, block, owners)
-		a := gather(server.url(), sockets, func(socket int) (subscriptions [][]any) {
+		due := countDue(server, node, block, owners)
+		a := connect(server.url(), sockets, func(socket int) (subscriptions [][]any) {
 			for i := range each / 2 {
-				address := someone(socket*each + i)
+				address := addressOf(socket*each + i)
 				if i == 0 && socket < len(owners) {
 					address = owners[socket]
 				}
@@ -48,7 +48,7 @@ func (b *bench) million() {
 			f := b.series(func(n int) func() []time.Duration {
 				twin := block.Twin(fmt.Append(nil, n))
 				return func() []time.Duration {
-					return a.hear(twin.Hash().Hex(), func(socket int) int { return due[socket] }, func() { node.Reorg(twin) })
+					return a.expect(twin.Hash().Hex(), func(socket int) int { return due[socket] }, func() { node.Reorg(twin) })
 				}
 			}, server.process)
 			total := 0
@@ -90,8 +90,8 @@ func parties(block *mainnet.Block) (addresses []common.Address) {
 	return addresses
 }
 
-// rehearse learns what each owner is due from HTTP filters, which match without the index.
-func rehearse(s *server, node *mainnet.Node, block *mainnet.Block, owners []common.Address) map[int]int {
+// countDue learns what each owner is due from HTTP filters, which match without the index.
+func countDue(s *server, node *mainnet.Node, block *mainnet.Block, owners []common.Address) map[int]int {
 	node.SetHead(block.NumberU64())
 	await("the block's changes", func() bool {
 		head := s.status().AccountUpdates.Head
@@ -107,7 +107,7 @@ func rehearse(s *server, node *mainnet.Node, block *mainnet.Block, owners []comm
 		}
 		for _, id := range results(s.post(batch(requests)), len(requests)) {
 			reply := s.post(request("eth_getFilterChanges", id))
-			due[i] += bytes.Count(reply, receiptMark) + bytes.Count(reply, updateMark)
+			due[i] += bytes.Count(reply, receiptKey) + bytes.Count(reply, updateKey)
 		}
 	}
 	return due

@@ -17,9 +17,9 @@ import (
 
 // process is a child whose CPU time and memory can be read.
 type process struct {
-	cmd     *exec.Cmd
-	orders  io.WriteCloser
-	answers *bufio.Scanner
+	cmd      *exec.Cmd
+	commands io.WriteCloser
+	answers  *bufio.Scanner
 }
 
 var running []*process
@@ -27,7 +27,7 @@ var running []*process
 func start(program string, args ...string) *process {
 	p := &process{cmd: exec.Command(program, args...)}
 	p.cmd.Stderr = os.Stderr
-	p.orders = must(p.cmd.StdinPipe())
+	p.commands = must(p.cmd.StdinPipe())
 	p.answers = bufio.NewScanner(must(p.cmd.StdoutPipe()))
 	check(p.cmd.Start())
 	running = append(running, p)
@@ -75,7 +75,7 @@ func procField(path, name string) string {
 }
 
 // role is this program in another role. It says where it listens, and then
-// answers each order with a line.
+// answers each command with a line.
 type role struct {
 	*process
 	url string
@@ -95,18 +95,18 @@ func (r role) answer() string {
 }
 
 // tell doesn't wait for the answer.
-func (r role) tell(verb string, n int) { must(fmt.Fprintln(r.orders, verb, n)) }
+func (r role) tell(verb string, n int) { must(fmt.Fprintln(r.commands, verb, n)) }
 
 func (r role) ask(verb string, n int) string {
 	r.tell(verb, n)
 	return r.answer()
 }
 
-// obey is the role's side of that. It returns when the driver has gone.
-func obey(url string, do func(verb string, n int) (answer string)) {
+// serveCommands is the role's side of that. It returns when the driver has gone.
+func serveCommands(url string, do func(verb string, n int) (answer string)) {
 	fmt.Println(url)
-	for orders := bufio.NewScanner(os.Stdin); orders.Scan(); {
-		verb, n, _ := strings.Cut(orders.Text(), " ")
+	for commands := bufio.NewScanner(os.Stdin); commands.Scan(); {
+		verb, n, _ := strings.Cut(commands.Text(), " ")
 		fmt.Println(do(verb, must(strconv.Atoi(n))))
 	}
 }

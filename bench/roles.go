@@ -21,7 +21,7 @@ import (
 
 // gethRole is a geth that has run its blocks beforehand, so that from an
 // announcement on its time goes to subscribers alone. Given no file, it makes
-// its own blocks. Orders: "prepare n" makes block n ready and answers with its
+// its own blocks. Commands: "prepare n" makes block n ready and answers with its
 // hash; "announce n" makes it the head.
 func gethRole(args []string) {
 	node := startNode(len(args) == 0)
@@ -37,7 +37,7 @@ func gethRole(args []string) {
 		}
 		debug.FreeOSMemory() // the file is no part of geth's memory
 	}
-	obey(node.WSURL(), func(verb string, n int) string {
+	serveCommands(node.WSURL(), func(verb string, n int) string {
 		if blocks[n] == nil {
 			blocks[n] = buildBlock(node, node.Head())
 		}
@@ -60,7 +60,7 @@ type bare struct {
 
 const bareID = "0x10000000000000000000000000000000"
 
-// bareRole takes the same orders as gethRole, but must be told to prepare each block.
+// bareRole takes the same commands as gethRole, but must be told to prepare each block.
 func bareRole(args []string) {
 	var chain sampleChain
 	loadJSON(args[0], &chain)
@@ -72,7 +72,7 @@ func bareRole(args []string) {
 		}
 	}()
 	var writes map[net.Conn][]byte
-	obey("ws://"+listener.Addr().String(), func(verb string, n int) string {
+	serveCommands("ws://"+listener.Addr().String(), func(verb string, n int) string {
 		block := chain.Blocks[n-1]
 		if verb == "prepare" {
 			writes = b.prepare(block)
@@ -138,5 +138,5 @@ func natsRole(args []string) {
 	if !server.ReadyForConnections(time.Minute) {
 		panic("NATS did not start")
 	}
-	obey(server.ClientURL(), func(string, int) string { return "" })
+	serveCommands(server.ClientURL(), func(string, int) string { return "" })
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,8 +21,8 @@ type figures struct {
 	memory, own float64
 }
 
-// rest follows each block, so that a server's deferred work counts towards that block.
-const rest = 150 * time.Millisecond
+// cooldown follows each block, so that a server's deferred work counts towards that block.
+const cooldown = 150 * time.Millisecond
 
 // series runs the warm-up blocks and then the measured ones. prepare readies a
 // block, unmeasured, and returns what announces it and waits for its deliveries.
@@ -35,7 +36,7 @@ func (b *bench) series(prepare func(n int) func() []time.Duration, measured ...*
 			before[i] = p.cpu()
 		}
 		waits := deliver()
-		if time.Sleep(rest); n <= warmUp {
+		if time.Sleep(cooldown); n <= warmUp {
 			continue
 		}
 		for i, p := range measured {
@@ -50,18 +51,18 @@ func (b *bench) series(prepare func(n int) func() []time.Duration, measured ...*
 	return f
 }
 
-// announced is a series' prepare, for blocks that come from a role and go to an audience.
-func announced(chain role, a *audience, due func(block, socket int) int) func(int) func() []time.Duration {
+// announced is a series' prepare, for blocks that come from a role and go to clients.
+func announced(chain role, a *clients, due func(block, socket int) int) func(int) func() []time.Duration {
 	return func(n int) func() []time.Duration {
 		hash := chain.ask("prepare", n)
 		return func() []time.Duration {
 			defer chain.answer()
-			return a.hear(hash, func(socket int) int { return due(n, socket) }, func() { chain.tell("announce", n) })
+			return a.expect(hash, func(socket int) int { return due(n, socket) }, func() { chain.tell("announce", n) })
 		}
 	}
 }
 
-func median(values []time.Duration) time.Duration {
+func median[T cmp.Ordered](values []T) T {
 	return slices.Sorted(slices.Values(values))[len(values)/2]
 }
 

@@ -45,7 +45,7 @@ func (b *bench) serve(upstream, dataDir string, flags ...string) *server {
 
 func (s *server) url() string { return "ws://" + s.addr }
 
-var web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}, Timeout: patience}
+var web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}, Timeout: timeout}
 
 func readAll(response *http.Response, err error) []byte {
 	check(err)

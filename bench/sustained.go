@@ -11,8 +11,8 @@ func (b *bench) sustained() {
 	const interval, parts = 250 * time.Millisecond, 5
 	node := startRole("geth")
 	server := b.serve(node.url, b.newDir(), "--account-source", "replay")
-	a := gather(server.url(), recipients, func(socket int) [][]any {
-		me := someone(socket)
+	a := connect(server.url(), recipients, func(socket int) [][]any {
+		me := addressOf(socket)
 		return [][]any{
 			{"transactionReceipts", map[string]any{"addresses": []any{map[string]any{"topic": me}}, "includeCursor": true}},
 			{"accountUpdate", map[string]any{"preKeccak256StorageKey": me, "includeCursor": true}},

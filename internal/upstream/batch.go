@@ -158,7 +158,7 @@ func encodeBatch(firstID uint64, batch []*Request) ([]byte, error) {
 func (n *Node) BatchLimit() int { return n.batchLimit.get() }
 
 // batchLimit remembers for a while how long a batch the node takes. It forgets
-// because a passing failed looks just like a limit.
+// because a passing failure looks just like a limit.
 type batchLimit struct {
 	mu    sync.Mutex
 	size  int

@@ -49,7 +49,7 @@ type Config struct {
 	Log    *slog.Logger
 }
 
-// Member is a server's offset in a cluster. Its methods may be called while Run runs.
+// Member is a server's part in a cluster. Its methods may be called while Run runs.
 type Member struct {
 	cfg     Config
 	client  *natsClient

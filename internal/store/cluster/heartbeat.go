@@ -73,7 +73,7 @@ func (w *leaderWatch) suspend(cause error) {
 	w.notReady = cause
 }
 
-// reach records that the journal has applied the stream up to a offset.
+// reach records that the journal has applied the stream up to an offset.
 func (w *leaderWatch) reach(to offset) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

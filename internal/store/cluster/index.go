@@ -12,7 +12,7 @@ import (
 )
 
 // streamIndex describes the whole stream: the journal that its entries would
-// make, with the offset of each record instead of the record.
+// make, with the sequence of each record instead of the record.
 type streamIndex struct {
 	end    offset
 	blocks map[chain.Ref]*indexedBlock

@@ -16,18 +16,18 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// listener is a client's socket. It does as little as it can, since it shares the cores with the server.
-type listener struct {
+// client is one socket. It does as little as it can, since it shares the cores with the server.
+type client struct {
 	net.Conn
 	in      *bufio.Reader
 	message []byte
 }
 
 // dial opens a socket and subscribes. It reads no further than the reply.
-func dial(url string, subscriptions ...[]any) *listener {
+func dial(url string, subscriptions ...[]any) *client {
 	conn, _, _, err := ws.Dial(context.Background(), url)
 	check(err)
-	l := &listener{Conn: conn, in: bufio.NewReaderSize(conn, 2048)}
+	l := &client{Conn: conn, in: bufio.NewReaderSize(conn, 2048)}
 	for some := range slices.Chunk(subscriptions, 1000) {
 		var requests [][]byte
 		for _, params := range some {
@@ -38,13 +38,13 @@ func dial(url string, subscriptions ...[]any) *listener {
 	return l
 }
 
-func (l *listener) call(request []byte) []byte {
+func (l *client) call(request []byte) []byte {
 	check(wsutil.WriteClientText(l, request))
 	return must(l.next())
 }
 
 // next returns the next message, which is good until the one after.
-func (l *listener) next() ([]byte, error) {
+func (l *client) next() ([]byte, error) {
 	l.message = l.message[:0]
 	for {
 		h, err := ws.ReadHeader(l.in)
@@ -68,15 +68,15 @@ func (l *listener) next() ([]byte, error) {
 	}
 }
 
-// widen is for a socket that gets many messages at a time.
-func (l *listener) widen() { l.in = bufio.NewReaderSize(l.in, 64<<10) }
+// enlargeBuffer is for a socket that gets many messages at a time.
+func (l *client) enlargeBuffer() { l.in = bufio.NewReaderSize(l.in, 64<<10) }
 
 // Each receipt has the first of these once, and each account update the second.
-var receiptMark, updateMark = []byte(`"cumulativeGasUsed"`), []byte(`"cause"`)
+var receiptKey, updateKey = []byte(`"cumulativeGasUsed"`), []byte(`"cause"`)
 
-// audience is many sockets, which checks that each gets exactly what it is due.
-type audience struct {
-	sockets []*listener
+// clients is many sockets. It checks that each gets exactly what it is due.
+type clients struct {
+	sockets []*client
 	reading sync.WaitGroup
 
 	mu       sync.Mutex
@@ -88,15 +88,15 @@ type audience struct {
 	fault    error
 }
 
-func gather(url string, sockets int, subscriptions func(socket int) [][]any) *audience {
-	a := &audience{sockets: make([]*listener, sockets), due: make([]int, sockets)}
+func connect(url string, sockets int, subscriptions func(socket int) [][]any) *clients {
+	a := &clients{sockets: make([]*client, sockets), due: make([]int, sockets)}
 	var dialing errgroup.Group
 	dialing.SetLimit(4)
 	for i := range sockets {
 		dialing.Go(func() error {
 			a.sockets[i] = dial(url, subscriptions(i)...)
 			if sockets <= 500 {
-				a.sockets[i].widen()
+				a.sockets[i].enlargeBuffer()
 			}
 			a.reading.Go(func() { a.read(i) })
 			return nil
@@ -106,16 +106,16 @@ func gather(url string, sockets int, subscriptions func(socket int) [][]any) *au
 	return a
 }
 
-func (a *audience) read(socket int) {
+func (a *clients) read(socket int) {
 	for {
 		message, err := a.sockets[socket].next()
 		if err != nil {
 			a.fail(err)
 			return
 		}
-		now, items := time.Now(), bytes.Count(message, receiptMark)
+		now, items := time.Now(), bytes.Count(message, receiptKey)
 		if items == 0 {
-			items = bytes.Count(message, updateMark)
+			items = bytes.Count(message, updateKey)
 		}
 		a.mu.Lock()
 		a.due[socket] -= items
@@ -133,7 +133,7 @@ func (a *audience) read(socket int) {
 	}
 }
 
-func (a *audience) fail(err error) {
+func (a *clients) fail(err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.fault == nil {
@@ -141,8 +141,8 @@ func (a *audience) fail(err error) {
 	}
 }
 
-// hear announces a block, and returns how long each socket that is due something waited for all of it.
-func (a *audience) hear(hash string, due func(socket int) int, announce func()) (waits []time.Duration) {
+// expect announces a block, and returns how long each socket that is due something waited for all of it.
+func (a *clients) expect(hash string, due func(socket int) int, announce func()) (waits []time.Duration) {
 	done := make(chan struct{})
 	a.mu.Lock()
 	a.block, a.arrivals, a.done = []byte(hash), nil, done
@@ -168,7 +168,7 @@ func (a *audience) hear(hash string, due func(socket int) int, announce func()) 
 	return waits
 }
 
-func (a *audience) close() {
+func (a *clients) close() {
 	a.mu.Lock()
 	check(a.fault)
 	a.mu.Unlock()
