@@ -19,10 +19,10 @@ var unracedTests = sync.OnceValues(func() (string, error) {
 	return path, err
 })
 
-// RanWithoutRaceDetector is for a top-level test that works through much data, one
-// step at a time: the race detector makes it ten times slower, and has nothing to find.
-// In a race build it runs the test in a plain one, takes over the outcome and returns
-// true. The test must then return.
+// RanWithoutRaceDetector is for a top-level test that works through much data,
+// which the race detector makes ten times slower, and whose concurrency smaller
+// tests cover. In a race build it runs the test in a plain one, takes over the
+// outcome and returns true. The test must then return.
 func RanWithoutRaceDetector(t *testing.T) bool {
 	t.Helper()
 	if !raceDetector {

@@ -214,6 +214,9 @@ func TestLoneRecordedReceiptsPassTheChecks(t *testing.T) {
 
 func TestStateSyncReceiptThatTheBlockDoesNotList(t *testing.T) {
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	recording := nodes.Load(t, "polygon-50000000")
 	stateSync := string(nodes.Recorded(t, "polygon-34155965", "state-sync-tx-receipt"))
 	var stated struct{ BlockHash string }

@@ -207,6 +207,9 @@ func TestAnotherChainAtTheSameAddressIsRefused(t *testing.T) {
 
 func TestWhereAnEmptyJournalStarts(t *testing.T) {
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	g := startGeth(t, devnet.ChainID)
 	g.mine(100, 0)
 	for want, startBlock := range map[uint64]*uint64{4: nil, 0: new(uint64(0)), 100: new(uint64(100))} {
@@ -287,6 +290,9 @@ func TestLongCatchUpThroughAReorg(t *testing.T) {
 
 func TestLargeBlocksAreStoredInParts(t *testing.T) {
 	testkit.SkipIfShort(t)
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	g, p, r := following(t, devnet.ChainID, 40)
 	padding := strings.Repeat("x", runBytes/16)
 	p.SetFault(nodes.Edit("eth_getBlockReceipts", func(c *nodes.Call) {
