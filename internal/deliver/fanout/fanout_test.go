@@ -187,9 +187,12 @@ func TestABlockThatComesBetweenArrivingAndJoiningIsNotMissed(t *testing.T) {
 func TestAWalkerThatGetsAheadOfItsGroupWaitsAndHearsNothingTwice(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		old, c, disk := r.subscribe(receipts.Stream, `{}`), r.add(receipts.Stream, `{}`), make(chan struct{})
+		var readsAlone atomic.Int32
 		r.BeforeRead(func(method string) error {
 			if method == "Block" { // the group's way to read; one without a filter takes the raw block
 				<-disk
+			} else {
+				readsAlone.Add(1)
 			}
 			return nil
 		})
@@ -198,7 +201,9 @@ func TestAWalkerThatGetsAheadOfItsGroupWaitsAndHearsNothingTwice(t *testing.T) {
 		r.Add(b, "c", 1)
 		close(disk)
 		c.has("c0", live)
-		old.has("a0 b0 c0", live)
+		if old.has("a0 b0 c0", live); readsAlone.Load() != 2 {
+			r.t.Errorf("it read %d blocks alone, instead of joining as the group passed", readsAlone.Load())
+		}
 	})
 }
 
