@@ -44,13 +44,13 @@ func TestNewServerIsReadyOnlyWithEverything(t *testing.T) {
 	for _, returns := range []bool{false, true} {
 		first.stop()
 		lacking := w.reorg(0, 1)
-		w.set(func() { w.hopeless[lacking.Ref] = true })
+		w.set(func() { w.underivable[lacking.Ref] = true })
 		first.start()
 		w.agree()
 		if returns {
 			w.reorg(1, 2)
 			w.agree()
-			w.set(func() { w.hopeless[lacking.Ref], w.head = false, lacking })
+			w.set(func() { w.underivable[lacking.Ref], w.head = false, lacking })
 		}
 		if got := w.agree()[lacking.Ref]; (got == "missing") == returns {
 			t.Fatalf("block %s has %q", lacking.Ref, got)

@@ -44,13 +44,13 @@ type world struct {
 	mu     sync.Mutex
 	blocks map[chain.Ref]*chain.Block
 	head   chain.Header
-	// hopeless blocks get their changes marked missing.
-	hopeless map[chain.Ref]bool
+	// underivable blocks get their changes marked missing.
+	underivable map[chain.Ref]bool
 }
 
 func newWorld(t *testing.T) *world {
 	t.Parallel()
-	w := &world{t: t, broker: natstest.Start(t, "-js"), blocks: map[chain.Ref]*chain.Block{}, hopeless: map[chain.Ref]bool{}}
+	w := &world{t: t, broker: natstest.Start(t, "-js"), blocks: map[chain.Ref]*chain.Block{}, underivable: map[chain.Ref]bool{}}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(w.log.Tail())
@@ -170,7 +170,7 @@ func (n *node) alone() *node {
 	return n
 }
 
-// due returns the next update that packages follow and attach would write, if any.
+// due returns the next update that packages follow and derive would write, if any.
 func (n *node) due() *chain.Update {
 	w, v := n.w, n.journal.View()
 	w.mu.Lock()
@@ -179,7 +179,7 @@ func (n *node) due() *chain.Update {
 	pending, _ := n.journal.Pending(16)
 	for _, ref := range pending {
 		changes := &chain.Derived{Changes: []chain.Change{{Step: chain.Step{Phase: chain.Rewards}, Field: chain.Code, Value: []byte(n.name)}}}
-		if w.hopeless[ref] {
+		if w.underivable[ref] {
 			changes = &chain.Derived{Lacks: chain.AllParts}
 		}
 		u.Derived = append(u.Derived, chain.BlockDerived{Block: ref, Derived: changes})
