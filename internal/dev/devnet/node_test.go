@@ -16,21 +16,15 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 var stranger = common.HexToAddress("0x5712a49e2")
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func start(t *testing.T, cfg devnet.Config) (*devnet.Node, *ethclient.Client) {
 	t.Helper()
-	node := must(devnet.Start(cfg))
-	client := must(ethclient.Dial(node.WSURL()))
+	node := testkit.Must(devnet.Start(cfg))
+	client := testkit.Must(ethclient.Dial(node.WSURL()))
 	t.Cleanup(func() {
 		client.Close()
 		if err := node.Close(); err != nil {
@@ -78,11 +72,11 @@ func TestAccountsAreAnvils(t *testing.T) {
 		t.Fatalf("got %d accounts", len(got))
 	}
 	for i, address := range got {
-		if funds := must(c.BalanceAt(t.Context(), address, nil)); !strings.HasPrefix(address.Hex(), want[i]) || funds.String() != "10000000000000000000000" {
+		if funds := testkit.Must(c.BalanceAt(t.Context(), address, nil)); !strings.HasPrefix(address.Hex(), want[i]) || funds.String() != "10000000000000000000000" {
 			t.Errorf("account %d is %s with %s wei", i, address, funds)
 		}
 	}
-	if id := must(c.ChainID(t.Context())); id.Int64() != 1337 {
+	if id := testkit.Must(c.ChainID(t.Context())); id.Int64() != 1337 {
 		t.Errorf("chain ID %s", id)
 	}
 }
@@ -129,10 +123,10 @@ func TestReorgMinesEverythingAgain(t *testing.T) {
 	if now := node.Head(); now.Hash() != head.Hash || now.NumberU64() != 4 {
 		t.Errorf("the head is %d %s, and the reply named %s", now.NumberU64(), now.Hash(), head.Hash)
 	}
-	if again := must(c.TransactionReceipt(t.Context(), abandoned.TxHash)); again.BlockNumber.Uint64() != 3 {
+	if again := testkit.Must(c.TransactionReceipt(t.Context(), abandoned.TxHash)); again.BlockNumber.Uint64() != 3 {
 		t.Errorf("mined again in block %d", again.BlockNumber)
 	}
-	if funds := must(c.BalanceAt(t.Context(), stranger, nil)); funds.Int64() != 2*params.GWei+10 {
+	if funds := testkit.Must(c.BalanceAt(t.Context(), stranger, nil)); funds.Int64() != 2*params.GWei+10 {
 		t.Errorf("the recipient has %s wei", funds)
 	}
 	if next := pay(t, c); next.BlockNumber.Uint64() != 5 {
@@ -160,14 +154,14 @@ func TestDevMethodsRefuseBadInput(t *testing.T) {
 
 func TestManualHeadGoesAnywhere(t *testing.T) {
 	node, c := start(t, devnet.Config{Manual: true})
-	a1 := must(node.Build(devnet.BlockSpec{}))
-	a2 := must(node.Build(devnet.BlockSpec{Parent: a1}))
-	b1 := must(node.Build(devnet.BlockSpec{}))
+	a1 := testkit.Must(node.Build(devnet.BlockSpec{}))
+	a2 := testkit.Must(node.Build(devnet.BlockSpec{Parent: a1}))
+	b1 := testkit.Must(node.Build(devnet.BlockSpec{}))
 	for i, want := range []*types.Block{a2, b1, a2, a1} {
 		if err := node.SetHead(want); err != nil {
 			t.Fatal(err)
 		}
-		if got := must(c.HeaderByNumber(t.Context(), nil)); got.Hash() != want.Hash() {
+		if got := testkit.Must(c.HeaderByNumber(t.Context(), nil)); got.Hash() != want.Hash() {
 			t.Errorf("move %d: the head is %s, want %s", i, got.Hash(), want.Hash())
 		}
 	}
@@ -177,7 +171,7 @@ func TestPrunedForgetsOldState(t *testing.T) {
 	for _, pruned := range []bool{false, true} {
 		node, c := start(t, devnet.Config{Manual: true, Pruned: pruned})
 		for range 135 {
-			must(node.Mine())
+			testkit.Must(node.Mine())
 		}
 		if _, err := c.BalanceAt(t.Context(), stranger, big.NewInt(2)); (err != nil) != pruned {
 			t.Errorf("pruned %t: reading old state: %v", pruned, err)
@@ -196,7 +190,7 @@ func TestDataDir(t *testing.T) {
 		t.Fatal(err)
 	}
 	node, _ = start(t, cfg)
-	c = must(ethclient.Dial(cfg.IPCPath))
+	c = testkit.Must(ethclient.Dial(cfg.IPCPath))
 	defer c.Close()
 	if pay(t, c); node.Head().ParentHash() != first.BlockHash {
 		t.Errorf("after a restart, block %d doesn't follow the old head", node.Head().NumberU64())
@@ -210,7 +204,26 @@ func TestWritesNothingWithoutDataDir(t *testing.T) {
 	t.Setenv("HOME", dir)
 	_, c := start(t, devnet.Config{})
 	pay(t, c)
-	if files := must(os.ReadDir(dir)); len(files) > 0 {
+	if files := testkit.Must(os.ReadDir(dir)); len(files) > 0 {
 		t.Errorf("a running node has made %v", files)
+	}
+}
+
+func TestResetStartsAnotherChain(t *testing.T) {
+	node, c := start(t, devnet.Config{Manual: true})
+	old := testkit.Must(node.Mine())
+	genesis := devnet.Genesis(devnet.MainnetRules())
+	genesis.Alloc[stranger] = types.Account{Balance: big.NewInt(7)}
+	testkit.OK(t, node.Reset(genesis))
+
+	head := testkit.Must(node.Mine())
+	if head.NumberU64() != 1 || head.ParentHash() != genesis.ToBlock().Hash() || testkit.Must(c.BalanceAt(t.Context(), stranger, nil)).Int64() != 7 {
+		t.Errorf("the head is block %d, on %s", head.NumberU64(), head.ParentHash())
+	}
+	if _, err := c.HeaderByHash(t.Context(), old.Hash()); err == nil {
+		t.Error("the node still serves the old chain")
+	}
+	if node.Reset(devnet.Genesis(devnet.AmsterdamRules())) == nil {
+		t.Error("the node took a genesis with other rules")
 	}
 }
