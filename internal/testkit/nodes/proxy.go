@@ -8,12 +8,14 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/coder/websocket"
+	"github.com/go-faster/jx"
 )
 
 // Fault changes a round trip. It is called from many goroutines.
@@ -212,7 +214,7 @@ func (p *Proxy) subscribe(ctx context.Context, c *Call, message []byte) *websock
 	feed.SetReadLimit(-1)
 	_ = feed.Write(ctx, websocket.MessageText, message) // the read fails too
 	var a answer
-	if _, reply, err := feed.Read(ctx); err == nil && json.Unmarshal(reply, &a) == nil {
+	if _, reply, err := feed.Read(ctx); err == nil && jx.DecodeBytes(reply).Obj(a.readMember) == nil {
 		c.Result, c.Error = a.Result, a.Error
 	}
 	return feed
@@ -239,6 +241,24 @@ type answer struct {
 	Result, Error json.RawMessage
 }
 
+// readMember uses jx, because encoding/json is slow over a block's receipts under the race detector.
+func (a *answer) readMember(d *jx.Decoder, key string) (err error) {
+	var raw jx.Raw
+	switch key {
+	case "id":
+		a.ID, err = d.Int()
+	case "result":
+		raw, err = d.Raw()
+		a.Result = slices.Clip(bytes.TrimSpace(raw))
+	case "error":
+		raw, err = d.Raw()
+		a.Error = slices.Clip(bytes.TrimSpace(raw))
+	default:
+		err = d.Skip()
+	}
+	return err
+}
+
 func (p *Proxy) askTarget(ctx context.Context, calls []*Call) error {
 	batch := make([]map[string]any, len(calls))
 	for i, c := range calls {
@@ -256,8 +276,16 @@ func (p *Proxy) askTarget(ctx context.Context, calls []*Call) error {
 		return err
 	}
 	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return err
+	}
 	var answers []answer
-	if err := json.NewDecoder(resp.Body).Decode(&answers); err != nil {
+	err = jx.DecodeBytes(body).Arr(func(d *jx.Decoder) error {
+		answers = append(answers, answer{})
+		return d.Obj(answers[len(answers)-1].readMember)
+	})
+	if err != nil {
 		return err
 	}
 	if len(answers) != len(calls) {
