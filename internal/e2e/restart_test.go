@@ -120,6 +120,9 @@ func TestDowntimeLongerThanTheNodeKeepsState(t *testing.T) {
 func TestRetain(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	chain := testkit.NewChain(t, devnet.Config{})
 	server := testkit.Serve(t, chain.WSURL(), "--retain", "1s")
 	start := chain.Head()

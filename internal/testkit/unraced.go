@@ -20,9 +20,10 @@ var unracedTests = sync.OnceValues(func() (string, error) {
 })
 
 // RanWithoutRaceDetector is for a top-level test that works through much data,
-// which the race detector makes ten times slower, and whose concurrency smaller
-// tests cover. In a race build it runs the test in a plain one, takes over the
-// outcome and returns true. The test must then return.
+// which the race detector makes ten times slower. Either its server is a Process,
+// which the detector doesn't see, or smaller tests cover its concurrency. In a
+// race build it runs the test in a plain one, takes over the outcome and returns
+// true. The test must then return.
 func RanWithoutRaceDetector(t *testing.T) bool {
 	t.Helper()
 	if !raceDetector {

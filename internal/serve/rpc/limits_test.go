@@ -321,7 +321,7 @@ func TestAClientsCatchUpsTakeTurns(t *testing.T) {
 	awaitGoroutineIn(t, "(*Router).Reach")
 	testkit.Contains(t, socket.call(poll), `"result":[]`)
 	socket.write(slow + slow)
-	awaitGoroutineIn(t, "Turns.Take")
+	awaitGoroutineIn(t, "(*Weighted).Acquire")
 	accepted(t, r.post(poll, forwardedFor, bob))
 	r.chain.Move(next)
 	for range 3 {

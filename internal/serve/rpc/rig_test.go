@@ -217,7 +217,12 @@ func (w *wire) expect(op ws.OpCode) string {
 
 func (w *wire) call(message string) string {
 	w.t.Helper()
-	return w.write(masked(text(message))).expect(ws.OpText)
+	w.write(masked(text(message)))
+	// On a slow machine, the socket may have been silent for long enough to be pinged.
+	if first, err := w.in.Peek(1); err == nil && ws.OpCode(first[0]&0x0f) == ws.OpPing {
+		w.expect(ws.OpPing)
+	}
+	return w.expect(ws.OpText)
 }
 
 // closedWith expects a close frame, answers it, and expects the server to hang up.

@@ -13,6 +13,9 @@ import (
 
 func TestClientsHopBetweenServers(t *testing.T) {
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	r := newRig(t, 1)
 	r.three("--nats", natstest.Start(t, "-js").URL)
 	r.record(testkit.WebSocket, testkit.Polling)
@@ -23,6 +26,9 @@ func TestClientsHopBetweenServers(t *testing.T) {
 func TestLeaderFails(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	r, broker := newRig(t, 2), natstest.Start(t, "-js")
 	relays := map[*server]*testkit.Relay{}
 	for range 3 {
@@ -78,6 +84,9 @@ func TestLeaderFails(t *testing.T) {
 func TestOneOfThreeNATSServersIsKilled(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	r, brokers := newRig(t, 3), natstest.Cluster(t, 3)
 	r.three("--nats", brokers[0].URL+","+brokers[1].URL+","+brokers[2].URL, "--nats-replicas", "3")
 	r.record(testkit.WebSocket, testkit.Polling)
@@ -101,6 +110,9 @@ func TestOneOfThreeNATSServersIsKilled(t *testing.T) {
 func TestOnlyTheLeaderAsksTheUpstream(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	r, broker := newRig(t, 4), natstest.Start(t, "-js")
 	aloneProxy, clusterProxy := nodes.NewProxy(t, r.HTTPURL()), nodes.NewProxy(t, r.HTTPURL())
 	r.serve(aloneProxy.WSURL())
@@ -138,6 +150,9 @@ func TestOnlyTheLeaderAsksTheUpstream(t *testing.T) {
 func TestLeaderWithoutUpstreamGivesWay(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	r, broker := newRig(t, 5), natstest.Start(t, "-js")
 	proxy := nodes.NewProxy(t, r.HTTPURL())
 	r.use(r.serve(proxy.WSURL(), "--nats", broker.URL))

@@ -20,6 +20,9 @@ import (
 func TestNATSGoesAwayAndLosesThings(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	r, broker := newRig(t, 6), natstest.Start(t, "-js")
 	r.three("--nats", broker.URL)
 	r.record(testkit.WebSocket)
@@ -89,6 +92,9 @@ func TestNATSGoesAwayAndLosesThings(t *testing.T) {
 func TestBlockOf20MB(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	r, broker := newRig(t, 7), natstest.Start(t, "-js")
 	proxy := nodes.NewProxy(t, r.HTTPURL())
 	r.use(r.serve(proxy.WSURL(), "--nats", broker.URL, "--account-source", "off"))
@@ -126,6 +132,9 @@ func TestBlockOf20MB(t *testing.T) {
 func TestPollsAtOnceShareAFilterOf100000Entries(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	r := newRig(t, 8)
 	r.three("--nats", natstest.Start(t, "-js").URL, "--max-poll-items", "2")
 	q := testkit.Query{Stream: testkit.Receipts, Addresses: make([]testkit.Entry, 100_000)}
