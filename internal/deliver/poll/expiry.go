@@ -39,8 +39,7 @@ func (f *Filters) restartIdleTime() {
 func (f *Filters) expired(state *storedState) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	timeout := f.Timeout
-	return time.Since(f.since) > timeout && time.Since(time.Unix(0, int64(state.Polled))) > timeout+f.slack()
+	return time.Since(f.since) > f.Timeout && time.Since(time.Unix(0, int64(state.Polled))) > f.Timeout+f.slack()
 }
 
 // Run sweeps now and then, until ctx ends.

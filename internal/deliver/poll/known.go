@@ -9,7 +9,7 @@ import (
 type known struct {
 	entries int
 	request *streams.Request // nil until it is polled here
-	sweep   int              // the last one that it is known to have outlived the start of
+	sweep   int              // it was still stored when the sweep of this number began
 }
 
 // admit counts a new filter against the limits.

@@ -41,7 +41,7 @@ func (h *handler) subscribe(ctx context.Context, r *request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := h.ws.take(int(w.Entries)); err != nil {
+	if err := h.ws.count(int(w.Entries)); err != nil {
 		return nil, err
 	}
 	sub := h.ws.session.Add(w)
@@ -64,12 +64,12 @@ func (h *handler) subscribePending(ctx context.Context, args [][]byte) ([]byte, 
 	if len(args) > 1 || len(args) == 1 && json.Unmarshal(args[0], &whole) != nil {
 		return nil, api.Errorf(api.CodeInvalidParams, "params: %s takes only true or false, for whole transactions", pendingName)
 	}
-	if err := h.ws.take(0); err != nil {
+	if err := h.ws.count(0); err != nil {
 		return nil, err
 	}
 	id, begin, err := h.server.proxy.SubscribePending(ctx, h.ws, whole)
 	if err != nil {
-		h.ws.release(1, 0)
+		h.ws.uncount(1, 0)
 		return nil, err
 	}
 	h.afterReply = append(h.afterReply, begin)
@@ -86,9 +86,9 @@ func (h *handler) unsubscribe(_ context.Context, r *request) ([]byte, error) {
 		return nil, errNoSubscription
 	}
 	if sub := h.ws.session.Remove(id); sub != nil {
-		h.ws.release(1, int(sub.Entries))
+		h.ws.uncount(1, int(sub.Entries))
 	} else if h.server.proxy.UnsubscribePending(h.ws, id) {
-		h.ws.release(1, 0)
+		h.ws.uncount(1, 0)
 	} else {
 		return nil, errNoSubscription
 	}

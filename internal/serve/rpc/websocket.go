@@ -119,14 +119,14 @@ func (ws *webSocket) finish() {
 	ws.answering.Wait()
 	ws.session.Close()
 	s.proxy.Forget(ws)
-	ws.release(ws.subscriptions.Used(), ws.entries.Used())
+	ws.uncount(ws.subscriptions.Used(), ws.entries.Used())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.webSockets, ws)
 }
 
-// take counts one more subscription, with that many list entries.
-func (ws *webSocket) take(entries int) error {
+// count counts one more subscription, with that many list entries.
+func (ws *webSocket) count(entries int) error {
 	err := ws.server.Guard.TakeOne(&ws.subscriptions, quota.Subscriptions, entries)
 	if err == nil {
 		ws.entries.Add(entries)
@@ -134,7 +134,7 @@ func (ws *webSocket) take(entries int) error {
 	return err
 }
 
-func (ws *webSocket) release(subscriptions, entries int) {
+func (ws *webSocket) uncount(subscriptions, entries int) {
 	ws.subscriptions.Add(-subscriptions)
 	ws.entries.Add(-entries)
 	ws.server.Guard.ReleaseEntries(entries)

@@ -18,7 +18,7 @@ const reserve = 64 << 20
 // health records what has gone wrong with the disk.
 type health struct {
 	failure atomic.Pointer[error] // lasts until a restart
-	noRoom  atomic.Bool           // lasts until there is room
+	needed  atomic.Uint64         // the free bytes that the last write needed, if it was refused for want of them
 	stuck   atomic.Bool           // a write failed: Pebble may show it all the same, and may hold its own locks
 }
 
@@ -27,7 +27,7 @@ func (db *DB) Health() error {
 	if err := db.failure.Load(); err != nil {
 		return *err
 	}
-	if db.noRoom.Load() {
+	if needed := db.needed.Load(); needed > 0 && !db.hasRoom(needed) {
 		return db.full()
 	}
 	return nil
@@ -35,6 +35,12 @@ func (db *DB) Health() error {
 
 // Stuck reports whether a write has failed. Reads may show that write all the same.
 func (db *DB) Stuck() bool { return db.stuck.Load() }
+
+// hasRoom takes a file system that can't report its usage to have some.
+func (db *DB) hasRoom(needed uint64) bool {
+	usage, err := db.opts.FS.GetDiskUsage(db.dir)
+	return err != nil || usage.AvailBytes >= needed
+}
 
 func (db *DB) full() error {
 	return fmt.Errorf("the disk that holds %s is full; free some space or lower --retain", db.dir)
@@ -69,12 +75,11 @@ func (db *DB) Commit(batch *pebble.Batch, opts *pebble.WriteOptions) error {
 	if err := db.failure.Load(); err != nil {
 		return *err
 	}
-	// A file system that can't report its usage is taken to have room.
-	usage, err := db.opts.FS.GetDiskUsage(db.dir)
-	noRoom := err == nil && usage.AvailBytes < reserve+uint64(batch.Len())
-	if db.noRoom.Store(noRoom); noRoom {
+	if needed := reserve + uint64(batch.Len()); !db.hasRoom(needed) {
+		db.needed.Store(needed)
 		return db.full()
 	}
+	db.needed.Store(0)
 	if err := catchPanic(func() error { return batch.Commit(opts) }); err != nil {
 		return db.writeFailed(err)
 	}

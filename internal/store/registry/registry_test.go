@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -50,6 +51,28 @@ func TestAnImportNeverTakesAFilterBack(t *testing.T) {
 			t.Errorf("offered revision %d, it has %v at %d, %v", step.offered, state, revision, err)
 		}
 	}
+}
+
+type smallDisk struct {
+	vfs.FS
+	free atomic.Uint64
+}
+
+func (d *smallDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	return vfs.DiskUsage{AvailBytes: d.free.Load()}, nil
+}
+
+// A server that isn't ready gets no clients, and so nothing would write again.
+func TestARegistryIsHealthyOnceThereIsRoomEvenIfNothingIsWritten(t *testing.T) {
+	disk := &smallDisk{FS: vfs.NewMem()}
+	disk.free.Store(1 << 30)
+	r := open(t, disk)
+	disk.free.Store(1 << 20)
+	if err := r.Filters().Create(t.Context(), "id", nil, nil); err == nil || r.Health() == nil {
+		t.Fatalf("on a full disk: got %v, and its health is %v", err, r.Health())
+	}
+	disk.free.Store(1 << 30)
+	check(t, r.Health())
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
