@@ -79,6 +79,7 @@ func certify(t *testing.T, certFile, keyFile string) *http.Client {
 }
 
 func TestAStreamOverTLSOutlivesItsCertificate(t *testing.T) {
+	testkit.SkipIfShort(t)
 	node, dir := testkit.NewChain(t, devnet.Config{}), t.TempDir()
 	certFile, keyFile := filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
 	trusting := certify(t, certFile, keyFile)

@@ -68,6 +68,7 @@ func TestDev(t *testing.T) {
 }
 
 func TestDevBlockTime(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	dev := startDev(t, "--block-time", "50ms")
 	markers := testkit.WebSocket.Open(t, dev.Addr, allReceipts.With("progress", 0)).Take(t, 4)

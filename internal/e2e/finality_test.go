@@ -22,6 +22,7 @@ func marked(r *inprocess.Rig, q testkit.Query, blocks ...testkit.Block) (items [
 }
 
 func TestFinalityTags(t *testing.T) {
+	testkit.SkipIfShort(t)
 	everyWay(t, func(t *testing.T, r *inprocess.Rig, tr testkit.Transport, q testkit.Query) {
 		q = q.With("progress", 0)
 		refused(t, tr, r.Addr, q.With("finality", "safe"), -32004)

@@ -20,12 +20,10 @@ var (
 // A seed fixes the tree, the head moves, the filters, the disconnects and the
 // restarts. How far each client has got at each moment is left to the scheduler.
 func TestEveryCursorEverSentResumesToTheRightState(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	for s := *seed; s < *seed+*seeds; s++ {
 		t.Run(fmt.Sprint("seed ", s), func(t *testing.T) {
-			if s > *seed {
-				testkit.SkipIfShort(t)
-			}
 			t.Parallel()
 			r := inprocess.NewRig(t)
 			traffic := testkit.NewTraffic(r.Chain, s)

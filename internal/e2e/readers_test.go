@@ -121,6 +121,7 @@ func TestFiveThousandMatchesInOneBlock(t *testing.T) {
 }
 
 func TestManyResumeAtOnceWhileTheChainMoves(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	r := inprocess.NewRig(t)
 	traffic := testkit.NewTraffic(r.Chain, 5)

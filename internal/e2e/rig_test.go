@@ -41,6 +41,9 @@ func everyWay(t *testing.T, test func(*testing.T, *inprocess.Rig, testkit.Transp
 	for _, q := range []testkit.Query{allReceipts, allUpdates} {
 		t.Run(string(q.Stream), func(t *testing.T) {
 			testkit.EachTransport(t, func(t *testing.T, tr testkit.Transport) {
+				if (q.Stream == testkit.Receipts) == (tr == testkit.Polling) { // the other two have both streams and both transports
+					testkit.SkipIfShort(t)
+				}
 				t.Parallel()
 				test(t, inprocess.NewRig(t), tr, q)
 			})

@@ -188,6 +188,9 @@ func TestStateRootsOfGeneratedChains(t *testing.T) {
 		"before Cancun": {rules: beforeCancun(), given: beforeCancun()},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if name != "mainnet" {
+				testkit.SkipIfShort(t)
+			}
 			t.Parallel()
 			chain := testkit.NewChain(t, devnet.Config{Genesis: testkit.Genesis(c.rules)})
 			traffic := testkit.NewTraffic(chain, 1)

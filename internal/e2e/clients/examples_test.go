@@ -43,6 +43,7 @@ func TestLibraryExamples(t *testing.T) {
 }
 
 func TestCurlExample(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	server := testkit.Dev(t)
 	p := start(t, testkit.RepoPath("examples"), "sh", "curl.sh", "http://"+server.Addr, me.Hex())
@@ -53,6 +54,7 @@ func TestCurlExample(t *testing.T) {
 
 // The libraries' habits, each of which has lost someone a notification or a reply.
 func TestLibraryHabits(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	needNode(t)
 	chain, server := serve(t)

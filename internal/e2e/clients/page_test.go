@@ -48,6 +48,7 @@ func TestPageLogic(t *testing.T) {
 }
 
 func TestPageCanBeTurnedOff(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	server := testkit.Dev(t, "--no-page")
 	for _, path := range []string{"/", "/assets/main.js"} {

@@ -99,6 +99,7 @@ func TestWatchSaysWhatTheServerLacks(t *testing.T) {
 }
 
 func TestWatchRefusesBadInputInOneLine(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	chain, server := serve(t)
 	url, file := "ws://"+server.Addr, filepath.Join(t.TempDir(), "list.txt")

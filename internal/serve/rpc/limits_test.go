@@ -33,6 +33,7 @@ func withID(method, id string) string { return request(method, `["`+id+`"]`) }
 
 // These run at the defaults, which the protocol fixes.
 func TestLimitsOnOneRequest(t *testing.T) {
+	testkit.SkipIfShort(t)
 	r := newRig(t, rpc.Options{})
 	nested := func(depth int) string {
 		return status[:len(status)-1] + `,"x":` + strings.Repeat("[", depth-1) + `"\"[[["` + strings.Repeat("]", depth-1) + "}"

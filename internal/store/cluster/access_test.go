@@ -75,6 +75,7 @@ func operated(t *testing.T) (config, credentials string) {
 }
 
 func TestCredentialsAndTLS(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	r := newRig(t, 9)
 	cert, key := selfSigned(t)
@@ -128,6 +129,7 @@ func TestBadSettingsAreExplainedWithoutSecrets(t *testing.T) {
 }
 
 func TestTheBinaryHasNoNATSServer(t *testing.T) {
+	testkit.SkipIfShort(t)
 	t.Parallel()
 	modules, err := exec.Command("go", "version", "-m", testkit.Binary(t)).Output()
 	must(t, err)
