@@ -160,7 +160,6 @@ func transaction(name string, from, to common.Address, value *big.Int, data []by
 
 // deploy deploys whichever contracts an earlier run hasn't.
 func (c chain) deploy(ctx context.Context) error {
-	var sent []common.Hash
 	for _, contract := range []*contracts.Contract{contracts.Token, contracts.Forwarder, contracts.Scoreboard} {
 		code, err := c.CodeAt(ctx, addressOf(contract), nil)
 		if err != nil {
@@ -171,12 +170,14 @@ func (c chain) deploy(ctx context.Context) error {
 		}
 		saltAndCode := append(make([]byte, common.HashLength), contract.Creation...)
 		hash, err := c.send(ctx, carol, params.DeterministicFactoryAddress, nil, saltAndCode, 2_000_000)
+		if err == nil {
+			err = c.awaitMined(ctx, hash) // until then, geth may give the next transaction the same nonce
+		}
 		if err != nil {
 			return err
 		}
-		sent = append(sent, hash)
 	}
-	return c.awaitMined(ctx, sent...)
+	return nil
 }
 
 func (c chain) send(ctx context.Context, from, to common.Address, value *big.Int, data []byte, gas uint64) (hash common.Hash, err error) {
@@ -186,17 +187,13 @@ func (c chain) send(ctx context.Context, from, to common.Address, value *big.Int
 	return hash, err
 }
 
-func (c chain) awaitMined(ctx context.Context, hashes ...common.Hash) error {
-	for len(hashes) > 0 {
-		_, err := c.TransactionReceipt(ctx, hashes[0])
-		if errors.Is(err, ethereum.NotFound) {
-			err = retry.Sleep(ctx, 20*time.Millisecond)
-		} else {
-			hashes = hashes[1:]
+func (c chain) awaitMined(ctx context.Context, hash common.Hash) error {
+	for {
+		if _, err := c.TransactionReceipt(ctx, hash); !errors.Is(err, ethereum.NotFound) {
+			return err
 		}
-		if err != nil {
+		if err := retry.Sleep(ctx, 20*time.Millisecond); err != nil {
 			return err
 		}
 	}
-	return nil
 }
