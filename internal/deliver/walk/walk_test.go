@@ -55,7 +55,7 @@ func (s *subscriber) gets(want string, wantArrived bool) {
 	}
 }
 
-func (s *subscriber) fails(code int, text string) *api.Error {
+func (s *subscriber) fails(code int, text string) api.ErrorData {
 	s.t.Helper()
 	commits := s.commits
 	_, err := s.router.Deliver(s.t.Context(), s, s.budget)
@@ -63,7 +63,7 @@ func (s *subscriber) fails(code int, text string) *api.Error {
 	if !ok || failure.Code != code || !strings.Contains(failure.Message, text) || s.commits != commits {
 		s.t.Fatalf("got %v after %d commits; want none, and code %d with %q", err, s.commits-commits, code, text)
 	}
-	return failure
+	return failure.Details()
 }
 
 func TestAWalkThatStopsWithinABlockTakesBackOnlyWhatItTook(t *testing.T) {
@@ -133,7 +133,7 @@ func TestAGapComesAfterAllBeforeItAndOnlyOnceItsEndIsKnown(t *testing.T) {
 
 		j.Derive(c, chain.AllParts)
 		j.Derive(d, 0)
-		past := s.fails(api.CodeGap, "blocks 12 to 13 lack their account changes").Details().Cursor
+		past := s.fails(api.CodeGap, "blocks 12 to 13 lack their account changes").Cursor
 		subscribe(t, s.router, accounts.Stream, fmt.Sprintf(`{"cursor":%q}`, past)).gets("change14", true)
 
 		s = subscribe(t, s.router, accounts.Stream, `{"fromBlock":11}`)
