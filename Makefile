@@ -16,14 +16,15 @@ build:
 node_modules/.package-lock.json: package-lock.json
 	npm ci --no-audit --no-fund
 
+# Vetting is left to lint.
 test: node_modules/.package-lock.json
 	@[ -n "$(RACE)" ] || echo "No C compiler found: testing without the race detector."
 	@[ -n "$$CHROMIUM$$(command -v chromium chromium-browser google-chrome)" ] || \
 		echo "No Chromium found: the browser tests will be skipped. Install it, or set CHROMIUM to its path."
-	go test $(RACE) -p $(JOBS) -timeout 45m ./...
+	go test $(RACE) -vet=off -p $(JOBS) -timeout 45m ./...
 
 test-short: node_modules/.package-lock.json
-	go test -short -p $(JOBS) ./...
+	go test -short -vet=off -p $(JOBS) ./...
 
 $(GOLANGCI):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

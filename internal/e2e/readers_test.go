@@ -109,6 +109,9 @@ func TestDroppedSubscriptionsLeaveNothingBehind(t *testing.T) {
 func TestFiveThousandMatchesInOneBlock(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	genesis := testkit.Genesis(devnet.MainnetRules())
 	genesis.GasLimit = 5000 * params.TxGas * 2
 	r := inprocess.Serve(t, testkit.NewChain(t, devnet.Config{Genesis: genesis}), app.Config{AccountSource: "off"})

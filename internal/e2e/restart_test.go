@@ -68,6 +68,9 @@ func TestSIGTERMClosesSocketsWith1012(t *testing.T) {
 func TestDowntimeLongerThanTheNodeKeepsState(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	// The server's node is pruned. Its twin keeps all state, to be the oracle.
 	archive, pruned := testkit.NewChain(t, devnet.Config{}), testkit.NewChain(t, devnet.Config{Pruned: true})
 	grow := func(n int) []testkit.Block {

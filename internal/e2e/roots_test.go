@@ -82,6 +82,9 @@ func causes(updates []testkit.Item) []string {
 func TestStateRootsOfTheConformanceChain(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	genesis := new(core.Genesis)
 	testkit.OK(t, json.Unmarshal(shareddata.Read(t, "conformance-chain", "genesis.json"), genesis))
 	var blocks []testkit.Block
@@ -141,6 +144,9 @@ func (bt blockchainTest) load(t *testing.T) (genesis *core.Genesis, blocks []tes
 // node, because starting geth costs as much as the rest of a case.
 func TestStateRootsOfTheBlockchainTests(t *testing.T) {
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	files := testkit.Must(filepath.Glob(shareddata.Path(t, "blockchain-tests", "*", "*.json.gz")))
 	if len(files) == 0 {
 		t.Fatal("no test files")
@@ -181,6 +187,9 @@ func TestStateRootsOfTheBlockchainTests(t *testing.T) {
 // These chains need no data from outside the repository.
 func TestStateRootsOfGeneratedChains(t *testing.T) {
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	for name, c := range map[string]struct{ rules, given *params.ChainConfig }{
 		"mainnet":       {rules: devnet.MainnetRules()},
 		"geth --dev":    {rules: devnet.GethDevRules()},

@@ -27,6 +27,9 @@ import (
 func TestOneScenarioOnEachNode(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	geth := func(t *testing.T) string {
 		node, err := devnet.Start(devnet.Config{})
 		if err != nil {

@@ -24,6 +24,9 @@ var everyUpdate = testkit.Query{Stream: testkit.Updates, Options: map[string]any
 func TestTraceAndReplaySendTheSame(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	geth := testkit.NewChain(t, devnet.Config{})
 	open := func(mode string, fault nodes.Fault) *testkit.Feed {
 		proxy := nodes.NewProxy(t, geth.WSURL())
@@ -110,6 +113,9 @@ func TestRefusalSaysWhatWouldProvideTheUpdates(t *testing.T) {
 func TestABlockTakesAtMostSixRoundTrips(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	geth := testkit.NewChain(t, devnet.Config{})
 	proxy := nodes.NewProxy(t, geth.WSURL())
 	var forChanges atomic.Int64

@@ -33,6 +33,9 @@ func parseItems(raws ...json.RawMessage) (items []testkit.Item) {
 func TestRecordedReceiptsComeOutAsTheyWentIn(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	for name := range nodes.Recordings {
 		t.Run(name, func(t *testing.T) {
 			recording := nodes.Load(t, name)

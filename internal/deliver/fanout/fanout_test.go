@@ -127,6 +127,10 @@ func (c *client) resume() {
 func (c *client) has(want string, wantState state) {
 	c.t.Helper()
 	synctest.Wait()
+	c.sub.group.mu.Lock()
+	defer c.sub.group.mu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if got := journaltest.Names(c.results); got != want || c.sub.state != wantState {
 		c.t.Errorf("got %.200q in state %d; want %.200q in state %d", got, c.sub.state, want, wantState)
 	}

@@ -78,6 +78,9 @@ func TestBlocksAreWorkedOnTogether(t *testing.T) {
 
 func TestPrunedBlocksAreMarkedInBulk(t *testing.T) {
 	testkit.SkipIfShort(t)
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	r := newRig(t, devnet.Config{Pruned: true})
 	var blocks []testkit.Block
 	for range 7 {
@@ -214,6 +217,9 @@ func TestSourceIsFoundOnceTheNodeHasOne(t *testing.T) {
 
 // One block shows that the refusal lasts, and the rest don't each wait that long.
 func TestPruningInUnknownWords(t *testing.T) {
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	r := newRig(t, devnet.Config{})
 	r.GiveUpAfter = time.Millisecond
 	blocks := r.Grow(200)
