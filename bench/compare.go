@@ -27,12 +27,12 @@ func (b *bench) compare() {
 					runs[i] = append(runs[i], b.runScenario(s, name))
 				}
 			}
-			table(fmt.Sprintf("%s, %s: median and range of %d runs", s.name, name, b.rounds), "Program", "CPU a block", "Last delivery", "Memory")
+			table(fmt.Sprintf("%s, %s: median and range of %d runs", s.name, name, b.rounds), "Program", "CPU a block", "Last delivery", "Memory less mapped files")
 			for i, label := range append([]string{"this tree"}, b.others...) {
 				row(label,
 					spread(runs[i], ms, func(f figures) time.Duration { return f.cpu[0] }),
 					spread(runs[i], ms, func(f figures) time.Duration { return f.last }),
-					spread(runs[i], mb, func(f figures) float64 { return f.memory }))
+					spread(runs[i], mb, func(f figures) float64 { return f.own }))
 			}
 		}
 	}

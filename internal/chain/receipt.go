@@ -2,13 +2,12 @@ package chain
 
 import (
 	"bytes"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"unicode/utf8"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/common/hexutil"
-	"github.com/go-faster/jx"
 )
 
 // Receipt is a node's own JSON for a receipt, with the few fields that
@@ -37,7 +36,7 @@ type Log struct {
 const jsonSpace = " \t\r\n"
 
 // ParseReceipt checks that raw is a receipt, and keeps it. Fields that it doesn't
-// know are left alone. raw must be one JSON value: every reply is checked for
+// know are left alone. raw must be well-formed JSON: every reply is checked for
 // that as it arrives, and every record has a checksum.
 func ParseReceipt(raw []byte) (Receipt, error) {
 	r := Receipt{JSON: bytes.Trim(raw, jsonSpace)}
@@ -45,96 +44,118 @@ func ParseReceipt(raw []byte) (Receipt, error) {
 	if !utf8.Valid(r.JSON) {
 		return Receipt{}, errors.New("receipt is not UTF-8")
 	}
+	s := newScanner(r.JSON)
+	if !s.enter('{') {
+		return Receipt{}, errors.New("receipt is not an object")
+	}
 	var (
 		created            common.Address
 		hasHash, hasCreate bool
 	)
-	err := jx.DecodeBytes(r.JSON).ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
+	for s.more() {
+		var err error
+		key := s.key()
 		switch string(key) {
 		case "transactionHash":
-			hasHash, err = readHex(d, r.TxHash[:])
+			hasHash, err = readHex(s, r.TxHash[:])
 		case "blockHash":
-			_, err = readHex(d, r.BlockHash[:])
+			_, err = readHex(s, r.BlockHash[:])
 		case "from":
-			r.HasFrom, err = readHex(d, r.From[:])
+			r.HasFrom, err = readHex(s, r.From[:])
 		case "to":
-			r.HasTo, err = readHex(d, r.To[:])
+			r.HasTo, err = readHex(s, r.To[:])
 		case "contractAddress":
-			hasCreate, err = readHex(d, created[:])
+			hasCreate, err = readHex(s, created[:])
 		case "logsBloom":
-			r.BloomHex, err = readString(d)
+			r.BloomHex, err = readString(s)
 		case "logs":
-			r.Logs, err = readList(d, 2, readLog)
+			r.Logs, err = readList(s, 2, readLog)
 		default:
-			err = d.Skip()
+			s.skip()
 		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", key, err)
+			return Receipt{}, fmt.Errorf("receipt: %s: %w", key, err)
 		}
-		return nil
-	})
-	switch {
-	case err != nil:
-		return Receipt{}, fmt.Errorf("not a receipt: %w", err)
-	case !hasHash:
+	}
+	if !hasHash {
 		return Receipt{}, errors.New("receipt has no transactionHash")
-	case !r.HasTo && hasCreate:
+	}
+	if !r.HasTo && hasCreate {
 		r.To, r.HasTo = created, true
 	}
 	return r, nil
 }
 
-func readLog(d *jx.Decoder, l *Log) error {
-	raw, err := d.Raw()
-	if err != nil {
-		return err
+func readLog(s *scanner, l *Log) (err error) {
+	if !s.enter('{') {
+		return errors.New("want an object")
 	}
-	l.JSON = bytes.TrimLeft(raw, jsonSpace)
-	return jx.DecodeBytes(raw).ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
-		switch string(key) {
+	start := s.at - 1
+	for err == nil && s.more() {
+		switch string(s.key()) {
 		case "address":
-			_, err = readHex(d, l.Address[:])
+			_, err = readHex(s, l.Address[:])
 		case "topics":
-			l.Topics, err = readList(d, 3, func(d *jx.Decoder, topic *common.Hash) error {
-				_, err := readHex(d, topic[:])
-				return err
-			})
+			l.Topics, err = readList(s, 3, readTopic)
 		default:
-			err = d.Skip()
+			s.skip()
 		}
-		return err
-	})
+	}
+	l.JSON = s.text[start:s.at]
+	return err
+}
+
+func readTopic(s *scanner, topic *common.Hash) error {
+	_, err := readHex(s, topic[:])
+	return err
 }
 
 // readList reads a list that usually has that many entries, or null as nil.
-func readList[T any](d *jx.Decoder, usually int, read func(*jx.Decoder, *T) error) (list []T, err error) {
-	if d.Next() == jx.Null {
-		return nil, d.Null()
+func readList[T any](s *scanner, usually int, read func(*scanner, *T) error) (list []T, err error) {
+	if !s.enter('[') {
+		return nil, wantNull(s, "a list")
 	}
-	err = d.Arr(func(d *jx.Decoder) error {
+	for err == nil && s.more() {
 		if list == nil {
 			list = make([]T, 0, usually)
 		}
 		list = append(list, *new(T))
-		return read(d, &list[len(list)-1])
-	})
+		err = read(s, &list[len(list)-1])
+	}
 	return list, err
 }
 
 // readString reads a string, or null as nil.
-func readString(d *jx.Decoder) ([]byte, error) {
-	if d.Next() == jx.Null {
-		return nil, d.Null()
+func readString(s *scanner) ([]byte, error) {
+	if s.peek() != '"' {
+		return nil, wantNull(s, "a string")
 	}
-	return d.StrBytes()
+	return s.str(), nil
 }
 
-// readHex fills dst from a hex string. Nodes write "none" as null, "" or "0x".
-func readHex(d *jx.Decoder, dst []byte) (present bool, err error) {
-	text, err := readString(d)
-	if err != nil || len(text) == 0 || string(text) == "0x" {
+func wantNull(s *scanner, or string) error {
+	if string(s.skip()) != "null" {
+		return fmt.Errorf("want %s", or)
+	}
+	return nil
+}
+
+func readHex(s *scanner, dst []byte) (present bool, err error) {
+	text, err := readString(s)
+	if err != nil {
 		return false, err
 	}
-	err = hexutil.UnmarshalFixedText("this field", text, dst)
+	return decodeHex(text, dst)
+}
+
+// decodeHex fills dst, unless text is one of the ways in which nodes write "none": null, "" or "0x".
+func decodeHex(text, dst []byte) (present bool, err error) {
+	if len(text) == 0 || string(text) == "0x" {
+		return false, nil
+	}
+	if len(text) != 2+2*len(dst) || text[0] != '0' || text[1] != 'x' {
+		return false, fmt.Errorf("want %d bytes of hex", len(dst))
+	}
+	_, err = hex.Decode(dst, text[2:])
 	return err == nil, err
 }

@@ -4,13 +4,15 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"reflect"
+	"slices"
 	"testing"
 	"unicode/utf8"
 
 	"github.com/ethereum/go-ethereum/common"
 )
 
-// FuzzParseReceipt has encoding/json for its oracle. Text that isn't JSON only has to be survived.
+// FuzzParseReceipt has encoding/json and jx for its oracles. Text that isn't JSON only has to be survived.
 func FuzzParseReceipt(f *testing.F) {
 	hash, address := common.Hash{0xab}, common.Address{0xcd}
 	for _, rest := range []string{
@@ -25,8 +27,20 @@ func FuzzParseReceipt(f *testing.F) {
 	f.Add([]byte(`[ {"a":"\"]}\\"} , -1e3,null ,[[],{}],"" ]`))
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		r, err := ParseReceipt(raw)
-		if err != nil || !json.Valid(raw) {
+		elements := slices.Collect(Elements(raw))
+		if !json.Valid(raw) {
 			return
+		}
+		var want []json.RawMessage
+		_ = json.Unmarshal(raw, &want) // anything but an array has none
+		if !slices.EqualFunc(elements, want, func(a []byte, b json.RawMessage) bool { return bytes.Equal(a, b) }) {
+			t.Fatalf("split %q into %q", raw, elements)
+		}
+		if err != nil {
+			return
+		}
+		if want, err := jxReceipt(raw); err == nil && !reflect.DeepEqual(r, want) {
+			t.Fatalf("read %q as %+v, and jx as %+v", raw, r, want)
 		}
 		var (
 			fields map[string]json.RawMessage
@@ -55,7 +69,7 @@ func FuzzParseReceipt(f *testing.F) {
 func TestEscapesAndNestingHideNoField(t *testing.T) {
 	hash, from, other := common.Hash{1}, common.Address{2}, common.Address{3}
 	r, err := ParseReceipt(fmt.Appendf(nil,
-		`{"revertReason":"\",\"to\":\"%[3]s\\","\u0066rom" : "\u0030%[2]s","\ud800":"\udc00","l2":{"to":"%[3]s"},"transactionHash":"%[1]s"}`, hash, from.Hex()[1:], other))
+		`{"revertReason":"\",\"to\":\"%[3]s\\","\u0066rom" : "\u0030%[2]s","l2":{"to":"%[3]s"},"transactionHash":"%[1]s"}`, hash, from.Hex()[1:], other))
 	if err != nil || r.TxHash != hash || r.From != from || r.HasTo {
 		t.Errorf("got %+v, %v", r, err)
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
-	"github.com/go-faster/jx"
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/upstream"
@@ -113,7 +112,7 @@ func (f *fetcher) takeAll(b *block, answer upstream.Request) {
 		blooms   = newBloomer()
 		next     int
 	)
-	for _, raw := range elements(compact(answer.Result)) {
+	for raw := range chain.Elements(compact(answer.Result)) {
 		r, err := b.check(raw, blooms)
 		if err != nil {
 			b.lastErr = err
@@ -138,16 +137,6 @@ func (f *fetcher) takeAll(b *block, answer upstream.Request) {
 			}
 		}
 	}
-}
-
-// elements splits a list that is known to be JSON. Any other value has none.
-func elements(list []byte) (all []jx.Raw) {
-	_ = jx.DecodeBytes(list).Arr(func(d *jx.Decoder) error {
-		raw, err := d.Raw()
-		all = append(all, raw)
-		return err
-	})
-	return all
 }
 
 // check parses a receipt, and makes sure that it is of this block and has its logs.

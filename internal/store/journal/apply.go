@@ -160,8 +160,10 @@ func (e *edit) setHead(ref chain.Ref) error {
 	if err != nil {
 		return err
 	}
-	if _, err := e.header(fork); err != nil && fork != e.Base() {
-		return fmt.Errorf("block %s, an ancestor of the new head: %w", fork, err)
+	if fork != e.Head.Ref && fork != e.Base() {
+		if _, err := e.header(fork); err != nil {
+			return fmt.Errorf("block %s, an ancestor of the new head: %w", fork, err)
+		}
 	}
 	for _, h := range joining {
 		kv.Set(e.batch, canonicalKey(h.Number), record.EncodeHeader(h))
@@ -186,11 +188,10 @@ func (e *edit) setHead(ref chain.Ref) error {
 
 // derivedState gives ErrNotFound for a block that isn't stored.
 func (e *edit) derivedState(ref chain.Ref) (DerivedState, error) {
-	lacks, err := kv.Get(e.j.db, e.batch, blockKey(derivedKind, ref), record.DerivedLacks)
-	if errors.Is(err, ErrNotFound) {
-		_, err = e.header(ref)
+	if _, err := kv.Get(e.j.db, e.batch, pendingKey(ref), kv.Clone); !errors.Is(err, ErrNotFound) {
 		return Pending, err
 	}
+	lacks, err := kv.Get(e.j.db, e.batch, blockKey(derivedKind, ref), record.DerivedLacks)
 	return StateOf(lacks), err
 }
 
