@@ -21,9 +21,10 @@ func (b *bench) compare() {
 				continue
 			}
 			runs := make([][]figures, len(programs))
-			for range b.rounds {
-				for i, program := range programs {
-					b.ethpush = program
+			for round := range b.rounds {
+				for turn := range programs {
+					i := (round + turn) % len(programs) // so that none is always first
+					b.ethpush = programs[i]
 					runs[i] = append(runs[i], b.runScenario(s, name))
 				}
 			}
