@@ -8,10 +8,9 @@ import (
 )
 
 // Go lets a heap double between collections. A busy server's heap is nearly all
-// subscriptions, which stay, and a block makes little garbage, so less headroom
-// is worth its CPU: a million of them take 527 MB instead of 752.
-// A small heap gets more, or it would be collected after every
-// few blocks: with 8 MiB that is a quarter of the CPU for 100,000 subscriptions.
+// subscriptions, which stay, so less headroom is worth its CPU: a million of them
+// take 527 MB instead of 752. A small heap gets more, or it would be collected after
+// every few blocks: with 8 MiB that is a quarter of the CPU for 100,000 subscriptions.
 const (
 	headroomPercent = 33
 	leastHeadroom   = 14 << 20

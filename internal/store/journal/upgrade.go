@@ -72,5 +72,8 @@ func (j *Journal) Erase(ctx context.Context) error {
 			return err
 		}
 	}
-	return j.Apply(ctx, chain.Update{Reset: true})
+	if err := j.Apply(ctx, chain.Update{Reset: true}); err != nil {
+		return err
+	}
+	return j.db.Compact(ctx, kv.FormatKey, viewKey, false) // a file stays whole for as long as it has a key that does
 }
