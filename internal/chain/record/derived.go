@@ -59,7 +59,7 @@ func EncodeDerived(d *chain.Derived) []byte {
 
 // DecodeDerived is the inverse of EncodeDerived.
 func DecodeDerived(data []byte) (*chain.Derived, error) {
-	lacks, err := DerivedLacks(data)
+	has, labelled, err := readLabel(data)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,10 @@ func DecodeDerived(data []byte) (*chain.Derived, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &chain.Derived{Lacks: lacks, Changes: make([]chain.Change, len(stored.Changes))}
+	if !labelled {
+		has = stored.version1Parts()
+	}
+	d := &chain.Derived{Lacks: chain.AllParts &^ has, Changes: make([]chain.Change, len(stored.Changes))}
 	for i, c := range stored.Changes {
 		if c.Phase < chain.SystemBefore || c.Phase > chain.Rewards || c.Field < chain.Nonce || c.Field > chain.Storage {
 			return nil, fmt.Errorf("derived record has phase %d and field %d", c.Phase, c.Field)
@@ -93,18 +96,25 @@ func unpackDerived(data []byte) (stored storedDerived, err error) {
 
 // DerivedLacks returns what a record lacks. Where there is a label, it unpacks nothing.
 func DerivedLacks(data []byte) (chain.Parts, error) {
+	if has, labelled, err := readLabel(data); labelled {
+		return chain.AllParts &^ has, err
+	}
+	stored, err := unpackDerived(data)
+	return chain.AllParts &^ stored.version1Parts(), err
+}
+
+func readLabel(data []byte) (has chain.Parts, labelled bool, _ error) {
 	if len(data) < labelSize || !bytes.HasPrefix(data, []byte(labelMagic)) {
-		stored, err := unpackDerived(data)
-		return chain.AllParts &^ stored.version1Parts(), err
+		return 0, false, nil
 	}
 	label, sum := data[:labelSize-crc32.Size], data[labelSize-crc32.Size:]
 	if crc32.ChecksumIEEE(label) != binary.BigEndian.Uint32(sum) {
-		return 0, errors.New("derived record: its label's checksum is wrong")
+		return 0, true, errors.New("derived record: its label's checksum is wrong")
 	}
 	if version := label[len(labelMagic)]; version > derivedVersion {
-		return 0, fmt.Errorf("derived record has version %d, and this ethpush reads up to %d; upgrade ethpush", version, derivedVersion)
+		return 0, true, fmt.Errorf("derived record has version %d, and this ethpush reads up to %d; upgrade ethpush", version, derivedVersion)
 	}
-	return chain.AllParts &^ chain.Parts(binary.BigEndian.Uint32(label[len(labelMagic)+1:])), nil
+	return chain.Parts(binary.BigEndian.Uint32(label[len(labelMagic)+1:])), true, nil
 }
 
 // version1Parts takes the system calls to be there, as version 1's readers did: it didn't record them.
