@@ -35,3 +35,8 @@ type BlockDerived struct {
 	// Replace overrules what the block has, so that a cluster's servers agree.
 	Replace bool
 }
+
+// MissingDerived says that none of a block's derived data could be had.
+func MissingDerived(block Ref) BlockDerived {
+	return BlockDerived{Block: block, Derived: &Derived{Lacks: AllParts}}
+}

@@ -144,7 +144,7 @@ func (d *deriver) markMissing(ctx context.Context, blocks ...chain.Ref) bool {
 		if d.isCanonical(block) {
 			gaps++
 		}
-		update.Derived = append(update.Derived, chain.BlockDerived{Block: block, Derived: &chain.Derived{Lacks: chain.AllParts}})
+		update.Derived = append(update.Derived, chain.MissingDerived(block))
 	}
 	written := d.write(ctx, update)
 	if written {

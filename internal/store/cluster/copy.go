@@ -133,12 +133,8 @@ func (m *Member) setPointers(u *chain.Update, e *entry) error {
 	pending, err := j.Pending(int(min(e.Oldest-v.Ready, 1<<16)))
 	for _, ref := range pending {
 		if ref.Number < e.Oldest {
-			u.Derived = append(u.Derived, missing(ref))
+			u.Derived = append(u.Derived, chain.MissingDerived(ref))
 		}
 	}
 	return err
-}
-
-func missing(ref chain.Ref) chain.BlockDerived {
-	return chain.BlockDerived{Block: ref, Derived: &chain.Derived{Lacks: chain.AllParts}}
 }

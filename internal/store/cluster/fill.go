@@ -62,7 +62,7 @@ func (m *Member) fill(ctx context.Context, s *streamIndex, canon []*indexedBlock
 	// Moving the head makes missing data pending again, so that comes last.
 	for ref, h := range s.blocks {
 		if h.state == journal.Missing {
-			f.batch.Derived = append(f.batch.Derived, missing(ref))
+			f.batch.Derived = append(f.batch.Derived, chain.MissingDerived(ref))
 		}
 	}
 	if mode != addBlocksOnly {
