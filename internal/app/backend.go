@@ -42,7 +42,7 @@ func (a *App) startBackend(ctx context.Context) error {
 	return nil
 }
 
-// ingest returns the work of following the upstream and deriving their data, both through write.
+// ingest returns the work of following the upstream and deriving its blocks' data, both through write.
 func (a *App) ingest(write func(context.Context, chain.Update) error) (*follow.Follower, func(context.Context) error) {
 	follower := follow.New(follow.Config{
 		Upstream: a.upstream, Journal: a.store.Journal, Write: write,

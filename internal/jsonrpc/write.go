@@ -1,6 +1,6 @@
-// Package jsonrpc is the envelope of JSON-RPC 2.0, for every side that speaks
-// it: the server, its upstream and the Go client. Params, results and IDs stay
-// raw bytes. It knows no transport, and of this module imports only api.
+// Package jsonrpc is the envelope of JSON-RPC 2.0, towards the server's clients
+// and towards its upstream. Params, results and IDs stay raw bytes.
+// It knows no transport, and of this module imports only api.
 package jsonrpc
 
 import (
