@@ -14,20 +14,14 @@ import (
 
 	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/store/kv"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // releasedFolder returns a disk with the first release's journal in dir.
 func releasedFolder(t *testing.T, dir string) *vfs.MemFS {
 	fs := vfs.NewCrashableMem()
 	_, err := vfs.Clone(vfs.Default, fs, "../e2e/testdata/released/format-1/journal", dir, vfs.CloneSync)
-	check(t, err)
+	testkit.OK(t, err)
 	return fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: rand.New(rand.NewPCG(1, 1))})
 }
 
@@ -35,16 +29,16 @@ func releasedFolder(t *testing.T, dir string) *vfs.MemFS {
 func records(t *testing.T, fs vfs.FS, dir, spaces string) map[string]string {
 	t.Helper()
 	db, err := pebble.Open(dir, &pebble.Options{FS: fs, ReadOnly: true, Logger: quiet{pebble.DefaultLogger}})
-	check(t, err)
+	testkit.OK(t, err)
 	iter, err := db.NewIter(nil)
-	check(t, err)
+	testkit.OK(t, err)
 	found := map[string]string{}
 	for ok := iter.First(); ok; ok = iter.Next() {
 		if strings.IndexByte(spaces, iter.Key()[0]) >= 0 {
 			found[string(iter.Key())] = string(iter.Value())
 		}
 	}
-	check(t, errors.Join(iter.Close(), db.Close()))
+	testkit.OK(t, errors.Join(iter.Close(), db.Close()))
 	return found
 }
 
@@ -55,8 +49,8 @@ func (quiet) Infof(string, ...any) {}
 func openAndClose(t *testing.T, fs vfs.FS) {
 	t.Helper()
 	s, err := Open(t.Context(), "data", journal.Options{FS: fs})
-	check(t, err)
-	check(t, s.Close())
+	testkit.OK(t, err)
+	testkit.OK(t, s.Close())
 }
 
 // A kill -9 keeps all that was written, and a loss of power only what was synced.
@@ -113,10 +107,10 @@ func TestDamageToWhatAnUpgradeLeftBehindIsHarmless(t *testing.T) {
 	fs := releasedFolder(t, "data")
 	openAndClose(t, fs)
 	names, err := fs.List("data")
-	check(t, err)
+	testkit.OK(t, err)
 	for _, name := range names {
 		if strings.HasPrefix(name, "MANIFEST") {
-			check(t, fs.Remove("data/"+name))
+			testkit.OK(t, fs.Remove("data/"+name))
 		}
 	}
 	if _, err := journal.Open("data", journal.Options{FS: fs}); !errors.Is(err, kv.ErrDamaged) {
@@ -128,11 +122,11 @@ func TestDamageToWhatAnUpgradeLeftBehindIsHarmless(t *testing.T) {
 func TestAFolderThatAnEarlierReleaseIsUsingIsLeftAlone(t *testing.T) {
 	fs := releasedFolder(t, "data")
 	running, err := journal.Open("data", journal.Options{FS: fs})
-	check(t, err)
+	testkit.OK(t, err)
 	if _, err := Open(t.Context(), "data", journal.Options{FS: fs}); err == nil || !strings.Contains(err.Error(), "in use by another ethpush") {
 		t.Errorf("got %v", err)
 	}
-	check(t, running.Close())
+	testkit.OK(t, running.Close())
 	if len(records(t, fs, "data", "fg")) == 0 {
 		t.Error("its filters are gone")
 	}

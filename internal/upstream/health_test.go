@@ -30,7 +30,7 @@ func (l *transcript) add(item json.RawMessage) { _, _ = l.Write(item) }
 
 func (l *transcript) await(t testing.TB, text string) {
 	t.Helper()
-	testkit.Eventually(t, "there is "+text, func() bool { return strings.Contains(l.String(), text) })
+	testkit.AwaitText(t, l.String, text)
 }
 
 // pair is a client of two proxies, which prefers the first.

@@ -25,19 +25,19 @@ import (
 func writeFile(t *testing.T, content []byte) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(path, content, 0o600))
+	testkit.OK(t, os.WriteFile(path, content, 0o600))
 	return path
 }
 
 // selfSigned returns the files of a certificate for loopback that is its own authority.
 func selfSigned(t *testing.T) (cert, key string) {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	testkit.OK(t, err)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, &private.PublicKey, private)
-	must(t, err)
+	testkit.OK(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
-	must(t, err)
+	testkit.OK(t, err)
 	return writeFile(t, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})),
 		writeFile(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
 }
@@ -47,14 +47,14 @@ func selfSigned(t *testing.T) (cert, key string) {
 func operated(t *testing.T) (config, credentials string) {
 	pair := func(create func() (nkeys.KeyPair, error)) (nkeys.KeyPair, string) {
 		keys, err := create()
-		must(t, err)
+		testkit.OK(t, err)
 		public, err := keys.PublicKey()
-		must(t, err)
+		testkit.OK(t, err)
 		return keys, public
 	}
 	sign := func(claims jwt.Claims, by nkeys.KeyPair) string {
 		token, err := claims.Encode(by)
-		must(t, err)
+		testkit.OK(t, err)
 		return token
 	}
 	operator, operatorID := pair(nkeys.CreateOperator)
@@ -66,9 +66,9 @@ func operated(t *testing.T) (config, credentials string) {
 	userClaims.Pub.Allow.Add("ethpush.>", "$JS.API.>")
 	userClaims.Sub.Allow.Add("ethpush.>", "_INBOX.>")
 	seed, err := user.Seed()
-	must(t, err)
+	testkit.OK(t, err)
 	file, err := jwt.FormatUserConfig(sign(userClaims, account), seed)
-	must(t, err)
+	testkit.OK(t, err)
 	return writeFile(t, fmt.Appendf(nil, "operator: %q\nsystem_account: %q\nresolver: MEMORY\nresolver_preload: {%[2]s: %[3]q, %[4]s: %[5]q}\n",
 		sign(jwt.NewOperatorClaims(operatorID), operator), systemID, sign(jwt.NewAccountClaims(systemID), operator),
 		accountID, sign(accountClaims, operator))), writeFile(t, file)
@@ -132,7 +132,7 @@ func TestTheBinaryHasNoNATSServer(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
 	modules, err := exec.Command("go", "version", "-m", testkit.Binary(t)).Output()
-	must(t, err)
+	testkit.OK(t, err)
 	if text := string(modules); strings.Contains(text, "nats-io/nats-server") || !strings.Contains(text, "nats-io/nats.go") {
 		t.Errorf("ethpush should be built with NATS's client alone:\n%s", text)
 	}

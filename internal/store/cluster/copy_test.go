@@ -5,18 +5,19 @@ import (
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/chain/record"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 // A server that keeps more than the leader must not wait for changes that nobody will work out.
 func TestChangesBelowTheLeadersOldestBlockAreMissing(t *testing.T) {
 	w := newWorld(t)
 	n := w.add()
-	must(t, n.journal.Apply(t.Context(), *n.due()))
+	testkit.OK(t, n.journal.Apply(t.Context(), *n.due()))
 	m, head := &Member{cfg: Config{Journal: n.journal}}, w.head.Ref
 	apply := func(e entry) {
 		t.Helper()
 		e.Head, e.Source, e.Oldest = &head, chain.SourceInfo{Name: "replay"}, head.Number
-		must(t, m.apply(t.Context(), entryID{}, &storedEntry{entry: e}))
+		testkit.OK(t, m.apply(t.Context(), entryID{}, &storedEntry{entry: e}))
 	}
 	apply(entry{})
 	for ref, got := range n.contents(firstBlock) {
@@ -30,6 +31,6 @@ func TestChangesBelowTheLeadersOldestBlockAreMissing(t *testing.T) {
 	parent := w.head.ParentRef()
 	apply(entry{Derived: []entryDerived{{parent, false, record.EncodeDerived(sampleChanges)}}})
 	got, err := n.journal.Derived(parent)
-	must(t, err)
+	testkit.OK(t, err)
 	same(t, got, sampleChanges)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/chain/record"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 var (
@@ -46,12 +47,12 @@ func same(t *testing.T, got, want any) {
 // change that fails this test needs a new format.
 func TestFormat1(t *testing.T) {
 	text, err := os.ReadFile("testdata/format1.txt")
-	must(t, err)
+	testkit.OK(t, err)
 	messages := map[string][][]byte{}
 	for line := range strings.Lines(string(text)) {
 		kind, digits, _ := strings.Cut(strings.TrimSpace(line), " ")
 		message, err := hex.DecodeString(digits)
-		must(t, err)
+		testkit.OK(t, err)
 		messages[kind] = append(messages[kind], message)
 	}
 
@@ -59,12 +60,12 @@ func TestFormat1(t *testing.T) {
 	var f *storedEntry
 	for i, message := range messages["part"] {
 		f, err = parts.add(uint64(11+i), message)
-		must(t, err)
+		testkit.OK(t, err)
 	}
 	block, err := f.Blocks[0].decode()
-	must(t, err)
+	testkit.OK(t, err)
 	changes, err := record.DecodeDerived(f.Derived[0].Encoded)
-	must(t, err)
+	testkit.OK(t, err)
 	same(t, block, sampleBlock)
 	same(t, changes, sampleChanges)
 	want := sampleEntry() // but for how zstd compresses today

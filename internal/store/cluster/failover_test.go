@@ -93,10 +93,10 @@ func TestOneOfThreeNATSServersIsKilled(t *testing.T) {
 	r.churn(3)
 
 	stream, err := brokers[0].JetStream().Stream(testkit.Context(t), journalStream)
-	must(t, err)
+	testkit.OK(t, err)
 	info := stream.CachedInfo()
 	busiest, err := strconv.Atoi(info.Cluster.Leader)
-	must(t, err)
+	testkit.OK(t, err)
 	if info.Config.Replicas != 3 {
 		t.Fatalf("the stream has %d replicas", info.Config.Replicas)
 	}

@@ -32,7 +32,7 @@ type trap struct {
 
 func newLine(t *testing.T, url string) *line {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.OK(t, err)
 	t.Cleanup(func() { listener.Close() })
 	l := &line{url: "nats://" + listener.Addr().String()}
 	go func() {
@@ -78,7 +78,7 @@ func (l *line) hold(text string) (halted <-chan struct{}, resume func()) {
 
 func (w *world) filters(url string) *Filters {
 	f, err := openFilters(testkit.Context(w.t), w.client(url))
-	must(w.t, err)
+	testkit.OK(w.t, err)
 	return f
 }
 
@@ -104,12 +104,12 @@ func TestFilterLifeCycle(t *testing.T) {
 	want := map[string]string{}
 	for _, size := range []int{0, 1, maxPart - 1, maxPart, maxPart + 1, 5 * maxPart} {
 		id, request := fmt.Sprint(size), bytes.Repeat([]byte("abcdefg"), size/7+1)[:size]
-		must(t, here.Create(ctx, id, request, []byte("new")))
+		testkit.OK(t, here.Create(ctx, id, request, []byte("new")))
 		if got, err := there.Request(ctx, id); err != nil || !bytes.Equal(got, request) {
 			t.Fatalf("a request of %d bytes came back with %d: %v", size, len(got), err)
 		}
 		revision := wantState(t, there, id, "new")
-		must(t, there.Move(ctx, id, []byte("at "+id), revision, true))
+		testkit.OK(t, there.Move(ctx, id, []byte("at "+id), revision, true))
 		wantError(t, "a second move", here.Move(ctx, id, []byte("late"), revision, true), registry.ErrConflict)
 		wantError(t, "a stale delete", here.Delete(ctx, id, revision), registry.ErrConflict)
 		want[id] = "at " + id
@@ -117,7 +117,7 @@ func TestFilterLifeCycle(t *testing.T) {
 	each := func() {
 		t.Helper()
 		got := map[string]string{}
-		must(t, here.Each(ctx, func(id string, state []byte, _ uint64) { got[id] = string(state) }))
+		testkit.OK(t, here.Each(ctx, func(id string, state []byte, _ uint64) { got[id] = string(state) }))
 		if !maps.Equal(got, want) {
 			t.Fatalf("Each found %v; want %v", got, want)
 		}
@@ -126,9 +126,9 @@ func TestFilterLifeCycle(t *testing.T) {
 		each()
 		revision := wantState(t, here, id, state)
 		if delete(want, id); len(want)%2 == 0 {
-			must(t, here.Delete(ctx, id, revision))
+			testkit.OK(t, here.Delete(ctx, id, revision))
 		} else { // a server that dies before it erases
-			must(t, here.swap(ctx, id, nil, revision))
+			testkit.OK(t, here.swap(ctx, id, nil, revision))
 		}
 		_, _, err := there.State(ctx, id)
 		wantError(t, "a deleted filter", err, registry.ErrNotFound)
@@ -138,10 +138,10 @@ func TestFilterLifeCycle(t *testing.T) {
 		t.Fatalf("%d messages are left: %v", state.Msgs, err)
 	}
 
-	must(t, here.stream.js.DeleteStream(ctx, here.stream.config.Name))
+	testkit.OK(t, here.stream.js.DeleteStream(ctx, here.stream.config.Name))
 	_, _, err := there.State(ctx, "0")
 	wantError(t, "a deleted stream", err, registry.ErrNotFound)
-	must(t, here.Create(ctx, "again", nil, []byte("new")))
+	testkit.OK(t, here.Create(ctx, "again", nil, []byte("new")))
 	wantState(t, there, "again", "new")
 }
 
@@ -166,7 +166,7 @@ func TestMoveWithoutAnAnswer(t *testing.T) {
 			w := newWorld(t)
 			line := newLine(t, w.broker.URL)
 			ours, theirs, ctx := w.filters(line.url), w.filters(w.broker.URL), testkit.Context(t)
-			must(t, theirs.Create(ctx, "id", nil, []byte("new")))
+			testkit.OK(t, theirs.Create(ctx, "id", nil, []byte("new")))
 			revision := wantState(t, ours, "id", "new")
 			line.trap.Store(&trap{c.lose, func() bool {
 				for range c.others {
@@ -189,13 +189,13 @@ func TestMoveWithoutAnAnswer(t *testing.T) {
 		line := newLine(t, w.broker.URL)
 		f := w.filters(line.url)
 		ctx, giveUp := context.WithCancel(t.Context())
-		must(t, f.Create(ctx, "id", nil, []byte("new")))
+		testkit.OK(t, f.Create(ctx, "id", nil, []byte("new")))
 		revision := wantState(t, f, "id", "new")
 		line.trap.Store(&trap{acknowledgement, func() bool {
 			giveUp()
 			return false
 		}})
-		must(t, f.Move(ctx, "id", []byte("ours"), revision, true))
+		testkit.OK(t, f.Move(ctx, "id", []byte("ours"), revision, true))
 		wantState(t, w.filters(w.broker.URL), "id", "ours")
 	})
 }

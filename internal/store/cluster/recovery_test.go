@@ -75,8 +75,8 @@ func TestNATSGoesAwayAndLosesThings(t *testing.T) {
 	t.Log("deleted")
 	cursor, want = stray()
 	js := broker.JetStream()
-	must(t, js.DeleteStream(testkit.Context(t), journalStream))
-	must(t, js.DeleteStream(testkit.Context(t), filterStream))
+	testkit.OK(t, js.DeleteStream(testkit.Context(t), journalStream))
+	testkit.OK(t, js.DeleteStream(testkit.Context(t), filterStream))
 	r.head = r.Add()
 	r.await()
 	r.use(r.servers...)
@@ -123,7 +123,7 @@ func TestBlockOf20MB(t *testing.T) {
 	}
 	js := broker.JetStream()
 	stream, err := js.Stream(testkit.Context(t), journalStream)
-	must(t, err)
+	testkit.OK(t, err)
 	if size, limit := stream.CachedInfo().State.Bytes, js.Conn().MaxPayload(); size < 15<<20 || limit != 1<<20 {
 		t.Errorf("the stream holds %d bytes, with a payload limit of %d", size, limit)
 	}
@@ -160,8 +160,8 @@ func TestPollsAtOnceShareAFilterOf100000Entries(t *testing.T) {
 		feed.Conn = testkit.HTTP(r.servers[i%len(r.servers)].Addr)
 		pollers.Go(func() {
 			for ctx.Err() == nil {
-				blocks, err := feed.Poll(ctx)
-				if got[i] = append(got[i], blocks...); err == nil && len(blocks) == 0 {
+				items, err := feed.Poll(ctx)
+				if got[i] = append(got[i], items...); err == nil && len(items) == 0 {
 					return
 				}
 			}
@@ -175,7 +175,7 @@ func TestPollsAtOnceShareAFilterOf100000Entries(t *testing.T) {
 	testkit.Same(t, slices.SortedFunc(slices.Values(slices.Concat(got...)), byText), slices.SortedFunc(slices.Values(want), byText))
 
 	var removed bool
-	must(t, testkit.Call(testkit.Context(t), testkit.HTTP(r.servers[1].Addr), &removed, "eth_uninstallFilter", filter.ID))
+	testkit.OK(t, testkit.Call(testkit.Context(t), testkit.HTTP(r.servers[1].Addr), &removed, "eth_uninstallFilter", filter.ID))
 	if _, err := filter.Poll(testkit.Context(t)); !removed || testkit.Code(err) != -32000 {
 		t.Errorf("uninstalling at another server gave %v, and the next poll %v", removed, err)
 	}

@@ -109,9 +109,9 @@ func TestStreamMayStartAnywhere(t *testing.T) {
 
 	s, ctx := w.stream(), testkit.Context(t)
 	state, err := s.state(ctx)
-	must(t, err)
+	testkit.OK(t, err)
 	for seq := state.FirstSeq + 1; seq <= state.LastSeq+1; seq++ {
-		must(t, s.purge(ctx, jetstream.WithPurgeSequence(seq)))
+		testkit.OK(t, s.purge(ctx, jetstream.WithPurgeSequence(seq)))
 		fresh := w.add().start()
 		w.agree()
 		fresh.stop()
@@ -128,11 +128,11 @@ func TestStreamIsTrimmedDuringAFill(t *testing.T) {
 
 	s, ctx, fresh := w.stream(), testkit.Context(t), w.add()
 	found, err := s.buildIndex(ctx)
-	must(t, err)
-	must(t, s.purge(ctx, jetstream.WithPurgeSequence(cut)))
+	testkit.OK(t, err)
+	testkit.OK(t, s.purge(ctx, jetstream.WithPurgeSequence(cut)))
 	m := &Member{cfg: Config{Journal: fresh.journal, Log: s.log}, stream: s}
 	_, err = m.mergeWhatIsLeft(ctx, found)
-	must(t, err)
+	testkit.OK(t, err)
 	fresh.wantOldest(next)
 	same(t, fresh.contents(next), leader.contents(next))
 }
@@ -142,10 +142,10 @@ func TestStreamIsPutBack(t *testing.T) {
 	for name, prepare := range map[string]func(*world) (lose func()){
 		"after its tail is lost": func(w *world) func() { return w.broker.Backup() },
 		"after it is deleted": func(w *world) func() {
-			return func() { must(w.t, w.broker.JetStream().DeleteStream(testkit.Context(w.t), "ETHPUSH_1_JOURNAL")) }
+			return func() { testkit.OK(w.t, w.broker.JetStream().DeleteStream(testkit.Context(w.t), "ETHPUSH_1_JOURNAL")) }
 		},
 		"after it is purged": func(w *world) func() {
-			return func() { must(w.t, w.stream().purge(testkit.Context(w.t), jetstream.WithPurgeKeep(0))) }
+			return func() { testkit.OK(w.t, w.stream().purge(testkit.Context(w.t), jetstream.WithPurgeKeep(0))) }
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

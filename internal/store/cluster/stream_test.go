@@ -19,7 +19,7 @@ func TestDeposedLeaderCannotWrite(t *testing.T) {
 	write := func(p offset, term uint64) offset {
 		t.Helper()
 		p, err := s.append(ctx, p, term, &entry{Prev: p.entryID})
-		must(t, err)
+		testkit.OK(t, err)
 		return p
 	}
 	refused := func(p offset, term uint64) {
@@ -34,8 +34,8 @@ func TestDeposedLeaderCannotWrite(t *testing.T) {
 	refused(old, 1)
 
 	// The same sequence, in another history.
-	must(t, s.js.DeleteStream(ctx, s.config.Name))
-	must(t, s.ensure(ctx))
+	testkit.OK(t, s.js.DeleteStream(ctx, s.config.Name))
+	testkit.OK(t, s.ensure(ctx))
 	if now := write(write(offset{}, 3), 3); now.through != old.through {
 		t.Fatalf("the stream ends at %d, not %d", now.through, old.through)
 	}
@@ -55,11 +55,11 @@ func TestLeaderIsDeposedInTheMiddleOfAnEntry(t *testing.T) {
 	// Were this entry applied, it would wipe the journal.
 	line := newLine(t, w.broker.URL)
 	s, err := openEntryStream(testkit.Context(t), w.client(line.url))
-	must(t, err)
+	testkit.OK(t, err)
 	p := offset{entryID: decodeEntryID(n.journal.View().EntryID)}
 	p.through = p.Seq
 	p, err = s.append(testkit.Context(t), p, 1, &entry{Prev: p.entryID})
-	must(t, err)
+	testkit.OK(t, err)
 	halted, resume := line.hold(`"seq"`)
 	result := make(chan error)
 	go func() {
@@ -69,7 +69,7 @@ func TestLeaderIsDeposedInTheMiddleOfAnEntry(t *testing.T) {
 	<-halted
 	// The successor is quicker than the old leader's requestTimeout.
 	_, err = w.stream().append(testkit.Context(t), offset{p.entryID, p.through + 1}, 2, &entry{Prev: p.entryID})
-	must(t, err)
+	testkit.OK(t, err)
 	resume()
 	if err := <-result; !errors.Is(err, errOvertaken) && !errors.Is(err, nats.ErrTimeout) {
 		t.Fatalf("the rest of the entry gave %v", err)
@@ -89,7 +89,7 @@ func TestStrangeMessages(t *testing.T) {
 	s := w.stream()
 	put := func(data []byte) {
 		_, err := s.publish(testkit.Context(t), &nats.Msg{Subject: s.subject("journal", "0"), Data: data})
-		must(t, err)
+		testkit.OK(t, err)
 	}
 	part := (&entry{Reset: true}).split(1, maxPart)[0]
 	put(nil)
@@ -129,7 +129,7 @@ func TestCaughtUpIsABarrier(t *testing.T) {
 	if err == nil {
 		t.Fatal("a server that lacks the leader's block has caught up")
 	}
-	must(t, follower.member.CaughtUp(testkit.Context(t)))
+	testkit.OK(t, follower.member.CaughtUp(testkit.Context(t)))
 	if got := follower.journal.View(); got.Head != head {
 		t.Fatalf("it has caught up at %s, not %s", got.Head.Ref, head.Ref)
 	}
@@ -164,7 +164,7 @@ func TestIngestErrorStopsTheServer(t *testing.T) {
 			return func() error { return want }, func(context.Context) error { return want }
 		},
 	})
-	must(t, err)
+	testkit.OK(t, err)
 	defer m.Close()
 	if err := m.Run(testkit.Context(t)); !errors.Is(err, want) {
 		t.Fatalf("Run returned %v", err)

@@ -32,13 +32,6 @@ var (
 	updates  = testkit.Query{Stream: testkit.Updates}
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 type rig struct {
 	t testing.TB
 	*testkit.Chain
@@ -165,7 +158,7 @@ func (r *rig) verify() {
 func (s *server) get(t testing.TB, addr, path string) (int, string) {
 	t.Helper()
 	status, body, err := testkit.HTTP(addr).Do(testkit.Context(t), http.MethodGet, path, nil)
-	must(t, err)
+	testkit.OK(t, err)
 	return status, string(body)
 }
 

@@ -25,13 +25,6 @@ import (
 // journals are real. The chain is made up, so that it can be long, and each
 // server signs the changes that it works out, so that a disagreement shows.
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // firstBlock is where a journal starts unless it is told otherwise.
 const firstBlock = 10
 
@@ -113,8 +106,8 @@ func (w *world) addKeeping(retain time.Duration) *node {
 	var err error
 	n.disk.FS = vfs.NewMem()
 	n.journal, err = journal.Open("journal", journal.Options{FS: &n.disk, Retain: retain})
-	must(w.t, err)
-	must(w.t, n.journal.Bind(1))
+	testkit.OK(w.t, err)
+	testkit.OK(w.t, n.journal.Bind(1))
 	w.t.Cleanup(func() {
 		n.stop()
 		n.journal.Close()
@@ -131,7 +124,7 @@ func (n *node) start() *node {
 		NATS: NATS{URLs: []string{n.url}}, Journal: n.journal, Ingest: n.ingest,
 		Log: slog.New(slog.NewTextHandler(&n.w.log, &slog.HandlerOptions{Level: slog.LevelDebug})).With("on", n.name),
 	})
-	must(t, err)
+	testkit.OK(t, err)
 	done := make(chan error)
 	go func() { done <- n.member.Run(ctx) }()
 	n.stop = sync.OnceFunc(func() {
@@ -165,7 +158,7 @@ func (n *node) ingest(write func(context.Context, chain.Update) error) (func() e
 // alone brings the journal to the head without a cluster.
 func (n *node) alone() *node {
 	for u := n.due(); u != nil; u = n.due() {
-		must(n.w.t, n.journal.Apply(context.Background(), *u))
+		testkit.OK(n.w.t, n.journal.Apply(context.Background(), *u))
 	}
 	return n
 }
@@ -213,7 +206,7 @@ func (n *node) contents(from uint64) map[chain.Ref]string {
 	found := map[chain.Ref]string{}
 	for number := from; ; number++ {
 		headers, err := n.journal.Siblings(number)
-		must(n.w.t, err)
+		testkit.OK(n.w.t, err)
 		if len(headers) == 0 {
 			return found
 		}
@@ -292,16 +285,16 @@ func (w *world) leader() (leader *node) {
 	return leader
 }
 
-// natsClient returns a connection of the test's own.
+// client returns a connection of the test's own.
 func (w *world) client(url string) *natsClient {
 	l, err := dial(NATS{URLs: []string{url}}, 1, slog.New(slog.DiscardHandler), func(error) {})
-	must(w.t, err)
+	testkit.OK(w.t, err)
 	w.t.Cleanup(l.close)
 	return l
 }
 
 func (w *world) stream() *entryStream {
 	s, err := openEntryStream(testkit.Context(w.t), w.client(w.broker.URL))
-	must(w.t, err)
+	testkit.OK(w.t, err)
 	return s
 }

@@ -23,10 +23,10 @@ func TestWhatWasAcknowledgedSurvivesLosingPower(t *testing.T) {
 	defer j.Close()
 	blocks := branch(t, root, "a", 20)
 	for i := range blocks {
-		check(t, j.Apply(t.Context(), to(blocks[i:i+1])))
+		testkit.OK(t, j.Apply(t.Context(), to(blocks[i:i+1])))
 		after := open(t, Options{FS: fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rand.New(rand.NewPCG(1, uint64(i)))})})
 		holds(t, after, blocks[:i+1])
-		check(t, after.Close())
+		testkit.OK(t, after.Close())
 	}
 }
 
@@ -42,10 +42,10 @@ func TestAWriteThatFailsStopsTheJournalAndLosesNothing(t *testing.T) {
 			return nil
 		}))})
 		blocks := branch(t, root, "a", 4)
-		check(t, j.Apply(t.Context(), to(blocks[:2])))
+		testkit.OK(t, j.Apply(t.Context(), to(blocks[:2])))
 		if full.Store(true); file == "MANIFEST" {
 			_, err := j.db.AsyncFlush()
-			check(t, err)
+			testkit.OK(t, err)
 			testkit.Await(t, func() error {
 				if j.Health() == nil {
 					return errors.New("the journal is still healthy")
@@ -60,37 +60,37 @@ func TestAWriteThatFailsStopsTheJournalAndLosesNothing(t *testing.T) {
 		if h, err := j.Canonical(blocks[0].Number); err == nil || j.View().Head != blocks[1].Header {
 			t.Errorf("after the failure the chain has %v, and ends at %v", h, j.View().Head)
 		}
-		check(t, j.Close())
+		testkit.OK(t, j.Close())
 
 		j = open(t, Options{FS: disk.CrashClone(vfs.CrashCloneCfg{})})
 		full.Store(false) // lets the old one's flush end
 		holds(t, j, blocks[:2])
-		check(t, j.Close())
+		testkit.OK(t, j.Close())
 	}
 }
 
 // spoil flips a byte in each sizeable file with that suffix.
 func spoil(t *testing.T, fs vfs.FS, suffix string) {
 	names, err := fs.List("data")
-	check(t, err)
+	testkit.OK(t, err)
 	for _, name := range names {
 		if !strings.HasSuffix(name, suffix) {
 			continue
 		}
 		file, err := fs.OpenReadWrite(fs.PathJoin("data", name), vfs.WriteCategoryUnspecified)
-		check(t, err)
+		testkit.OK(t, err)
 		data, err := io.ReadAll(file)
-		if check(t, err); len(data) > 4096 {
+		if testkit.OK(t, err); len(data) > 4096 {
 			_, err = file.WriteAt([]byte{^data[len(data)/3]}, int64(len(data)/3))
 		}
-		check(t, errors.Join(err, file.Close()))
+		testkit.OK(t, errors.Join(err, file.Close()))
 	}
 }
 
 func TestDamageGivesAnErrorAndNeverWrongData(t *testing.T) {
 	fs := vfs.NewMem()
 	j, blocks := open(t, Options{FS: fs}), branch(t, root, "a", 200)
-	check(t, errors.Join(j.Apply(t.Context(), to(blocks)), j.db.Flush(), j.Close()))
+	testkit.OK(t, errors.Join(j.Apply(t.Context(), to(blocks)), j.db.Flush(), j.Close()))
 	spoil(t, fs, ".sst")
 
 	j = open(t, Options{FS: fs})
@@ -109,15 +109,15 @@ func TestDamageGivesAnErrorAndNeverWrongData(t *testing.T) {
 func TestADamagedLogOrManifestIsRefusedAtTheStart(t *testing.T) {
 	for name, damage := range map[string]func(vfs.FS){
 		"log":      func(fs vfs.FS) { spoil(t, fs, ".log") },
-		"manifest": func(fs vfs.FS) { check(t, fs.Remove("data/MANIFEST-000001")) },
+		"manifest": func(fs vfs.FS) { testkit.OK(t, fs.Remove("data/MANIFEST-000001")) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			fs := vfs.NewMem()
 			j, blocks := open(t, Options{FS: fs}), branch(t, root, "a", 200)
 			for i := range blocks {
-				check(t, j.Apply(t.Context(), to(blocks[i:i+1])))
+				testkit.OK(t, j.Apply(t.Context(), to(blocks[i:i+1])))
 			}
-			check(t, j.Close())
+			testkit.OK(t, j.Close())
 			damage(fs)
 			_, err := Open("data", Options{FS: fs})
 			says(t, err, "is damaged")

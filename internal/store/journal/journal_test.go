@@ -20,14 +20,8 @@ import (
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/chain/record"
 	"github.com/ethpush/ethpush/internal/store/kv"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func says(t testing.TB, err error, parts ...string) {
 	t.Helper()
@@ -44,7 +38,7 @@ func open(t testing.TB, opts Options) *Journal {
 		opts.FS = vfs.NewMem()
 	}
 	j, err := Open("data", opts)
-	check(t, err)
+	testkit.OK(t, err)
 	return j
 }
 
@@ -53,7 +47,7 @@ func branch(t testing.TB, parent chain.Header, name string, n int) (blocks []*ch
 	for range n {
 		hash := crypto.Keccak256Hash(parent.Hash[:], []byte(name))
 		receipt, err := chain.ParseReceipt(fmt.Appendf(nil, `{"transactionHash":%q}`, crypto.Keccak256Hash(hash[:]).Hex()))
-		check(t, err)
+		testkit.OK(t, err)
 		parent = chain.Header{Ref: chain.Ref{Number: parent.Number + 1, Hash: hash}, Parent: parent.Hash, Time: parent.Time + 1}
 		blocks = append(blocks, &chain.Block{Header: parent, HeaderJSON: []byte("{}"), Receipts: []chain.Receipt{receipt}})
 	}
@@ -102,7 +96,7 @@ func TestTheHeadMovesBetweenBranches(t *testing.T) {
 	a := branch(t, root, "a", 6)
 	b, c := branch(t, a[1].Header, "b", 2), branch(t, root, "c", 1)
 	for _, want := range [][]*chain.Block{a, slices.Concat(a[:2], b), a[:3], c, a} {
-		check(t, j.Apply(t.Context(), to(want)))
+		testkit.OK(t, j.Apply(t.Context(), to(want)))
 		holds(t, j, want)
 	}
 	if got, err := j.Block(b[1].Ref); err != nil || got.Header != b[1].Header {
@@ -117,7 +111,7 @@ func TestABlockIsStoredExtensibleOrCanonical(t *testing.T) {
 	j := open(t, Options{})
 	defer j.Close()
 	a, abandoned := branch(t, root, "a", 3), branch(t, root, "b", 1)
-	check(t, errors.Join(j.Apply(t.Context(), to(abandoned)), j.Apply(t.Context(), to(a[:2]))))
+	testkit.OK(t, errors.Join(j.Apply(t.Context(), to(abandoned)), j.Apply(t.Context(), to(a[:2]))))
 	for ref, want := range map[chain.Ref][3]bool{
 		root.Ref:         {false, true, true},
 		a[0].Ref:         {true, true, true},
@@ -137,7 +131,7 @@ func TestAnUpdateIsWholeOrNothing(t *testing.T) {
 	j := open(t, Options{})
 	defer j.Close()
 	a := branch(t, root, "a", 5)
-	check(t, j.Apply(t.Context(), to(a[:2])))
+	testkit.OK(t, j.Apply(t.Context(), to(a[:2])))
 	says(t, j.Apply(t.Context(), to([]*chain.Block{a[2], a[4]})), "the parent of block")
 	holds(t, j, a[:2])
 	if _, err := j.Block(a[2].Ref); !errors.Is(err, ErrNotFound) {
@@ -150,12 +144,12 @@ func TestFinalityStaysOnTheCanonicalChain(t *testing.T) {
 	defer j.Close()
 	a := branch(t, root, "a", 5)
 	b := branch(t, a[1].Header, "b", 4)
-	check(t, j.Apply(t.Context(), to(a)))
-	check(t, j.Apply(t.Context(), chain.Update{Blocks: b, Safe: &a[3].Ref, Finalized: &b[0].Ref}))
+	testkit.OK(t, j.Apply(t.Context(), to(a)))
+	testkit.OK(t, j.Apply(t.Context(), chain.Update{Blocks: b, Safe: &a[3].Ref, Finalized: &b[0].Ref}))
 	if v := j.View(); *v.Safe != a[3].Ref || v.Finalized != nil {
 		t.Errorf("safe is %v and finalized %v", v.Safe, v.Finalized)
 	}
-	check(t, j.Apply(t.Context(), to(b)))
+	testkit.OK(t, j.Apply(t.Context(), to(b)))
 	if v := j.View(); *v.Safe != a[1].Ref {
 		t.Errorf("safe is %v; want the fork", v.Safe)
 	}
@@ -180,7 +174,7 @@ func TestChangesAreReadyInOrderAndNeverReplaced(t *testing.T) {
 		{to(a), a[1].Ref, 2}, // the missing block gets another chance
 		{derive(missing, a[2]), a[3].Ref, 1},
 	} {
-		check(t, j.Apply(t.Context(), step.update))
+		testkit.OK(t, j.Apply(t.Context(), step.update))
 		pending, err := j.Pending(10)
 		if ready := j.View().Ready; err != nil || ready != step.ready.Number || len(pending) != step.pending {
 			t.Fatalf("step %d: ready to %d with %v pending, %v; want %d with %d", i, ready, pending, err, step.ready.Number, step.pending)
@@ -195,16 +189,16 @@ func TestMissingDataGivesWayToDataThatIsFoundLater(t *testing.T) {
 	j := open(t, Options{})
 	defer j.Close()
 	a := branch(t, root, "a", 1)
-	check(t, j.Apply(t.Context(), to(a)))
+	testkit.OK(t, j.Apply(t.Context(), to(a)))
 	for _, lacks := range []chain.Parts{chain.AllParts, chain.SystemCalls} {
 		encoded := record.EncodeDerived(&chain.Derived{Lacks: lacks})
-		check(t, j.Apply(t.Context(), chain.Update{Derived: []chain.BlockDerived{{Block: a[0].Ref, Encoded: encoded}}}))
+		testkit.OK(t, j.Apply(t.Context(), chain.Update{Derived: []chain.BlockDerived{{Block: a[0].Ref, Encoded: encoded}}}))
 		if got, err := j.Derived(a[0].Ref); err != nil || got.Lacks != lacks {
 			t.Errorf("got %+v, %v; want it to lack %b", got, err, lacks)
 		}
 	}
 	says(t, j.Apply(t.Context(), chain.Update{Derived: []chain.BlockDerived{{Block: a[0].Ref, Encoded: []byte("junk")}}}), "derived record")
-	check(t, j.Health())
+	testkit.OK(t, j.Health())
 }
 
 func TestPruningTakesEveryBranchAndRecord(t *testing.T) {
@@ -213,10 +207,10 @@ func TestPruningTakesEveryBranchAndRecord(t *testing.T) {
 		a := branch(t, root, "a", 500)
 		abandoned := branch(t, a[0].Header, "b", 1)
 		for _, u := range []chain.Update{to(a[:1]), to(abandoned), derive(&chain.Derived{Lacks: chain.Preimages}, abandoned...), to(a)} {
-			check(t, j.Apply(t.Context(), u))
+			testkit.OK(t, j.Apply(t.Context(), u))
 		}
 		holds(t, j, a[len(a)-want:])
-		check(t, j.db.Scan(nil, nil, func(key, _ []byte) bool {
+		testkit.OK(t, j.db.Scan(nil, nil, func(key, _ []byte) bool {
 			for _, gone := range []*chain.Block{a[0], abandoned[0]} {
 				if bytes.Contains(key, gone.Hash[:]) || bytes.Contains(key, gone.Receipts[0].TxHash[:8]) {
 					t.Errorf("%q of block %v is still there", key, gone.Ref)
@@ -224,7 +218,7 @@ func TestPruningTakesEveryBranchAndRecord(t *testing.T) {
 			}
 			return true
 		}))
-		check(t, j.Close())
+		testkit.OK(t, j.Close())
 	}
 }
 
@@ -232,10 +226,10 @@ func TestAResetForgetsBlocks(t *testing.T) {
 	j := open(t, Options{})
 	defer j.Close()
 	a, other := branch(t, root, "a", 5), branch(t, chain.Header{Ref: chain.Ref{Number: root.Number}}, "other", 2)
-	check(t, j.Apply(t.Context(), to(a)))
+	testkit.OK(t, j.Apply(t.Context(), to(a)))
 	fresh := to(other)
 	fresh.Reset = true
-	check(t, j.Apply(t.Context(), fresh))
+	testkit.OK(t, j.Apply(t.Context(), fresh))
 	holds(t, j, other)
 	if b, err := j.Block(a[0].Ref); !errors.Is(err, ErrNotFound) {
 		t.Errorf("the old chain has %+v, %v", b, err)
@@ -250,7 +244,7 @@ func TestANewerFormatAndAStrangersDatabaseAreRefused(t *testing.T) {
 	} {
 		fs := vfs.NewMem()
 		j := open(t, Options{FS: fs})
-		check(t, errors.Join(spoil(j.db.DB), j.Close()))
+		testkit.OK(t, errors.Join(spoil(j.db.DB), j.Close()))
 		_, err := Open("data", Options{FS: fs})
 		says(t, err, want)
 	}

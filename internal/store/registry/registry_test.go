@@ -10,29 +10,23 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/ethpush/ethpush/internal/store/kv"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func open(t *testing.T, fs vfs.FS) *Registry {
 	t.Helper()
 	r, err := Open("data", kv.Options{FS: fs})
-	check(t, err)
-	t.Cleanup(func() { check(t, r.Close()) })
+	testkit.OK(t, err)
+	t.Cleanup(func() { testkit.OK(t, r.Close()) })
 	return r
 }
 
 func TestAnAcknowledgedMoveSurvivesLosingPower(t *testing.T) {
 	fs := vfs.NewCrashableMem()
 	filters := open(t, fs).Filters()
-	check(t, filters.Create(t.Context(), "id", nil, nil))
+	testkit.OK(t, filters.Create(t.Context(), "id", nil, nil))
 	for i := range 20 {
-		check(t, filters.Move(t.Context(), "id", []byte{byte(i)}, uint64(i+1), true))
+		testkit.OK(t, filters.Move(t.Context(), "id", []byte{byte(i)}, uint64(i+1), true))
 		after := open(t, fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rand.New(rand.NewPCG(1, uint64(i)))}))
 		if state, _, err := after.Filters().State(t.Context(), "id"); err != nil || int(state[0]) != i {
 			t.Fatalf("after move %d the filter is at %v, %v", i, state, err)
@@ -46,7 +40,7 @@ func TestAnAcknowledgedMoveSurvivesLosingPower(t *testing.T) {
 func TestAnImportNeverTakesAFilterBack(t *testing.T) {
 	filters := open(t, vfs.NewMem()).Filters()
 	for _, step := range []struct{ offered, kept byte }{{5, 5}, {4, 5}, {6, 6}} {
-		check(t, filters.Import(t.Context(), "id", nil, []byte{step.offered}, uint64(step.offered)))
+		testkit.OK(t, filters.Import(t.Context(), "id", nil, []byte{step.offered}, uint64(step.offered)))
 		if state, revision, err := filters.State(t.Context(), "id"); err != nil || state[0] != step.kept || revision != uint64(step.kept) {
 			t.Errorf("offered revision %d, it has %v at %d, %v", step.offered, state, revision, err)
 		}
@@ -72,14 +66,14 @@ func TestARegistryIsHealthyOnceThereIsRoomEvenIfNothingIsWritten(t *testing.T) {
 		t.Fatalf("on a full disk: got %v, and its health is %v", err, r.Health())
 	}
 	disk.free.Store(1 << 30)
-	check(t, r.Health())
+	testkit.OK(t, r.Health())
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	fs := vfs.NewMem()
 	r, err := Open("data", kv.Options{FS: fs})
-	check(t, err)
-	check(t, errors.Join(r.db.Set(kv.FormatKey, []byte{0, 0, 0, 2}, nil), r.Close()))
+	testkit.OK(t, err)
+	testkit.OK(t, errors.Join(r.db.Set(kv.FormatKey, []byte{0, 0, 0, 2}, nil), r.Close()))
 	if _, err := Open("data", kv.Options{FS: fs}); err == nil || !strings.Contains(err.Error(), "the registry in data has format 2") {
 		t.Errorf("got %v", err)
 	}
