@@ -60,7 +60,7 @@ func runSteps(chain *core.BlockChain, block Block) ([]step, error) {
 	}
 	w := &stepTracer{db: db}
 	w.begin(db.Copy())
-	if _, err := chain.Processor().Process(context.Background(), block, db, nil, nil, vm.Config{Tracer: w.hooks()}, nil); err != nil {
+	if _, err := chain.Processor().Process(context.Background(), block, db, nil, nil, vm.Config{Tracer: w.hooks()}, nil, nil); err != nil {
 		return nil, err
 	}
 	steps := make([]step, len(w.done))
