@@ -11,13 +11,16 @@ const (
 	AccountChanges Parts = 1 << iota
 	// Preimages says that slots were resolved, so that one without preimages has none.
 	Preimages
-	// SystemCalls are the changes that system calls and mining rewards make.
+	// SystemCalls are the changes that system calls make to the system contracts' storage.
 	SystemCalls
+	// MiningRewards are the changes that a mined block makes to balances: its rewards, and the DAO fork.
+	// A block that was not mined has none to lack.
+	MiningRewards
 
 	AllParts Parts = 1<<iota - 1
 )
 
-var partNames = []string{"account changes", "preimages", "system calls"}
+var partNames = []string{"account changes", "preimages", "system calls", "mining rewards"}
 
 // First returns the most basic part in p, or none.
 func (p Parts) First() Parts { return p & -p }
@@ -64,7 +67,7 @@ func (s SourceInfo) Lacks() (lacks Parts) {
 		lacks |= Preimages
 	}
 	if !s.SystemCalls {
-		lacks |= SystemCalls
+		lacks |= SystemCalls | MiningRewards
 	}
 	return lacks
 }

@@ -114,7 +114,11 @@ func readLabel(data []byte) (has chain.Parts, labelled bool, _ error) {
 	if version := label[len(labelMagic)]; version > derivedVersion {
 		return 0, true, fmt.Errorf("derived record has version %d, and this ethpush reads up to %d; upgrade ethpush", version, derivedVersion)
 	}
-	return chain.Parts(binary.BigEndian.Uint32(label[len(labelMagic)+1:])), true, nil
+	has = chain.Parts(binary.BigEndian.Uint32(label[len(labelMagic)+1:]))
+	if has.Overlaps(chain.SystemCalls) { // the first labels had one part for both
+		has |= chain.MiningRewards
+	}
+	return has, true, nil
 }
 
 // version1Parts takes the system calls to be there, as version 1's readers did: it didn't record them.
@@ -123,8 +127,8 @@ func (s storedDerived) version1Parts() chain.Parts {
 	case s.Missing:
 		return 0
 	case s.Preimages:
-		return chain.AccountChanges | chain.SystemCalls | chain.Preimages
+		return chain.AccountChanges | chain.SystemCalls | chain.MiningRewards | chain.Preimages
 	default:
-		return chain.AccountChanges | chain.SystemCalls
+		return chain.AccountChanges | chain.SystemCalls | chain.MiningRewards
 	}
 }
