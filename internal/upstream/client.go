@@ -20,6 +20,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -147,6 +148,9 @@ func IsDevChain(id uint64) bool { return id == 1337 || id == 31337 }
 
 // Len returns how many nodes there are.
 func (c *Client) Len() int { return len(c.nodes) }
+
+// Nodes returns them all, best first.
+func (c *Client) Nodes() []*Node { return slices.Clone(c.nodes) }
 
 // Active returns the node that is asked now. Work that must see one node's view
 // of the chain from start to end asks it directly.

@@ -5,20 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/chain/record"
 	"github.com/ethpush/ethpush/internal/store/kv"
-)
-
-const (
-	// minBlocks are kept whatever Retain says, so that a deep re-org can be undone.
-	minBlocks = 256
-	// deleteEvery spaces out range deletions, each of which slows reads a little.
-	deleteEvery = 64
 )
 
 // Apply makes an update, whole or not at all. It is on disk before any reader can see it.
@@ -247,24 +239,6 @@ func (e *edit) advanceReady() error {
 		if state, err := e.derivedState(next.Ref); state == Pending || err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-func (e *edit) prune() (err error) {
-	retain := uint64(max(e.j.opts.Retain, 0) / time.Second)
-	for e.Head.Number-e.Oldest.Number >= minBlocks && e.Oldest.Time+retain < e.Head.Time {
-		if e.Oldest, err = e.canonical(e.Oldest.Number + 1); err != nil {
-			return err
-		}
-	}
-	if e.Oldest.Number >= e.deletedBelow+deleteEvery {
-		removeBelow(e.batch, blockSpace, e.Oldest.Number)
-		removeBelow(e.batch, pendingSpace, e.Oldest.Number)
-		if era := e.Oldest.Number >> eraBits; era > e.deletedBelow>>eraBits {
-			removeBelow(e.batch, txSpace, era)
-		}
-		e.deletedBelow = e.Oldest.Number
 	}
 	return nil
 }
