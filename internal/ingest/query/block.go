@@ -18,6 +18,8 @@ import (
 // the transactions to T, since an L2's may hold anything.
 type Outline[T interface{ id() common.Hash }] struct {
 	Hash            common.Hash
+	Miner           common.Address
+	Difficulty      upstream.Quantity
 	Transactions    []T
 	Withdrawals     []*types.Withdrawal
 	WithdrawalsRoot *common.Hash

@@ -59,10 +59,9 @@ type body struct {
 	Uncles []common.Hash
 
 	ParentHash, Sha3Uncles, StateRoot, TransactionsRoot, ReceiptsRoot, MixHash, Nonce upstream.Quantity
-	Number, Timestamp, Difficulty, GasLimit, GasUsed                                  upstream.Quantity
+	Number, Timestamp, GasLimit, GasUsed                                              upstream.Quantity
 	BaseFeePerGas, BlobGasUsed, ExcessBlobGas, SlotNumber                             *upstream.Quantity
 	ParentBeaconBlockRoot, RequestsHash, BlockAccessListHash                          *common.Hash
-	Miner                                                                             common.Address
 	LogsBloom, ExtraData                                                              hexutil.Bytes
 }
 

@@ -193,7 +193,11 @@ func checkChain(t *testing.T, geth *devnet.Node, genesis *params.ChainConfig) []
 			t.Fatalf("trace of block %d: %v", number, err)
 		}
 		sameChanges(t, fmt.Sprintf("trace of block %d", number), traced.Changes, traceable(replayed))
-		if replayed.Lacks != 0 || traced.Lacks != chain.SystemCalls {
+		tracedLacks := chain.SystemCalls
+		if geth.Chain().GetHeaderByNumber(number).Difficulty.Sign() > 0 {
+			tracedLacks |= chain.MiningRewards
+		}
+		if replayed.Lacks != 0 || traced.Lacks != tracedLacks {
 			t.Errorf("block %d lacks %b from replay and %b from trace", number, replayed.Lacks, traced.Lacks)
 		}
 

@@ -6,6 +6,7 @@ package source
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/ethereum/go-ethereum/common"
 
@@ -53,4 +54,6 @@ var (
 	ErrUnknownBlock = errors.New("the node does not have the block")
 	// ErrMismatch is a result that the node's own contradicts. Waiting won't help.
 	ErrMismatch = errors.New("the block cannot be reproduced")
+	// ErrUnknownFork is the ErrMismatch of a chain that has outrun its rules. The blocks that follow will have it too.
+	ErrUnknownFork = fmt.Errorf("%w: the chain has a fork that these rules lack", ErrMismatch)
 )

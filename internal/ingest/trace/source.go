@@ -40,9 +40,9 @@ func (*Source) Name() string { return Name }
 // Lacks implements source.Source.
 func (s *Source) Lacks() chain.Parts {
 	if s.cfg.PreimageTracer == "" {
-		return chain.SystemCalls | chain.Preimages
+		return chain.SystemCalls | chain.MiningRewards | chain.Preimages
 	}
-	return chain.SystemCalls
+	return chain.SystemCalls | chain.MiningRewards
 }
 
 // Derive implements source.Source.
@@ -53,6 +53,9 @@ func (s *Source) Derive(ctx context.Context, request source.Request) (*chain.Der
 		return nil, err
 	}
 	lacks := chain.SystemCalls
+	if !t.body.Difficulty.IsZero() {
+		lacks |= chain.MiningRewards
+	}
 	if len(request.Receipts) > 0 {
 		if s.preimagesFail.Store(t.known == nil); t.known == nil {
 			lacks |= chain.Preimages
