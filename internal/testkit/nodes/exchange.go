@@ -84,7 +84,7 @@ func (x *Exchange) Find(method string) []*Call {
 // Forward gets the node's answers to the calls that have none. If the node is gone, it sets HangUp.
 func (x *Exchange) Forward() {
 	open := slices.DeleteFunc(slices.Clone(x.Calls), func(c *Call) bool { return c.Result != nil || c.Error != nil })
-	if len(open) > 0 && x.proxy.backend(x.ctx, open) != nil {
+	if len(open) > 0 && x.proxy.imitation.Load().answer(x.ctx, x.proxy.backend, open) != nil {
 		x.HangUp = true
 	}
 }
@@ -107,6 +107,8 @@ func (x *Exchange) Encode() []byte {
 	}
 	return slices.Concat([]byte("["), bytes.Join(parts, []byte(",")), []byte("]"))
 }
+
+func (x *Exchange) overSocket() bool { return x.Request.Header.Get("Upgrade") != "" }
 
 func (x *Exchange) decode(message []byte) error {
 	if x.Batch = bytes.HasPrefix(bytes.TrimSpace(message), []byte("[")); x.Batch {

@@ -13,7 +13,7 @@ import (
 func Without(prefixes ...string) Fault {
 	return func(x *Exchange) {
 		for _, c := range x.Calls {
-			if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(c.Method, prefix) }) {
+			if c.hasPrefix(prefixes...) {
 				c.Fail(-32601, "the method "+c.Method+" does not exist/is not available")
 			}
 		}

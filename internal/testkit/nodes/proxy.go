@@ -35,9 +35,11 @@ type Traffic struct {
 type Proxy struct {
 	server  *httptest.Server
 	client  *http.Client
-	backend func(context.Context, []*Call) error
+	backend backend
 	muted   atomic.Bool
 	serving sync.WaitGroup
+	// imitation is never nil: the zero Profile changes nothing.
+	imitation atomic.Pointer[imitation]
 
 	mu      sync.Mutex
 	target  string
@@ -55,7 +57,10 @@ func NewProxy(t testing.TB, target string) *Proxy {
 	p.SetTarget(target)
 	p.SetOutage(false)
 	p.TakeTraffic()
-	p.server = httptest.NewServer(http.HandlerFunc(p.serve))
+	p.Imitate(Profile{})
+	p.server = httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
+	p.server.Listener = &limitedListener{Listener: p.server.Listener, proxy: p}
+	p.server.Start()
 	t.Cleanup(func() {
 		p.SetOutage(true)
 		p.server.Close()
@@ -148,7 +153,9 @@ func (p *Proxy) exchange(ctx context.Context, r *http.Request, message []byte, s
 		p.traffic.Calls[c.Method]++
 	}
 	p.mu.Unlock()
-	if subscribe != nil && !x.Batch && x.Calls[0].Method == "eth_subscribe" {
+	done := p.imitation.Load().admit(x)
+	defer done()
+	if subscribe != nil && !x.Batch && x.Calls[0].Method == "eth_subscribe" && x.Calls[0].Error == nil {
 		subscribe(x.Calls[0]) // first, since Forward goes over HTTP
 	}
 	if fault != nil {
