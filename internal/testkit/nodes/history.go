@@ -30,8 +30,10 @@ func (p *Profile) needs(c *Call) []need {
 	switch c.Method {
 	case "eth_getBalance", "eth_getTransactionCount", "eth_getCode", "eth_call", "debug_traceCall":
 		return []need{{p.States, param(1), 0}}
-	case "eth_getStorageAt", "eth_getProof":
+	case "eth_getStorageAt":
 		return []need{{p.States, param(2), 0}}
+	case "eth_getProof":
+		return []need{{p.Proofs, param(2), 0}, {p.States, param(2), 0}}
 	case "debug_traceBlockByHash", "debug_traceBlockByNumber":
 		return []need{{p.Blocks, param(0), 0}, {p.States, param(0), 1}}
 	case "eth_getBlockByHash", "eth_getBlockByNumber":
@@ -48,7 +50,7 @@ func (p *Profile) needs(c *Call) []need {
 
 // forget replaces the answers that need more history than the profile keeps, and counts them.
 func (p *Profile) forget(ctx context.Context, ask backend, calls []*Call) (gone int, err error) {
-	if p.States.Keeps == 0 && p.Blocks.Keeps == 0 && p.Receipts.Keeps == 0 {
+	if p.States.Keeps == 0 && p.Blocks.Keeps == 0 && p.Receipts.Keeps == 0 && p.Proofs.Keeps == 0 {
 		return 0, nil
 	}
 	headers := headerCache{ask: ask, known: map[string]*header{}}

@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net"
@@ -45,11 +46,11 @@ func (m *imitation) admit(x *Exchange) (done func()) {
 		case m.Rate.exceededBy(m.calls):
 			m.hits.Rate++
 			x.refuse(m.Rate.Reply, c)
-		case x.Batch && m.BatchedDebug != Reply{} && strings.HasPrefix(c.Method, "debug_"):
+		case c.hasPrefix(m.Disabled...):
+			x.refuse(m.NoMethod, c)
+		case x.Batch && m.BatchedDebug != Reply{} && c.hasPrefix("debug_"):
 			m.hits.BatchedDebug++
 			x.refuse(m.BatchedDebug, c)
-		case c.hasPrefix(m.Disabled...):
-			m.NoMethod.give(c)
 		case c.hasPrefix("debug_trace"):
 			traces = append(traces, c)
 		}
@@ -72,6 +73,9 @@ func (m *imitation) admit(x *Exchange) (done func()) {
 
 // refuse gives a limit's reply to calls, or to all if it comes with an HTTP status.
 func (x *Exchange) refuse(reply Reply, calls ...*Call) {
+	if !x.Batch {
+		reply.Status = cmp.Or(reply.LoneStatus, reply.Status)
+	}
 	whole := reply.Status != 0 && !x.overSocket()
 	if whole {
 		calls = x.Calls
@@ -91,7 +95,7 @@ type backend func(context.Context, []*Call) error
 func (m *imitation) answer(ctx context.Context, ask backend, calls []*Call) error {
 	asked := make([]*Call, len(calls))
 	for i, c := range calls {
-		asked[i] = m.withHeededOptions(c)
+		asked[i] = m.forGeth(c)
 	}
 	if err := ask(ctx, asked); err != nil {
 		return err
@@ -101,7 +105,7 @@ func (m *imitation) answer(ctx context.Context, ask backend, calls []*Call) erro
 		if c.Method == "web3_clientVersion" && m.Version != "" {
 			c.Result = mustMarshal(m.Version)
 		}
-		m.rewriteTrace(asked[i], c)
+		m.rewriteTrace(c)
 	}
 	gone, err := m.forget(ctx, ask, calls)
 	m.mu.Lock()

@@ -15,6 +15,8 @@ type Profile struct {
 
 	// States, Blocks and Receipts are how much of each it keeps. Tracing a block takes its parent's state.
 	States, Blocks, Receipts History
+	// Proofs is how many of its states eth_getProof serves.
+	Proofs History
 
 	// Disabled holds prefixes of the methods that are switched off, which get NoMethod.
 	Disabled []string
@@ -24,6 +26,8 @@ type Profile struct {
 	// and other tracers get NoTracer.
 	Tracers  map[string][]string
 	NoTracer Reply
+	// NoTracerInTrace puts that error in the trace of each of a block's transactions instead.
+	NoTracerInTrace bool
 	// Prestate is how it writes the prestateTracer's results.
 	Prestate PrestateFormat
 
@@ -57,8 +61,8 @@ type Limit struct {
 
 func (l Limit) exceededBy(n int) bool { return l.Max > 0 && n > l.Max }
 
-// Reply is a result in JSON, or else an error. In Message and Data, {method}
-// stands for the call's method, and {number} and {hash} for a block that is gone.
+// Reply is a result in JSON, or else an error. In Message and Data, {method} and {tracer}
+// stand for the call's, and {number} and {hash} for those of a block that is gone.
 type Reply struct {
 	Result string
 
@@ -67,6 +71,8 @@ type Reply struct {
 	Data    string
 	// Status is the HTTP status of a limit's reply. With one, the whole round trip is refused.
 	Status int
+	// LoneStatus is such a status for a call that is not in a batch.
+	LoneStatus int
 }
 
 // give answers c. fill holds further placeholders, each followed by its text.

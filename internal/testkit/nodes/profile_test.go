@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/rpc"
 
@@ -84,6 +85,40 @@ func TestAProfileChangesAnswers(t *testing.T) {
 		}
 	}
 	same(t, proxy.TakeHits(), Hits{Gone: 6})
+}
+
+func TestAProfileChangesTraces(t *testing.T) {
+	t.Parallel()
+	chain := testkit.NewChain(t, devnet.Config{})
+	delegating := func(to common.Address) testkit.Tx {
+		tx := testkit.Pay(0, common.Address{0xab}, 1)
+		tx.Delegate = &to
+		return tx
+	}
+	paid, cleared := chain.Add(delegating(testkit.Token)).Hash(), chain.Add(delegating(common.Address{})).Hash()
+	proxy := NewProxy(t, chain.HTTPURL())
+	client := dial(t, proxy.WSURL())
+	const absent = `"0xab00000000000000000000000000000000000000":{"balance":"0x0"`
+	for _, c := range []struct {
+		block          common.Hash
+		tracer, option string
+		text           string
+		fromGeth       bool
+	}{
+		{cleared, prestateTracer, "diffMode", `"code":"0x"`, true},
+		{cleared, prestateTracer, "diffMode", "codeHash", true},
+		{paid, prestateTracer, "diffMode", absent, false},
+		{paid, prestateTracer, "disableCode", absent, false},
+		{paid, "keccak256PreimageTracer", "", `"message":"tracer not found"},"result":null`, false},
+	} {
+		for isGeth, profile := range map[bool]Profile{true: {}, false: Erigon} {
+			proxy.Imitate(profile)
+			got := reply(client, "debug_traceBlockByHash", c.block, traceOptions{c.tracer, map[string]any{c.option: true}})
+			if strings.Contains(got, c.text) != (isGeth == c.fromGeth) {
+				t.Errorf("%+v: got %s from %q", c, got, profile.Version)
+			}
+		}
+	}
 }
 
 func TestAProfileHasLimits(t *testing.T) {
