@@ -18,6 +18,8 @@ const (
 	MiningRewards
 
 	AllParts Parts = 1<<iota - 1
+	// SystemParts are the changes that neither a transaction nor a withdrawal makes.
+	SystemParts = SystemCalls | MiningRewards
 )
 
 var partNames = []string{"account changes", "preimages", "system calls", "mining rewards"}
@@ -45,9 +47,12 @@ func (d *Derived) Missing() bool { return d.Lacks.Overlaps(AccountChanges) }
 // SourceInfo describes the source that a server has chosen. Its fields are stored in this order.
 type SourceInfo struct {
 	// Name is "replay", "trace" or "off"; empty until a source has been chosen.
+	// While the newest block comes from a fallback, it is that one's.
 	Name string
 	// Reason says why it was chosen and, if something is lacking, what would provide it.
-	Reason      string
+	// While it fails on the newest block, that comes first.
+	Reason string
+	// Preimages and SystemCalls are always the chosen source's.
 	Preimages   bool
 	SystemCalls bool
 }
@@ -67,7 +72,10 @@ func (s SourceInfo) Lacks() (lacks Parts) {
 		lacks |= Preimages
 	}
 	if !s.SystemCalls {
-		lacks |= SystemCalls | MiningRewards
+		lacks |= SystemParts
 	}
 	return lacks
 }
+
+// Shortfall returns those of the parts that a block lacks which the source should have provided.
+func (s SourceInfo) Shortfall(lacks Parts) Parts { return lacks &^ s.Lacks() }

@@ -18,7 +18,7 @@ import (
 // one, and an error gives the path and the cause.
 type Parser struct {
 	Via Transport
-	// Request is the one being read. A stream may set its Form, and add to its Needs.
+	// Request is the one being read. A stream may set its Form, and add to its Needs and Optional.
 	Request Request
 
 	start      Start

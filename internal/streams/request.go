@@ -74,7 +74,10 @@ type Request struct {
 	// Entries is the number of list entries in the filter.
 	Entries int32
 	// Needs is the derived data without which a block might seem to have no match when it has.
-	Needs         chain.Parts
+	Needs chain.Parts
+	// Optional is those of Needs that the filter covers without naming them. It is served by
+	// a source that never provides them, as the status says. They can only be chain.SystemParts.
+	Optional      chain.Parts
 	Form          Form
 	WantsProgress bool
 }

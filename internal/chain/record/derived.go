@@ -127,8 +127,8 @@ func (s storedDerived) version1Parts() chain.Parts {
 	case s.Missing:
 		return 0
 	case s.Preimages:
-		return chain.AccountChanges | chain.SystemCalls | chain.MiningRewards | chain.Preimages
+		return chain.AccountChanges | chain.SystemParts | chain.Preimages
 	default:
-		return chain.AccountChanges | chain.SystemCalls | chain.MiningRewards
+		return chain.AccountChanges | chain.SystemParts
 	}
 }

@@ -15,7 +15,7 @@ import (
 var (
 	// ErrStale says that the block went away after the move was chosen: ask for the route again.
 	ErrStale = errors.New("the route is out of date")
-	// errPending says that the move must wait for derived data.
+	// errPending says that the move must wait for derived data, or for its source to be chosen.
 	errPending = errors.New("the block's derived data is pending")
 )
 
@@ -27,7 +27,7 @@ type Delivery struct {
 	Items streams.Items
 	// All is the index of every item.
 	All []int32
-	// Lacks is what the block's derived data does, for a stream that needs any.
+	// Lacks is the parts of the block's derived data whose absence is a gap, for a stream that needs any.
 	Lacks chain.Parts
 
 	stream *streams.Stream
@@ -61,7 +61,9 @@ func (r *Router) read(stream *streams.Stream, v *journal.View, m Move, verbatim 
 		if block.Derived, err = r.Blocks.Derived(m.block); err != nil {
 			return nil, r.explain(err, v, m.block, m.back) // only abandoned blocks are walked before they are ready
 		}
-		d.Lacks = block.Derived.Lacks
+		if d.Lacks = gapsOf(block.Derived, v); v.Source.Name == "" && d.Lacks != 0 && !block.Derived.Missing() {
+			return nil, errPending // whether that is a gap depends on the source, which is about to be chosen
+		}
 	}
 	if d.Items, err = stream.Items(block); err != nil {
 		return nil, r.explain(err, v, m.block, false)

@@ -15,6 +15,12 @@ import (
 // longer gap is reported in pieces. Blocks whose data is missing cost next to nothing.
 const maxGapReads = 256
 
+// gapsOf returns what a block lacks that a subscriber must be told of. A source
+// that never provides system calls and rewards says so in the status instead.
+func gapsOf(derived *chain.Derived, v *journal.View) chain.Parts {
+	return derived.Lacks &^ (v.Source.Lacks() & chain.SystemParts)
+}
+
 // gap returns the error for the run of blocks, from route's move on, that lack
 // what w needs; or errPending if the end of that run isn't known yet.
 func (r *Router) gap(w *Walker, route Route) error {
@@ -22,13 +28,13 @@ func (r *Router) gap(w *Walker, route Route) error {
 	var lacks chain.Parts
 	for m, reads := route.Move, 0; m != nil && m.back == first.back && reads < maxGapReads; m = route.Move {
 		derived, err := r.Blocks.Derived(m.block)
-		if errors.Is(err, journal.ErrNotFound) || err == nil && !derived.Lacks.Overlaps(w.Needs) {
+		if errors.Is(err, journal.ErrNotFound) || err == nil && !gapsOf(derived, route.View).Overlaps(w.Needs) {
 			break
 		}
 		if err != nil {
 			return err
 		}
-		if last, lacks = *m, lacks|derived.Lacks&w.Needs; !derived.Missing() {
+		if last, lacks = *m, lacks|gapsOf(derived, route.View)&w.Needs; !derived.Missing() {
 			reads++
 		}
 		if route, err = r.Route(w.Target(), m.To); err != nil {

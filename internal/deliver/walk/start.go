@@ -29,7 +29,7 @@ func (r *Router) Start(ctx context.Context, request streams.Request, start strea
 	if v.Empty {
 		return nil, errBehind("this server has no blocks yet")
 	}
-	err := w.Stream.CheckSource(v.Source, w.Needs)
+	err := w.Stream.CheckSource(v.Source, w.Needs&^w.Optional)
 	switch {
 	case err != nil:
 	case start.Cursor != nil:

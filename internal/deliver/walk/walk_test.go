@@ -127,7 +127,7 @@ func TestAGapComesAfterAllBeforeItAndOnlyOnceItsEndIsKnown(t *testing.T) {
 		b := j.Add(a, "b", 0)
 		c := j.Add(b, "c", 0)
 		d := j.Add(c, "d", 0)
-		j.Derive(a, chain.Preimages|chain.SystemCalls)
+		j.Derive(a, chain.Preimages)
 		j.Derive(b, chain.AllParts)
 		s.gets("change11", true)
 
@@ -139,6 +139,27 @@ func TestAGapComesAfterAllBeforeItAndOnlyOnceItsEndIsKnown(t *testing.T) {
 		s = subscribe(t, s.router, accounts.Stream, `{"fromBlock":11}`)
 		s.gets("change11", false)
 		s.fails(api.CodeGap, "blocks 12 to 13")
+	})
+}
+
+func TestWhatTheSourceShouldHaveProvidedIsAGapForThoseWhoCoverIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j := journaltest.New(t)
+		open := func(selector string) *subscriber { return subscribe(t, j.Router(), accounts.Stream, selector) }
+		balances, nonces, storage, all := open(`{"balance":true}`), open(`{"nonce":true}`), open(`{"storage":true}`), open(`{}`)
+		a := j.Add(j.Root, "a", 0)
+		j.Derive(a, chain.SystemCalls)
+		j.Derive(j.Add(a, "mined", 0), chain.SystemParts)
+		nonces.gets("", true)
+		storage.fails(api.CodeGap, "blocks 11 to 12 lack their system calls")
+		balances.gets("change11", false)
+		balances.fails(api.CodeGap, "block 12 lacks its mining rewards")
+
+		// After a restart it waits to hear what the source provides.
+		j.Must(chain.Update{Source: &chain.SourceInfo{}})
+		all.gets("", true)
+		j.Must(chain.Update{Source: &chain.SourceInfo{Name: "without system calls"}})
+		all.gets("change11 change12", true)
 	})
 }
 

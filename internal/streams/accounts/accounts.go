@@ -13,6 +13,7 @@ var Stream = streams.New[chain.Change](streams.Spec{
 	Refusals: map[chain.Parts]string{
 		chain.AccountChanges: "this server has no account updates",
 		chain.Preimages:      "preKeccak256StorageKey needs preimages, which this server lacks",
+		chain.SystemCalls:    "a system contract's storage changes by system calls, which this server lacks",
 	},
 }, definition{})
 

@@ -50,12 +50,30 @@ func (definition) ParseFilter(p *streams.Parser, params []*jx.Decoder) (streams.
 		}
 		f.accounts = streams.SortedSet(list, common.Address.Cmp)
 	}
-	if len(f.values) > 0 {
-		p.Request.Needs |= chain.Preimages
-	} else if f.fields == allFields && f.accounts == nil {
+	needs, optional := f.needs()
+	p.Request.Needs, p.Request.Optional = p.Request.Needs|needs|optional, optional
+	if f.fields == allFields && f.accounts == nil && len(f.values) == 0 {
 		return nil, nil
 	}
 	return f, nil
+}
+
+// needs returns the parts of derived data that the filter asks for, and those that it merely covers.
+func (f *filter) needs() (named, optional chain.Parts) {
+	if len(f.values) > 0 {
+		named |= chain.Preimages
+	}
+	if f.fields.has(chain.Balance) { // anyone may be a miner
+		optional |= chain.MiningRewards
+	}
+	switch listed := func(contract common.Address) bool { return streams.HasAddress(f.accounts, contract) }; {
+	case !f.followsStorage(): // no key selects a system contract's slots, which are not hashed
+	case f.accounts == nil:
+		optional |= chain.SystemCalls
+	case slices.ContainsFunc(chain.SystemContracts, listed):
+		named |= chain.SystemCalls
+	}
+	return named, optional
 }
 
 func parseSelector(p *streams.Parser, d *jx.Decoder) (*filter, error) {
