@@ -17,12 +17,14 @@ type Status struct {
 	AccountUpdates AccountStatus   `json:"accountUpdates"`
 }
 
-// AccountStatus says what a server's account updates can provide.
+// AccountStatus says what a server's account updates provide now: what its
+// source can, less what that failed to provide for the newest block.
 type AccountStatus struct {
 	// Source is "replay", "trace" or "off". It is empty, and null on the wire,
 	// until the server has chosen one.
 	Source string `json:"source"`
-	// Reason says why Source was chosen and what would provide anything it lacks.
+	// Reason says what went wrong with the newest block, if anything did; why the
+	// source was chosen; and what would provide anything it lacks.
 	Reason string `json:"reason"`
 	// Preimages says whether slots can be selected by preKeccak256StorageKey.
 	Preimages bool `json:"preimages"`

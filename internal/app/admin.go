@@ -5,8 +5,10 @@ import (
 	"errors"
 	"net/http"
 	"net/http/pprof"
+	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
@@ -67,10 +69,17 @@ func (a *App) watchJournal() {
 		}
 		return float64(v.Head.Number - v.Ready)
 	})
-	a.metrics.Watch("ready", "1 while /readyz says 200.", func() float64 {
-		if a.Ready() != nil {
-			return 0
-		}
+	for _, part := range []chain.Parts{chain.AccountChanges, chain.Preimages, chain.SystemCalls} {
+		a.metrics.WatchSeries("account_changes_lacking", "1 while the newest ready block lacks a part that the chosen source should provide.",
+			prometheus.Labels{"part": strings.ReplaceAll(part.Name(), " ", "_")},
+			func() float64 { return oneIf(a.store.Journal.Shortfall().Overlaps(part)) })
+	}
+	a.metrics.Watch("ready", "1 while /readyz says 200.", func() float64 { return oneIf(a.Ready() == nil) })
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
 		return 1
-	})
+	}
+	return 0
 }

@@ -17,6 +17,7 @@ type Metrics struct {
 	ReorgDepth       prometheus.Histogram
 	SourceFallbacks  prometheus.Counter
 	MissingChanges   prometheus.Counter
+	MissingBlocks    prometheus.Gauge
 
 	Connections   prometheus.Gauge
 	Subscribers   *prometheus.GaugeVec // by state
@@ -51,6 +52,7 @@ func New() *Metrics {
 		ReorgDepth:       histogram("reorg_depth_blocks", "Blocks abandoned by each re-org.", prometheus.ExponentialBuckets(1, 2, 9)),
 		SourceFallbacks:  counter("replay_fallbacks_total", "Blocks that replay could not reproduce."),
 		MissingChanges:   counter("missing_changes_total", "Blocks whose account changes could not be had."),
+		MissingBlocks:    gauge("missing_blocks", "Retained blocks whose account changes are missing now. In a cluster, the leader counts them."),
 
 		Connections: gauge("connections", "Open client connections."),
 		Subscribers: with.NewGaugeVec(prometheus.GaugeOpts(opts("subscribers",
@@ -64,8 +66,13 @@ func New() *Metrics {
 }
 
 // Watch adds a gauge that is read when Prometheus asks.
-func (m *Metrics) Watch(name, help string, read func() float64) {
-	promauto.With(m.Registry).NewGaugeFunc(prometheus.GaugeOpts(opts(name, help)), read)
+func (m *Metrics) Watch(name, help string, read func() float64) { m.WatchSeries(name, help, nil, read) }
+
+// WatchSeries is Watch for one series of a gauge that has labels.
+func (m *Metrics) WatchSeries(name, help string, labels prometheus.Labels, read func() float64) {
+	o := opts(name, help)
+	o.ConstLabels = labels
+	promauto.With(m.Registry).NewGaugeFunc(prometheus.GaugeOpts(o), read)
 }
 
 const namespace = "ethpush"

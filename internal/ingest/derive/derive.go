@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ethereum/go-ethereum/params"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/ingest/probe"
@@ -35,8 +36,11 @@ type Config struct {
 	// GiveUpAfter is how long a source may keep failing a canonical block on a
 	// healthy node. The default is two minutes.
 	GiveUpAfter time.Duration
-	Log         *slog.Logger
-	Metrics     *metrics.Metrics
+	// HoldUpFor takes its place once a newer block can be had. The default is three
+	// seconds, which leaves two for the last tries.
+	HoldUpFor time.Duration
+	Log       *slog.Logger
+	Metrics   *metrics.Metrics
 }
 
 // Run chooses the sources, and then derives the data of the journal's pending
@@ -45,7 +49,7 @@ type Config struct {
 func Run(ctx context.Context, cfg Config) error {
 	d := newDeriver(cfg)
 	if cfg.Mode == chain.SourceOff {
-		d.announce(ctx, probe.Off.Info)
+		d.announce(ctx, probe.Off)
 		<-ctx.Done()
 		return nil
 	}
@@ -54,11 +58,12 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	for ctx.Err() == nil {
-		d.announce(ctx, choice.Info)
+		d.announce(ctx, choice)
 		working, cancel := context.WithCancel(ctx)
 		var group sync.WaitGroup
-		if sources := choice.Sources; len(sources) > 0 {
-			group.Go(func() { d.schedule(working, sources) })
+		if len(choice.Sources) > 0 {
+			group.Go(func() { d.schedule(working) })
+			group.Go(func() { d.refill(working) })
 		}
 		report, choice = d.awaitBetter(ctx, report, choice)
 		cancel()
@@ -69,21 +74,24 @@ func Run(ctx context.Context, cfg Config) error {
 
 type deriver struct {
 	Config
-	node query.Node
+	probe.Choice
+	node    query.Node
+	newest  newest
+	missing missingBlocks
+	headTry singleflight.Group
 }
 
 func newDeriver(cfg Config) *deriver {
 	cfg.GiveUpAfter = cmp.Or(cfg.GiveUpAfter, 2*time.Minute)
+	cfg.HoldUpFor = cmp.Or(cfg.HoldUpFor, 3*time.Second)
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
 	if cfg.Metrics == nil {
 		cfg.Metrics = metrics.New()
 	}
-	return &deriver{Config: cfg, node: query.Node{Client: cfg.Upstream}}
-}
-
-func (d *deriver) announce(ctx context.Context, info chain.SourceInfo) {
-	d.Log.Info("account source chosen", "source", info.Name, "preimages", info.Preimages, "reason", info.Reason)
-	d.write(ctx, chain.Update{Source: &info})
+	return &deriver{
+		Config: cfg, node: query.Node{Client: cfg.Upstream},
+		missing: missingBlocks{gauge: cfg.Metrics.MissingBlocks, added: make(chan struct{}, 1), failures: map[chain.Ref]int{}},
+	}
 }
 
 // probeRounds is how often a node is probed before Mode is taken not to work.
@@ -126,18 +134,6 @@ func (d *deriver) awaitBetter(ctx context.Context, report *probe.Report, choice 
 		}
 	}
 	return report, choice
-}
-
-// write returns once the update is made, or false when ctx ends.
-func (d *deriver) write(ctx context.Context, update chain.Update) bool {
-	backoff := newBackoff()
-	return backoff.Until(ctx, func() error {
-		err := d.Write(ctx, update)
-		if err != nil {
-			d.warnSometimes(ctx, backoff, "cannot store account changes; trying again", "err", err)
-		}
-		return err
-	}) == nil
 }
 
 func newBackoff() *retry.Backoff { return retry.NewBackoff(25*time.Millisecond, 2*time.Second) }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
@@ -42,6 +43,7 @@ func newRig(t *testing.T, node devnet.Config) *rig {
 	r.proxy = nodes.NewProxy(t, r.HTTPURL())
 	r.Upstream, r.Journal = ingesttest.Dial(t, upstream.Config{}, r.proxy.HTTPURL()), ingesttest.OpenJournal(t)
 	r.Write, r.Log, r.Metrics = r.Journal.Apply, slog.New(slog.NewTextHandler(&r.log, nil)), metrics.New()
+	r.HoldUpFor = time.Hour // so that a busy machine makes no block overdue
 	r.follow(r.Head())
 	return r
 }

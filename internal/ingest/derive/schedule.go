@@ -2,14 +2,11 @@ package derive
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common"
-
 	"github.com/ethpush/ethpush/internal/chain"
-	"github.com/ethpush/ethpush/internal/ingest/source"
+	"github.com/ethpush/ethpush/internal/store/journal"
 )
 
 const (
@@ -24,12 +21,12 @@ const (
 // finished is what a worker reports.
 type finished struct {
 	block chain.Ref
-	// missing is why a canonical block was given up. Its neighbours may be missing for the same cause.
-	missing error
+	// pruned is how the node said that the block's state is gone, if it did.
+	pruned error
 }
 
 // schedule keeps the workers on the lowest pending blocks until ctx ends.
-func (d *deriver) schedule(ctx context.Context, sources []source.Source) {
+func (d *deriver) schedule(ctx context.Context) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	running := map[chain.Ref]bool{} // true for a block that was abandoned when it was started
@@ -43,7 +40,7 @@ func (d *deriver) schedule(ctx context.Context, sources []source.Source) {
 			again = time.After(backoff.Next())
 		}
 		for _, block := range next {
-			group.Go(func() { done <- finished{block, d.deriveBlock(ctx, sources, block)} })
+			group.Go(func() { done <- finished{block, d.deriveBlock(ctx, block)} })
 		}
 		select {
 		case <-ctx.Done():
@@ -52,8 +49,8 @@ func (d *deriver) schedule(ctx context.Context, sources []source.Source) {
 		case <-view.Changed():
 		case f := <-done:
 			delete(running, f.block)
-			if f.missing != nil && !errors.Is(f.missing, source.ErrMismatch) {
-				d.markPruned(ctx, running, f.missing)
+			if f.pruned != nil {
+				d.markPruned(ctx, running, f.pruned)
 			}
 		}
 	}
@@ -98,57 +95,11 @@ func (d *deriver) isCanonical(block chain.Ref) bool {
 	return canonical
 }
 
-// markPruned marks a run of pruned blocks missing, at the cost of one small read for
-// each. Whatever it leaves, for whatever reason, the workers deal with.
-func (d *deriver) markPruned(ctx context.Context, running map[chain.Ref]bool, cause error) {
-	height, err := d.node.Height(ctx)
-	for err == nil {
-		var pending []chain.Ref
-		if pending, err = d.Journal.Pending(window); err != nil {
-			return
-		}
-		var (
-			blocks  []chain.Ref
-			parents []common.Hash
-		)
-		for _, block := range pending {
-			_, started := running[block]
-			if header, err := d.Journal.Header(block); err == nil && !started && block.Number+pruneDepth <= height {
-				blocks, parents = append(blocks, block), append(parents, header.Parent)
-			}
-		}
-		var pruned []bool
-		if pruned, err = d.node.Pruned(ctx, parents, cause); err != nil {
-			return
-		}
-		var gone []chain.Ref
-		for i, block := range blocks {
-			if pruned[i] {
-				gone = append(gone, block)
-			}
-		}
-		if len(gone) == 0 {
-			return
-		}
-		d.Log.Warn("account changes are missing: the node has pruned the state", "from", gone[0].Number, "to", gone[len(gone)-1].Number)
-		if !d.markMissing(ctx, gone...) || !pruned[len(pruned)-1] {
-			return
-		}
+// stateAt returns the canonical block with that number. One that can't be read counts as pending.
+func (d *deriver) stateAt(number uint64) (chain.Ref, journal.DerivedState) {
+	block, lacks, err := d.Journal.CanonicalLacks(number)
+	if err != nil {
+		return block, journal.Pending
 	}
-}
-
-func (d *deriver) markMissing(ctx context.Context, blocks ...chain.Ref) bool {
-	var update chain.Update
-	gaps := 0.0 // nodes forget abandoned blocks as a matter of course
-	for _, block := range blocks {
-		if d.isCanonical(block) {
-			gaps++
-		}
-		update.Derived = append(update.Derived, chain.MissingDerived(block))
-	}
-	written := d.write(ctx, update)
-	if written {
-		d.Metrics.MissingChanges.Add(gaps)
-	}
-	return written
+	return block, journal.StateOf(lacks)
 }

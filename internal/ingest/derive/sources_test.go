@@ -56,7 +56,9 @@ func TestSourcesAreAskedInOrder(t *testing.T) {
 		}},
 	}
 	ingesttest.Start(t, func(ctx context.Context) error {
-		newDeriver(r.Config).schedule(ctx, sources)
+		d := newDeriver(r.Config)
+		d.Sources = sources
+		d.schedule(ctx)
 		return nil
 	})
 	for i, want := range []struct {

@@ -8,11 +8,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
 
-	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/ingest/source"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
@@ -38,21 +37,51 @@ var retries = upstream.Retries{Tries: 3}
 var errNull = errors.New("the node answered null")
 
 // Ask sends the calls in one batch. It returns the failure of the first that
-// isn't optional, or source.ErrUnreachable.
+// isn't optional, or source.ErrUnreachable. State and traces are named by a
+// block's hash, so where the active node has lost them, a standby may answer.
 func (n Node) Ask(ctx context.Context, calls ...*Call) (first error) {
-	requests := make([]upstream.Request, len(calls))
-	for i, c := range calls {
-		requests[i] = upstream.Request{Method: c.Method, Params: c.Params, Check: c.check}
-	}
-	if err := n.Client.Ask(ctx, retries, requests); err != nil {
+	requests, err := send(ctx, n.Client, calls)
+	if err != nil {
 		return fmt.Errorf("%w: %s: %w", source.ErrUnreachable, calls[0].Method, err)
 	}
+	if slices.ContainsFunc(requests, lostState) {
+		requests = n.askStandbys(ctx, calls, requests)
+	}
 	for i, c := range calls {
-		if c.Err = classify(c.Method, requests[i].Err); first == nil && !c.Optional {
+		if c.Err = classify(requests[i]); first == nil && !c.Optional {
 			first = c.Err
 		}
 	}
 	return first
+}
+
+// asker is the client, or one of its nodes.
+type asker interface {
+	Ask(context.Context, upstream.Retries, []upstream.Request) error
+}
+
+func send(ctx context.Context, to asker, calls []*Call) ([]upstream.Request, error) {
+	requests := make([]upstream.Request, len(calls))
+	for i, c := range calls {
+		requests[i] = upstream.Request{Method: c.Method, Params: c.Params, Check: c.check}
+	}
+	return requests, to.Ask(ctx, retries, requests)
+}
+
+// askStandbys returns the answers of the first standby that has the state, or else the active node's.
+// One node's answers stand for the whole batch: a node without the state may make some up, as Besu does nonces.
+func (n Node) askStandbys(ctx context.Context, calls []*Call, active []upstream.Request) []upstream.Request {
+	for _, standby := range n.Client.Standbys() {
+		if requests, err := send(ctx, standby, calls); err == nil && !slices.ContainsFunc(requests, lostState) {
+			return requests
+		}
+		for i, r := range active { // in place of what the calls have just taken
+			if r.Err == nil {
+				active[i].Err = calls[i].check(r.Result)
+			}
+		}
+	}
+	return active
 }
 
 func (c *Call) check(result json.RawMessage) error {
@@ -60,22 +89,6 @@ func (c *Call) check(result json.RawMessage) error {
 		return errNull
 	}
 	return c.Take(result)
-}
-
-// prunedWording is how geth and its forks, Erigon, reth, Nethermind, Besu and
-// anvil say that a state is gone. They have no error code for it.
-var prunedWording = regexp.MustCompile(`(?i)missing trie node|pruned|pruning|no state (available|found)|` +
-	`state.{0,90}(not available|unavailable)|old data not available|BlockOutOfRange`)
-
-func classify(method string, err error) error {
-	var refusal *api.Error
-	switch {
-	case err == nil:
-		return nil
-	case errors.As(err, &refusal) && prunedWording.MatchString(refusal.Message):
-		return fmt.Errorf("%w: %s: %w", source.ErrPruned, method, err)
-	}
-	return fmt.Errorf("%s: %w", method, err)
 }
 
 // Into returns a call that decodes its result into dst.

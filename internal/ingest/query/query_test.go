@@ -7,6 +7,7 @@ import (
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/ingest/source"
+	"github.com/ethpush/ethpush/internal/upstream"
 )
 
 func TestPrunedWording(t *testing.T) {
@@ -20,7 +21,7 @@ func TestPrunedWording(t *testing.T) {
 		"internal error":                                                     false,
 		"the method debug_traceBlockByHash does not exist/is not available":  false,
 	} {
-		if got := errors.Is(classify("eth_getBalance", &api.Error{Code: -32000, Message: message}), source.ErrPruned); got != want {
+		if got := errors.Is(classify(upstream.Request{Method: "eth_getBalance", Err: &api.Error{Code: -32000, Message: message}}), source.ErrPruned); got != want {
 			t.Errorf("%q: pruned is %v, want %v", message, got, want)
 		}
 	}

@@ -42,6 +42,8 @@ func Traces[T any](dst *[]T, block *chain.Block, how TraceOptions, parse func(*j
 	}}
 }
 
+var errNoTraces = errors.New("the node gave no traces")
+
 type traceItem[T any] struct {
 	txHash common.Hash
 	result T
@@ -69,6 +71,9 @@ func parseTraces[T any](raw []byte, txs []chain.Receipt, parse func(*jx.Decoder)
 		return nil, err
 	}
 	required := paidFor(txs)
+	if len(items) == 0 && required > 0 {
+		return nil, errNoTraces
+	}
 	if len(named) == 0 && (len(items) < required || len(items) > len(txs)) {
 		return nil, fmt.Errorf("%d traces without hashes for %d transactions", len(items), len(txs))
 	}

@@ -21,11 +21,14 @@ func (h *handler) status(_ context.Context, r *request) ([]byte, error) {
 		}
 		return new(hexutil.Uint64(ref.Number))
 	}
+	shortfall := h.server.Journal.Shortfall()
 	status := api.Status{
 		Version: h.server.Version, ChainID: hexutil.Uint64(v.ChainID),
 		Oldest: number(&v.Oldest.Ref), Head: number(&v.Head.Ref), Safe: number(v.Safe), Finalized: number(v.Finalized),
 		AccountUpdates: api.AccountStatus{
-			Source: v.Source.Name, Reason: v.Source.Reason, Preimages: v.Source.Preimages, SystemCalls: v.Source.SystemCalls,
+			Source: v.Source.Name, Reason: v.Source.Reason,
+			Preimages:   v.Source.Preimages && !shortfall.Overlaps(chain.Preimages),
+			SystemCalls: v.Source.SystemCalls && !shortfall.Overlaps(chain.SystemCalls),
 		},
 	}
 	if v.Source.Name != chain.SourceOff && v.Ready >= v.Oldest.Number {

@@ -112,6 +112,24 @@ func (j *Journal) Derived(ref chain.Ref) (*chain.Derived, error) {
 	})
 }
 
+// CanonicalLacks returns the canonical block with that number and what its derived
+// data lacks, or ErrNotFound while that is pending. It decodes no changes.
+func (j *Journal) CanonicalLacks(number uint64) (chain.Ref, chain.Parts, error) {
+	header, err := j.Canonical(number)
+	if err != nil {
+		return chain.Ref{}, 0, err
+	}
+	lacks, err := kv.Get(j.db, j.db, blockKey(derivedKind, header.Ref), record.DerivedLacks)
+	return header.Ref, lacks, err
+}
+
+// Shortfall returns what the source should have provided for the newest ready block, and did not.
+func (j *Journal) Shortfall() chain.Parts {
+	view := j.View()
+	_, lacks, _ := j.CanonicalLacks(view.Ready) // there may be no such block yet
+	return view.Source.Shortfall(lacks)
+}
+
 // Pending returns up to limit blocks, of any branch, that have no derived
 // data yet. The lowest comes first.
 func (j *Journal) Pending(limit int) (refs []chain.Ref, err error) {

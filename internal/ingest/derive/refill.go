@@ -1,0 +1,119 @@
+package derive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/ingest/source"
+	"github.com/ethpush/ethpush/internal/retry"
+	"github.com/ethpush/ethpush/internal/store/journal"
+)
+
+const (
+	// Rounds of refill come ever more seldom, until another block goes missing.
+	firstRefill, slowestRefill = time.Second, 30 * time.Second
+	// refillFailures ends a round, which bounds the work that is spent on blocks that will never be had.
+	refillFailures = 4
+)
+
+// missingBlocks are the canonical blocks whose data is missing.
+type missingBlocks struct {
+	gauge prometheus.Gauge
+	added chan struct{}
+
+	mu sync.Mutex
+	// failures counts, for each block, the tries that have failed since it went missing.
+	failures map[chain.Ref]int
+}
+
+func (m *missingBlocks) edit(change func(failures map[chain.Ref]int)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change(m.failures)
+	m.gauge.Set(float64(len(m.failures)))
+}
+
+func (m *missingBlocks) add(block chain.Ref) {
+	m.edit(func(failures map[chain.Ref]int) { failures[block] = 0 })
+	select {
+	case m.added <- struct{}{}:
+	default:
+	}
+}
+
+// inTurn returns the blocks from oldest on: those that have failed least first, and of them the newest.
+func (m *missingBlocks) inTurn(oldest uint64) (blocks []chain.Ref) {
+	m.edit(func(failures map[chain.Ref]int) {
+		maps.DeleteFunc(failures, func(block chain.Ref, _ int) bool { return block.Number < oldest })
+		blocks = slices.SortedFunc(maps.Keys(failures), func(a, b chain.Ref) int {
+			return cmp.Or(cmp.Compare(failures[a], failures[b]), cmp.Compare(b.Number, a.Number))
+		})
+	})
+	return blocks
+}
+
+// refill tries the missing blocks again until ctx ends. The trouble may have
+// passed, or the operator have added a node that keeps more state.
+func (d *deriver) refill(ctx context.Context) {
+	defer d.missing.edit(func(failures map[chain.Ref]int) { clear(failures) }) // in a cluster the next leader counts them
+	view := d.Journal.View()
+	for number := view.Head.Number; number > view.Base().Number && ctx.Err() == nil; number-- {
+		if block, state := d.stateAt(number); state == journal.Missing {
+			d.missing.add(block)
+		}
+	}
+	for backoff := retry.NewBackoff(firstRefill, slowestRefill); ctx.Err() == nil; {
+		select {
+		case <-ctx.Done():
+		case <-d.missing.added:
+			backoff.Reset()
+			_ = backoff.Wait(ctx) // the loop's condition sees the end
+		case <-time.After(backoff.Next()):
+		}
+		d.refillRound(ctx)
+	}
+}
+
+// refillRound works on one block at a time, so that it takes little from the live ones.
+func (d *deriver) refillRound(ctx context.Context) {
+	var (
+		view           = d.Journal.View()
+		filled, failed int
+		// Nodes prune the oldest states first, so none up to this block is worth asking for.
+		prunedUpTo uint64
+	)
+	for _, block := range d.missing.inTurn(view.Oldest.Number) {
+		if failed == refillFailures || ctx.Err() != nil {
+			break
+		}
+		if block.Number <= prunedUpTo {
+			continue
+		}
+		var err error
+		if canonical, state := d.stateAt(block.Number); state == journal.Missing && canonical == block {
+			if err = d.tryOnce(ctx, block); err == nil {
+				filled++
+			}
+		}
+		switch {
+		case err == nil:
+			d.missing.edit(func(failures map[chain.Ref]int) { delete(failures, block) })
+		case errors.Is(err, source.ErrPruned) && block.Number+pruneDepth <= view.Head.Number:
+			prunedUpTo = block.Number
+		default:
+			failed++
+			d.missing.edit(func(failures map[chain.Ref]int) { failures[block]++ })
+		}
+	}
+	if filled > 0 {
+		d.Log.Info("account changes that were missing have been filled in", "blocks", filled)
+	}
+}
