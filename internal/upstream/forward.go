@@ -5,10 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
-	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -27,17 +24,18 @@ func (c *Client) Forward(ctx context.Context, method string, params json.RawMess
 	defer cancel()
 	defer context.AfterFunc(c.ctx, cancel)()
 
-	candidates := c.byPreference()
 	if usesFilter(method) {
-		var owner *Node
-		owner, params = c.filterOwner(params)
-		candidates = []*Node{owner}
+		return c.useFilter(ctx, method, params)
 	}
+	return c.forwardTo(ctx, c.byPreference(), method, params)
+}
+
+func (c *Client) forwardTo(ctx context.Context, candidates []*Node, method string, params json.RawMessage) (json.RawMessage, error) {
 	var f *failure
 	for try := range max(len(candidates), 3) {
 		n := candidates[try%len(candidates)]
 		result, err := n.forward(ctx, method, params)
-		if err == nil && makesFilter(method) {
+		if err == nil && MakesFilter(method) {
 			result = c.tagFilter(n, result)
 		}
 		if !errors.As(err, &f) {
@@ -113,42 +111,4 @@ func (n *Node) forward(ctx context.Context, method string, params json.RawMessag
 		r.Result = bytes.ToValidUTF8(r.Result, []byte("\uFFFD"))
 	}
 	return n.client.secrets.hideInResult(r.Result), nil
-}
-
-func makesFilter(method string) bool {
-	return strings.HasPrefix(method, "eth_new") && strings.HasSuffix(method, "Filter")
-}
-
-func usesFilter(method string) bool {
-	return method == "eth_getFilterChanges" || method == "eth_getFilterLogs" || method == "eth_uninstallFilter"
-}
-
-// filterTag starts the IDs of filters made by any node but the first. An ID that
-// names its node needs no table, survives a restart, and can't be mistaken for
-// the same ID on another node, as the counters of some would be.
-func filterTag(index int) string { return fmt.Sprintf("e7b05eed%02x", index) }
-
-func (c *Client) tagFilter(n *Node, result json.RawMessage) json.RawMessage {
-	var id string
-	if n == c.nodes[0] || json.Unmarshal(result, &id) != nil || id == "" {
-		return result
-	}
-	digits := strings.TrimPrefix(id, "0x")
-	tagged, _ := json.Marshal(id[:len(id)-len(digits)] + filterTag(slices.Index(c.nodes, n)) + digits) // strings always marshal
-	return tagged
-}
-
-// filterOwner returns the node that made a filter, and the params as it knows them.
-func (c *Client) filterOwner(params json.RawMessage) (*Node, json.RawMessage) {
-	var ids []string
-	if json.Unmarshal(params, &ids) == nil && len(ids) > 0 {
-		for i, n := range c.nodes {
-			if prefix, digits, ok := strings.Cut(ids[0], filterTag(i)); ok && (prefix == "" || prefix == "0x") {
-				ids[0] = prefix + digits
-				params, _ = json.Marshal(ids) // strings always marshal
-				return n, params
-			}
-		}
-	}
-	return c.nodes[0], params
 }

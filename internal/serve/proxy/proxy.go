@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/common/lru"
 
 	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/deliver/poll"
 	"github.com/ethpush/ethpush/internal/serve/access"
 	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/streams"
@@ -21,8 +21,7 @@ type Proxy struct {
 	upstream *upstream.Client
 	journal  *journal.Journal
 	allow    access.Methods
-	// filterOwners remembers which API key made each of the upstream's own filters.
-	filterOwners *lru.Cache[string, string]
+	secret   filterSecret
 	// pending is by whether transactions are whole.
 	pending map[bool]*pendingRelay
 }
@@ -35,10 +34,10 @@ type Call struct {
 	Params []byte
 }
 
-// New returns a proxy that remembers the owners of so many filters.
-func New(up *upstream.Client, j *journal.Journal, allow access.Methods, filters int) *Proxy {
+// New returns a proxy that keeps its one record among the HTTP filters in store.
+func New(up *upstream.Client, j *journal.Journal, allow access.Methods, store poll.Store) *Proxy {
 	return &Proxy{
-		upstream: up, journal: j, allow: allow, filterOwners: lru.NewCache[string, string](filters),
+		upstream: up, journal: j, allow: allow, secret: filterSecret{store: store},
 		pending: map[bool]*pendingRelay{false: newPendingRelay(), true: newPendingRelay()},
 	}
 }
@@ -50,6 +49,8 @@ func (p *Proxy) Pass(ctx context.Context, c Call) ([]byte, error) {
 		return nil, api.Errorf(api.CodeMethodNotFound, "the method %s does not exist", streams.Quote(c.Method))
 	case !p.allow.Permit(c.Method):
 		return nil, api.Errorf(api.CodeMethodNotFound, "the method %s is not available here; the operator can pass it on with --allow", c.Method)
+	case upstream.MakesFilter(c.Method):
+		return p.newFilter(ctx, c)
 	}
 	return p.forward(ctx, c)
 }

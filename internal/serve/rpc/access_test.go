@@ -121,12 +121,14 @@ func TestOriginsAndHosts(t *testing.T) {
 
 const firstKey, secondKey = "first-key-0123456789", "second_KEY_0123456789"
 
-func keyed(t *testing.T, opts rpc.Options) *rig {
+func twoKeys(t *testing.T) *access.Keys {
 	path := filepath.Join(t.TempDir(), "keys")
 	testkit.OK(t, os.WriteFile(path, []byte("\ufeff# customers\r\n"+firstKey+"  # the first\r\n\r\n\t"+secondKey), 0o600))
-	var err error
-	opts.Keys, err = access.LoadKeys(path)
-	testkit.OK(t, err)
+	return testkit.Must(access.LoadKeys(path))
+}
+
+func keyed(t *testing.T, opts rpc.Options) *rig {
+	opts.Keys = twoKeys(t)
 	return newRig(t, opts)
 }
 

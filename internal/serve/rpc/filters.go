@@ -6,8 +6,8 @@ import (
 
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/poll"
-	"github.com/ethpush/ethpush/internal/serve/proxy"
 	"github.com/ethpush/ethpush/internal/streams"
+	"github.com/ethpush/ethpush/internal/upstream"
 )
 
 func newFilter(s *streams.Stream) method {
@@ -47,7 +47,7 @@ func (h *handler) getFilterChanges(ctx context.Context, r *request) ([]byte, err
 		}
 	}
 	if cursor != nil { // only our filters take one
-		return nil, proxy.ErrNoFilter
+		return nil, upstream.ErrNoFilter
 	}
 	return h.server.proxy.UseFilter(ctx, h.call(r), text)
 }
@@ -78,7 +78,7 @@ func (h *handler) uninstallFilter(ctx context.Context, r *request) ([]byte, erro
 		}
 	}
 	result, err := h.server.proxy.UseFilter(ctx, h.call(r), text)
-	if errors.Is(err, proxy.ErrNoFilter) {
+	if errors.Is(err, upstream.ErrNoFilter) {
 		return []byte("false"), nil
 	}
 	return result, err

@@ -27,12 +27,9 @@ func ownMethods(catalog streams.Catalog) map[string]method {
 		"ethpush_status":       (*handler).status,
 		"rpc.discover":         (*handler).discover,
 
-		"eth_accounts":                    proxied((*proxy.Proxy).Accounts),
-		"eth_getTransactionReceipt":       (*handler).getTransactionReceipt,
-		"eth_newFilter":                   proxied((*proxy.Proxy).NewFilter),
-		"eth_newBlockFilter":              proxied((*proxy.Proxy).NewFilter),
-		"eth_newPendingTransactionFilter": proxied((*proxy.Proxy).NewFilter),
-		"eth_getFilterLogs":               (*handler).useUpstreamFilter,
+		"eth_accounts":              (*handler).accounts,
+		"eth_getTransactionReceipt": (*handler).getTransactionReceipt,
+		"eth_getFilterLogs":         (*handler).useUpstreamFilter,
 	}
 	for _, s := range catalog {
 		if s.FilterMethod != "" {
@@ -46,12 +43,6 @@ func (h *handler) call(r *request) proxy.Call {
 	return proxy.Call{Owner: h.owner, Method: r.method, Params: r.params}
 }
 
-func proxied(pass func(*proxy.Proxy, context.Context, proxy.Call) ([]byte, error)) method {
-	return func(h *handler, ctx context.Context, r *request) ([]byte, error) {
-		return pass(h.server.proxy, ctx, h.call(r))
-	}
-}
-
 // passOn handles a method that isn't one of ours.
 func (h *handler) passOn(ctx context.Context, r *request) ([]byte, error) {
 	// A node that ignores letter case would let these get around our part in them.
@@ -61,6 +52,10 @@ func (h *handler) passOn(ctx context.Context, r *request) ([]byte, error) {
 		}
 	}
 	return h.server.proxy.Pass(ctx, h.call(r))
+}
+
+func (h *handler) accounts(ctx context.Context, r *request) ([]byte, error) {
+	return h.server.proxy.Accounts(ctx, h.call(r))
 }
 
 func (h *handler) getTransactionReceipt(ctx context.Context, r *request) ([]byte, error) {

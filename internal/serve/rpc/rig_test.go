@@ -21,10 +21,14 @@ import (
 	"github.com/ethpush/ethpush/internal/serve/rpc"
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/inprocess"
+	"github.com/ethpush/ethpush/internal/testkit/natstest"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
-func TestMain(m *testing.M) { testkit.Main(m) }
+func TestMain(m *testing.M) {
+	natstest.Main()
+	testkit.Main(m)
+}
 
 // rig is a server in front of a real geth, with a proxy between them that shows what gets through.
 type rig struct {

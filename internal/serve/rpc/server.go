@@ -89,7 +89,7 @@ func New(opts Options, parts Parts) *Server {
 	s := &Server{
 		Options: opts, Parts: parts, idle: socket.NewIdlePoller(), clients: quota.NewClients(parts.Guard), webSockets: map[*webSocket]struct{}{},
 		methods: ownMethods(parts.Router.Streams),
-		proxy:   proxy.New(parts.Upstream, parts.Journal, opts.Allow, parts.Guard.Max(quota.Filters)),
+		proxy:   proxy.New(parts.Upstream, parts.Journal, opts.Allow, parts.Filters.Store),
 	}
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.route),
