@@ -20,6 +20,7 @@ import (
 	"github.com/ethpush/ethpush/internal/cli/watch"
 	"github.com/ethpush/ethpush/internal/dev/demo"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/dev/tempdir"
 	"github.com/ethpush/ethpush/web"
 )
 
@@ -36,14 +37,14 @@ func devCommand() *cli.Command {
 				Name: "block-time", Sources: env("block-time"), DefaultText: "on each transaction",
 				Usage: "mine a block every `DURATION`",
 			},
-			stringFlag("", "data-dir", "", "keep the chain, the journal and the registry in this `FOLDER`, instead of in memory"),
+			stringFlag("", "data-dir", "", "keep the chain, the journal and the registry in this `FOLDER`, instead of a temporary one"),
 			boolFlag(accessControl, "expose", "allow --listen beyond loopback with no API keys"),
 		}, serverFlags("127.0.0.1:8545", "warn")),
 		Action: dev,
 	}
 }
 
-func dev(ctx context.Context, cmd *cli.Command) error {
+func dev(ctx context.Context, cmd *cli.Command) (err error) {
 	withDemo := cmd.Bool("demo")
 	l, err := newLaunch(cmd, devPage(withDemo))
 	if err != nil {
@@ -60,8 +61,16 @@ func dev(ctx context.Context, cmd *cli.Command) error {
 	if chainConfig.BlockTime < 0 {
 		return fmt.Errorf("--block-time is %v; want more than zero", chainConfig.BlockTime)
 	}
-	if dir := cmd.String("data-dir"); dir != "" {
-		chainConfig.DataDir, l.DataDir = filepath.Join(dir, "chain"), dir
+	if l.DataDir = cmd.String("data-dir"); l.DataDir == "" {
+		if temp, cause := tempdir.New(); cause != nil {
+			l.Log.Warn("no temporary folder, so the chain stays in memory, which grows with each block; set TMPDIR or --data-dir", "err", cause)
+		} else {
+			defer func() { err = errors.Join(err, temp.Remove()) }()
+			l.DataDir = temp.Path
+		}
+	}
+	if l.DataDir != "" {
+		chainConfig.DataDir = filepath.Join(l.DataDir, "chain")
 	}
 	node, err := devnet.Start(chainConfig)
 	if err != nil {

@@ -3,10 +3,12 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
 
 	"github.com/ethpush/ethpush/internal/dev/demo"
 	"github.com/ethpush/ethpush/internal/testkit"
@@ -90,6 +92,86 @@ func TestDevDataDirKeepsTheChainAndItsCursors(t *testing.T) {
 		next := feed.Take(t, 1)[0]
 		testkit.Equal(t, "the next receipt", []any{next.Number, next.Fields()["transactionHash"]}, any(first.Number+1), any(hash))
 	}
+}
+
+func TestDevKeepsEveryAnnouncedBlockThroughAKill(t *testing.T) {
+	testkit.SkipIfShort(t)
+	t.Parallel()
+	dev := startDev(t, "--data-dir", t.TempDir())
+	for round, reorg := range []bool{false, true, false} {
+		feed := testkit.WebSocket.Open(t, dev.Addr, allReceipts.With("includeCursor", true))
+		var announced testkit.Item
+		for range 3 {
+			devPay(t, dev)
+			announced = feed.Take(t, 1)[0]
+		}
+		if reorg {
+			testkit.Result[any](t, dev.Addr, "dev_reorg", 2)
+			announced = last(feed.Take(t, 4))
+		}
+		dev.Kill()
+		dev.Start()
+		testkit.AwaitReady(t, dev.Addr)
+
+		// The node answers for state, and the journal for the status.
+		number, paid := hexutil.EncodeUint64(announced.Number), hexutil.EncodeUint64(uint64(15*(round+1)))
+		testkit.Equal(t, "the balance at the announced block, and now", []string{
+			testkit.Result[string](t, dev.Addr, "eth_getBalance", stranger, announced.Fields()["blockHash"]),
+			testkit.Result[string](t, dev.Addr, "eth_getBalance", stranger, "latest"),
+		}, paid, paid)
+		testkit.Equal(t, "the journal's head", []string{testkit.Result[struct{ Head string }](t, dev.Addr, "ethpush_status").Head}, number)
+
+		resumed := testkit.WebSocket.Open(t, dev.Addr, allReceipts.With("cursor", announced.Cursor))
+		testkit.Result[any](t, dev.Addr, "dev_mine")
+		hash := testkit.Result[string](t, dev.Addr, "eth_sendTransaction", map[string]any{"from": alice, "to": bob})
+		next := resumed.Take(t, 1)[0]
+		testkit.Equal(t, "the next receipt", []any{next.Number, next.Fields()["transactionHash"], next.Removed}, any(announced.Number+2), any(hash), any(false))
+	}
+}
+
+// In memory, the chain and the journal would grow for as long as it runs.
+func TestDevKeepsItsBlocksInATemporaryFolder(t *testing.T) {
+	testkit.SkipIfShort(t)
+	t.Parallel()
+	dev := startDev(t)
+	find := func(pattern string) []string { return testkit.Must(filepath.Glob(filepath.Join(dev.Dir, pattern))) }
+	killed := find("*")
+	if len(find("*/chain")) != 1 || len(find("*/journal")) != 1 {
+		t.Fatalf("the temporary folder has %v", find("*/*"))
+	}
+	devPay(t, dev)
+
+	// Another run leaves alone a folder that is in use, and one that is someone's own.
+	own := filepath.Join(dev.Dir, "ethpush-dev-1")
+	for _, args := range [][]string{{"dev", "--data-dir", own}, {"dev"}} {
+		other := testkit.NewProcess(t, args...)
+		other.Env = dev.Env
+		other.Start()
+		testkit.AwaitReady(t, other.Addr)
+		interrupt(t, other)
+	}
+	testkit.Equal(t, "the folders", find("*"), sorted(killed[0], own)...)
+	testkit.OK(t, os.RemoveAll(own))
+
+	dev.Kill()
+	dev.Start()
+	testkit.AwaitReady(t, dev.Addr)
+	if now := find("*"); len(now) != 1 || now[0] == killed[0] {
+		t.Errorf("after a kill in %s, the next run has %v", killed[0], now)
+	}
+	testkit.Equal(t, "the new chain's head", []string{testkit.Result[string](t, dev.Addr, "eth_blockNumber")}, "0x0")
+	interrupt(t, dev)
+}
+
+func TestDevRunsWithNoTemporaryFolder(t *testing.T) {
+	testkit.SkipIfShort(t)
+	t.Parallel()
+	dev := testkit.NewProcess(t, "dev")
+	dev.Env = []string{"TMPDIR=" + filepath.Join(t.TempDir(), "missing")}
+	dev.Start()
+	testkit.AwaitReady(t, dev.Addr)
+	testkit.AwaitText(t, dev.Output, "the chain stays in memory")
+	interrupt(t, dev)
 }
 
 func TestDemoPrintsOneWalletsLife(t *testing.T) {

@@ -75,6 +75,7 @@ func Serve(t testing.TB, upstream string, args ...string) *Process {
 func Dev(t testing.TB, args ...string) *Process {
 	t.Helper()
 	p := NewProcess(t, append([]string{"dev"}, args...)...)
+	p.Env = []string{"TMPDIR=" + p.Dir} // a killed run leaves its folder
 	p.Start()
 	p.AwaitListening()
 	AwaitReady(t, p.Addr)

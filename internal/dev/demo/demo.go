@@ -160,6 +160,7 @@ func transaction(name string, from, to common.Address, value *big.Int, data []by
 
 // deploy deploys whichever contracts an earlier run hasn't.
 func (c chain) deploy(ctx context.Context) error {
+	var last common.Hash
 	for _, contract := range []*contracts.Contract{contracts.Token, contracts.Forwarder, contracts.Scoreboard} {
 		code, err := c.CodeAt(ctx, addressOf(contract), nil)
 		if err != nil {
@@ -169,15 +170,14 @@ func (c chain) deploy(ctx context.Context) error {
 			continue
 		}
 		saltAndCode := append(make([]byte, common.HashLength), contract.Creation...)
-		hash, err := c.send(ctx, carol, params.DeterministicFactoryAddress, nil, saltAndCode, 2_000_000)
-		if err == nil {
-			err = c.awaitMined(ctx, hash) // until then, geth may give the next transaction the same nonce
-		}
-		if err != nil {
+		if last, err = c.send(ctx, carol, params.DeterministicFactoryAddress, nil, saltAndCode, 2_000_000); err != nil {
 			return err
 		}
 	}
-	return nil
+	if last == (common.Hash{}) {
+		return nil
+	}
+	return c.awaitMined(ctx, last)
 }
 
 func (c chain) send(ctx context.Context, from, to common.Address, value *big.Int, data []byte, gas uint64) (hash common.Hash, err error) {

@@ -71,20 +71,6 @@ func (n *Node) Insert(blocks ...*types.Block) error {
 	return nil
 }
 
-// Head returns the head block.
-func (n *Node) Head() *types.Block {
-	head := n.chain.CurrentBlock()
-	return n.chain.GetBlock(head.Hash(), head.Number.Uint64())
-}
-
-// SetHead makes any stored block the head, and announces it alone.
-func (n *Node) SetHead(block *types.Block) error {
-	if _, err := n.chain.SetCanonical(block); err != nil {
-		return fmt.Errorf("making block %d the head: %w", block.NumberU64(), err)
-	}
-	return nil
-}
-
 // SetSafe moves the "safe" tag.
 func (n *Node) SetSafe(block *types.Block) { n.chain.SetSafe(block.Header()) }
 

@@ -28,8 +28,8 @@ func (n *Node) Mine() (*types.Block, error) { return n.mine(true) }
 func (n *Node) mine(evenEmpty bool) (*types.Block, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if err := n.eth.TxPool().Sync(); err != nil {
-		return nil, fmt.Errorf("waiting for the transaction pool: %w", err)
+	if err := n.syncPool(); err != nil {
+		return nil, err
 	}
 	taken := min(len(n.withdrawals), withdrawalsPerBlock)
 	if pending, _ := n.eth.TxPool().Stats(); !evenEmpty && pending+taken == 0 {

@@ -56,6 +56,8 @@ type Node struct {
 
 	mu          sync.Mutex // held while mining
 	withdrawals []*types.Withdrawal
+	syncing     sync.Mutex // taken after mu; geth's pool would forget the first of two who wait for it
+	sends       *sendAPI   // nil in manual mode
 
 	wake    chan struct{}
 	stop    context.CancelFunc
@@ -95,10 +97,9 @@ func (n *Node) start() (err error) {
 		rpc.API{Namespace: "dev", Service: devAPI{n}},
 	))
 	if !n.cfg.Manual {
-		if err := n.finishIndexing(); err != nil {
+		if err := n.prepareMining(); err != nil {
 			return err
 		}
-		n.moveTags(n.Head())
 	}
 	if err := n.stack.Start(); err != nil {
 		return err
@@ -112,6 +113,21 @@ func (n *Node) start() (err error) {
 	default:
 		n.mineOnDemand(ctx)
 	}
+	return nil
+}
+
+func (n *Node) prepareMining() (err error) {
+	// The last step keeps a crash from bringing back the block of finishIndexing.
+	for _, step := range []func() error{n.recoverHead, n.finishIndexing, n.eth.ChainDb().SyncKeyValue} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	n.moveTags(n.Head())
+	if n.sends, err = newSendAPI(n); err != nil {
+		return err
+	}
+	n.stack.RegisterAPIs([]rpc.API{{Namespace: "eth", Service: n.sends}})
 	return nil
 }
 
@@ -158,12 +174,10 @@ func ethConfig(cfg Config) *ethconfig.Config {
 	c.Genesis = cfg.Genesis
 	c.SyncMode = ethconfig.FullSync
 	c.StateScheme, c.NoPruning, c.SnapshotCache = rawdb.HashScheme, true, 0
+	c.DatabaseCache, c.TrieCleanCache, c.TrieDirtyCache = 16, 0, 0 // MB; the least trie cache takes 32
 	if cfg.Pruned {
 		c.StateScheme, c.NoPruning, c.SnapshotCache = rawdb.PathScheme, false, 8
-	}
-	c.DatabaseCache, c.TrieCleanCache, c.TrieDirtyCache = 16, 8, 8 // MB
-	if cfg.DataDir == "" && !cfg.Pruned {
-		c.TrieCleanCache, c.TrieDirtyCache = 0, 0 // the database is in memory already
+		c.TrieCleanCache, c.TrieDirtyCache = 8, 8
 	}
 	c.NoPrefetch = true
 	c.TransactionHistory = 0
@@ -192,6 +206,9 @@ func (n *Node) Chain() *core.BlockChain { return n.chain }
 func (n *Node) Close() error {
 	n.stop()
 	n.workers.Wait()
+	if n.sends != nil {
+		defer n.sends.geth.Close()
+	}
 	if err := n.stack.Close(); !errors.Is(err, node.ErrNodeStopped) {
 		return err
 	}
