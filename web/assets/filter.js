@@ -1,6 +1,8 @@
 // What the reader chose to watch: in the URL, and as requests. It lives in the
 // URL's fragment, which reaches no server's log.
 
+import { keccak256 } from './keccak.js';
+
 /** @import { Params } from './core/follow.js' */
 /** @import { Status } from './core/wire.js' */
 
@@ -16,19 +18,38 @@ const allKinds = ['receipts', 'balance', 'storage', 'nonce', 'code'];
 const finalities = ['latest', 'safe', 'finalized'];
 
 /**
+ * Whether an address is in one letter case, or has the capitals that EIP-55 gives it.
+ * @param {string} digits
+ */
+function passesChecksum(digits) {
+  const lower = digits.toLowerCase();
+  if (digits === lower || digits === digits.toUpperCase()) return true;
+  const ascii = lower.replace(/./g, (digit) => digit.charCodeAt(0).toString(16));
+  const hash = keccak256(ascii).toString(16).padStart(64, '0');
+  return digits === [...lower].map((digit, i) => (hash[i] >= '8' ? digit.toUpperCase() : digit)).join('');
+}
+
+/** @param {string} word */
+function parseAddress(word) {
+  const digits = word.toLowerCase().replace(/^0x/, '');
+  if (!/^[0-9a-f]{40}$/.test(digits)) {
+    let cause = `it has ${digits.length} hex digits, not 40`;
+    if (/[^0-9a-f]/.test(digits)) cause = digits.endsWith('.eth') ? 'ENS names are not looked up' : 'it must be 0x and 40 hex digits';
+    throw new Error(`“${word.slice(0, 70)}” is not an address: ${cause}.`);
+  }
+  if (!passesChecksum(word.slice(-40))) {
+    throw new Error(`“${word}” fails its EIP-55 checksum, so it may be mistyped: copy it again, or write it in lower case if you are sure of it.`);
+  }
+  return `0x${digits}`;
+}
+
+/**
  * Reads addresses that are set apart by spaces or punctuation, or throws an error that names a bad one.
  * @param {string} text
  */
 export function parseAddresses(text) {
   const words = text.split(/[\s,;"'[\]]+/).filter(Boolean);
-  const addresses = words.map((word) => {
-    const digits = word.toLowerCase().replace(/^0x/, '');
-    if (/^[0-9a-f]{40}$/.test(digits)) return `0x${digits}`;
-    let cause = `it has ${digits.length} hex digits, not 40`;
-    if (/[^0-9a-f]/.test(digits)) cause = digits.endsWith('.eth') ? 'ENS names are not looked up' : 'it must be 0x and 40 hex digits';
-    throw new Error(`“${word.slice(0, 70)}” is not an address: ${cause}.`);
-  });
-  return [...new Set(addresses)];
+  return [...new Set(words.map(parseAddress))];
 }
 
 /** @returns {Filter} */
@@ -41,7 +62,7 @@ export const emptyFilter = () => ({ addresses: [], all: false, kinds: allKinds, 
  */
 export function fromFragment(fragment) {
   const params = new URLSearchParams(fragment.replace(/^#/, ''));
-  const watch = params.get('watch') ?? '';
+  const watch = params.getAll('watch').join(',');
   const kinds = params.get('show')?.split(',').filter(Boolean) ?? allKinds;
   const finality = params.get('finality') ?? 'latest';
   const unknown = kinds.find((kind) => !allKinds.includes(kind));

@@ -1,5 +1,5 @@
-// Keccak-256, which browsers lack. It only links the preimages of the few slots
-// on screen, so it is written to be short and not to be fast.
+// Keccak-256, which browsers lack. It only checks typed addresses and links the
+// preimages of the few slots on screen, so it is written to be short and not to be fast.
 
 const laneMask = (1n << 64n) - 1n;
 const rate = 136;

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,51 +21,31 @@ var (
 	// addressLike is an address, or what a mistake or a spreadsheet made of one.
 	addressLike = regexp.MustCompile(`(?i)^(0x[0-9a-z….]*|[0-9a-z]{38,44}|[0-9a-f]{20,}|[0-9][.,][0-9]+e\+4[0-9]|.+\.eth)$`)
 	hashLike    = regexp.MustCompile(`(?i)^0x[0-9a-f]{64}$`)
-	comment     = regexp.MustCompile(`(^|\s)(#|//).*`)
-	numberedRow = regexp.MustCompile(`^#[0-9]+[,;\t]`)
+	longHex     = regexp.MustCompile(`(?i)(0x)?[0-9a-f]{40,}`)
+	// lastComment follows an address. Before one, a # is part of a label.
+	lastComment = regexp.MustCompile(`(?is)(\b(?:0x)?[0-9a-f]{40}\b.*?)\s(#|//).*`)
+	numbered    = regexp.MustCompile(`^#[0-9]`)
+	numberCell  = regexp.MustCompile(`^#[0-9]+[,;|\t]`)
 )
 
-// ParseAddress reads an address in any letter case, with or without its 0x.
-func ParseAddress(text string) (common.Address, error) {
-	if common.IsHexAddress(text) {
-		return common.HexToAddress(text), nil
-	}
-	lower := strings.ToLower(text)
-	digits := strings.TrimPrefix(lower, "0x")
-	cause := fmt.Sprintf("want 40 hex digits, got %d", len(digits))
-	switch stray := strings.Trim(digits, "0123456789abcdef"); {
-	case strings.HasSuffix(lower, ".eth"):
-		cause = "ENS names are not looked up, so give the 0x address"
-	case strings.Contains(lower, "e+"):
-		cause = "a spreadsheet has turned it into a number, so format the column as text"
-	case stray != "":
-		cause = fmt.Sprintf("%q is not a hex digit", []rune(stray)[0])
-	}
-	return common.Address{}, fmt.Errorf("%.70q is not an address: %s", text, cause)
-}
-
-// ReadList reads addresses from a plain list or a table, without repeats. Blank
-// lines and comments are passed over. Each other line gives an address, or is
-// above them all and gets a note, or is an error that has its number.
+// ReadList reads addresses from a plain list or a table, without repeats. A line
+// gives addresses, or is blank, a comment or a heading, or is an error that has
+// its number. Each heading gets a note, and so does each address that is passed over.
 func ReadList(r io.Reader) (addresses []common.Address, notes []string, err error) {
-	data, err := io.ReadAll(transform.NewReader(r, textunicode.BOMOverride(transform.Nop)))
+	lines, err := readLines(r)
 	if err != nil {
 		return nil, nil, err
 	}
-	if bytes.ContainsRune(data, 0) {
-		return nil, nil, errors.New("this is not a text file: save it as CSV or plain text, in UTF-8")
-	}
-	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "", "\u200b", "", "\x1a", "").Replace(string(data)), "\n")
+	list := list{seen: map[common.Address]bool{}, notes: map[int][]string{}, column: -1}
+	first, comma := firstRow(lines)
 	for i, line := range lines {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "//") || strings.HasPrefix(line, "#") && !numberedRow.MatchString(line) {
+		if isComment(line) && (i > first || !isHeader(line, comma)) {
+			list.notePassedOver(i+1, line)
 			lines[i] = ""
 		}
 	}
 	table := csv.NewReader(strings.NewReader(strings.Join(lines, "\n")))
-	table.Comma, table.FieldsPerRecord, table.LazyQuotes = delimiter(lines), -1, true
-	table.TrimLeadingSpace = table.Comma != '\t'
-
-	list := list{seen: map[common.Address]bool{}, column: -1}
+	table.Comma, table.FieldsPerRecord, table.LazyQuotes, table.TrimLeadingSpace = comma, -1, true, comma != '\t'
 	for {
 		row, err := table.Read()
 		if errors.Is(err, io.EOF) {
@@ -79,24 +60,56 @@ func ReadList(r io.Reader) (addresses []common.Address, notes []string, err erro
 		}
 	}
 	if len(list.addresses) == 0 {
-		return nil, nil, errors.New("the file has no address: put one on each line")
+		return nil, nil, errors.New("the file has no address outside comments: put one on each line")
 	}
-	return list.addresses, list.notes, nil
+	for _, line := range slices.Sorted(maps.Keys(list.notes)) {
+		notes = append(notes, list.notes[line]...)
+	}
+	return list.addresses, notes, nil
 }
 
-// delimiter returns the one that sets the first address apart from other cells.
-func delimiter(lines []string) rune {
-	first := slices.IndexFunc(lines, func(line string) bool { return slices.ContainsFunc(words(line), common.IsHexAddress) })
+func readLines(r io.Reader) ([]string, error) {
+	data, err := io.ReadAll(transform.NewReader(r, textunicode.BOMOverride(transform.Nop)))
+	if err != nil {
+		return nil, err
+	}
+	if bytes.ContainsRune(data, 0) {
+		return nil, errors.New("this is not a text file: save it as CSV or plain text, in UTF-8")
+	}
+	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "", "\u200b", "", "\x1a", "").Replace(string(data)), "\n"), nil
+}
+
+// isComment reports whether a line starts with // or #, and isn't a numbered row such as "#2 cold wallet,0x…".
+func isComment(line string) bool {
+	line = strings.TrimSpace(line)
+	if !numbered.MatchString(line) {
+		return strings.HasPrefix(line, "#") || strings.HasPrefix(line, "//")
+	}
+	all := words(line[1:])
+	return addressLike.MatchString(all[0]) || !numberCell.MatchString(line) && !slices.ContainsFunc(all, addressLike.MatchString)
+}
+
+// isHeader reports whether what looks like a comment names columns, as "#,Wallet" and "#id,address" do.
+func isHeader(line string, comma rune) bool {
+	cells := strings.Split(line, string(comma))
+	first := strings.TrimSpace(cells[0])
+	named := first == "#" || !strings.HasPrefix(first, "//") && !strings.HasPrefix(first, "# ") && addressColumn(cells) >= 0
+	return named && len(cells) > 1 && !hasAddress(line)
+}
+
+// firstRow returns the index of the first line that gives an address, and the delimiter that sets that apart from other cells.
+func firstRow(lines []string) (first int, comma rune) {
+	first = slices.IndexFunc(lines, func(line string) bool { return hasAddress(line) && !isComment(line) })
 	if first < 0 {
-		return ','
+		return first, ','
 	}
 	isAddress := func(cell string) bool { return common.IsHexAddress(strings.Trim(cell, ` "'`)) }
 	for _, candidate := range "\t;|" {
 		if cells := strings.Split(lines[first], string(candidate)); len(cells) > 1 && slices.ContainsFunc(cells, isAddress) {
-			return candidate
+			return first, candidate
 		}
 	}
-	return ','
+	return first, ','
 }
 
 func words(text string) []string {
@@ -105,64 +118,102 @@ func words(text string) []string {
 	})
 }
 
+func hasAddress(text string) bool { return slices.ContainsFunc(words(text), common.IsHexAddress) }
+
 type list struct {
 	addresses []common.Address
 	seen      map[common.Address]bool
-	notes     []string
-	table     bool // a header has several columns
-	column    int  // the one that a header gave to addresses, or -1
+	notes     map[int][]string // by line
+	table     bool             // a header has several columns
+	column    int              // the one that a header gave to addresses, or -1
 }
 
 func (l *list) add(line int, row []string) error {
-	var found, malformed []string
-	var text string
-	for i, cell := range row {
-		if _, below, ok := strings.Cut(cell, "\n"); ok && slices.ContainsFunc(words(below), common.IsHexAddress) {
-			return errors.New("a quotation mark opens here and takes in the addresses below: close it or remove it")
-		}
-		// After an address, a comment runs to the end of the line.
-		bare := comment.ReplaceAllString(cell, "")
-		text += " " + bare
-		if l.column < 0 || i == l.column {
-			for _, word := range words(bare) {
-				if common.IsHexAddress(word) {
-					found = append(found, word)
-				} else if addressLike.MatchString(word) {
-					malformed = append(malformed, word)
-				}
-			}
-		}
-		if bare != cell && len(found) > 0 {
-			break
-		}
+	if slices.ContainsFunc(row, takesInRows) {
+		return errors.New("a quotation mark opens here and takes in the addresses below: close it or remove it")
 	}
-	if len(found) > 0 {
-		// Beside an address, only a near miss is taken for a second one.
-		malformed = slices.DeleteFunc(malformed, func(word string) bool { return len(word) < 38 || hashLike.MatchString(word) })
-	}
+	text := l.addressCells(row)
+	values := words(lastComment.ReplaceAllString(text, "$1"))
+	found, err := parseAddresses(values)
 	switch {
-	case len(malformed) > 0:
-		_, err := ParseAddress(malformed[0])
+	case err != nil:
 		return err
-	case len(found) > 1 && (len(found) < len(words(text)) || l.table):
-		return fmt.Errorf("%d addresses stand among other values: add a header row that calls one column \"address\"", len(found))
-	case len(found) > 0:
-		for _, word := range found {
-			if address := common.HexToAddress(word); !l.seen[address] {
-				l.seen[address] = true
-				l.addresses = append(l.addresses, address)
-			}
-		}
-	case len(words(strings.Join(row, " "))) == 0:
-	case len(l.addresses) == 0 && l.column < 0:
-		l.column, l.table = addressColumn(row), len(row) > 1
-		l.notes = append(l.notes, fmt.Sprintf("line %d has no address, and is taken as a heading", line))
-	case l.column >= 0:
-		return fmt.Errorf("column %d has no address: correct the line, or start it with #", l.column+1)
-	default:
-		return fmt.Errorf("%.70q has no address: correct the line, or start it with #", strings.TrimSpace(strings.Join(row, " ")))
+	case len(found) == 0:
+		err = l.addHeading(line, row)
+	case len(found) > 1 && (len(found) < len(values) || l.table && l.column < 0):
+		return fmt.Errorf("%d addresses stand among other values: give each a line, or add a header row that calls one column \"address\"", len(found))
 	}
+	for _, address := range found {
+		if !l.seen[address] {
+			l.seen[address] = true
+			l.addresses = append(l.addresses, address)
+		}
+	}
+	l.notePassedOver(line, text)
+	return err
+}
+
+// takesInRows reports whether a quoted cell runs on into lines with addresses.
+func takesInRows(cell string) bool {
+	_, below, _ := strings.Cut(cell, "\n")
+	return hasAddress(below)
+}
+
+// addressCells returns the part of a row in which addresses are looked for.
+func (l *list) addressCells(row []string) string {
+	switch {
+	case l.column < 0:
+		return strings.Join(row, " ")
+	case l.column < len(row):
+		return row[l.column]
+	}
+	return ""
+}
+
+// parseAddresses returns the addresses among a row's words, or an error for a word that was meant to be one.
+func parseAddresses(words []string) (found []common.Address, err error) {
+	beside := slices.ContainsFunc(words, common.IsHexAddress)
+	for _, word := range words {
+		// Beside an address, only a near miss is taken for a second one.
+		if !addressLike.MatchString(word) || beside && (len(word) < 38 || hashLike.MatchString(word)) {
+			continue
+		}
+		address, err := ParseAddress(word)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, address)
+	}
+	return found, nil
+}
+
+// addHeading takes a row with no address. Unless it is blank, it must stand above the addresses and their header.
+func (l *list) addHeading(line int, row []string) error {
+	text := strings.TrimSpace(strings.Join(row, " "))
+	switch {
+	case len(words(text)) == 0:
+		return nil
+	case l.column >= 0:
+		return fmt.Errorf("column %d has no address: correct the line, or start it with # and a space", l.column+1)
+	case len(l.addresses) > 0:
+		return fmt.Errorf("%.70q has no address: correct the line, or start it with # and a space", text)
+	}
+	l.column, l.table = addressColumn(row), len(row) > 1
+	note := fmt.Sprintf("line %d has no address, and is taken as a heading", line)
+	if l.column >= 0 {
+		note += fmt.Sprintf(": only column %d is read", l.column+1)
+	}
+	l.notes[line] = append(l.notes[line], note)
 	return nil
+}
+
+// notePassedOver notes each address in text that isn't on the list, wherever in a word it stands.
+func (l *list) notePassedOver(line int, text string) {
+	for _, hex := range longHex.FindAllString(text, -1) {
+		if common.IsHexAddress(hex) && !l.seen[common.HexToAddress(hex)] {
+			l.notes[line] = append(l.notes[line], fmt.Sprintf("line %d: %s is passed over, as it is in a comment or joined to other text", line, hex))
+		}
+	}
 }
 
 // addressColumn returns the one column that a header calls the address, or -1.

@@ -107,6 +107,7 @@ func TestWatchRefusesBadInputInOneLine(t *testing.T) {
 	for want, args := range map[string][]string{
 		"give an address":           {"--url", url},
 		"want 40 hex digits, got 4": {"--url", url, "0x1234"},
+		"fails its EIP-55 checksum": {"--url", url, me.Hex()[:41] + "9"},
 		"list.txt: line 3":          {"--url", url, "--file", file},
 		"no such file":              {"--url", url, "--file", file + ".gone"},
 		"--finality":                {"--url", url, "--finality", "soon", me.Hex()},

@@ -8,7 +8,7 @@ import * as viem from 'viem';
 import { Socket } from '../../../../sdk/js/src/core/socket.js';
 import { Activity } from '../../../../web/assets/activity.js';
 import { Series } from '../../../../web/assets/chart.js';
-import { fromFragment, toFragment, toRequests } from '../../../../web/assets/filter.js';
+import { fromFragment, parseAddresses, toFragment, toRequests } from '../../../../web/assets/filter.js';
 import { Book, ether } from '../../../../web/assets/format.js';
 import { keccak256 } from '../../../../web/assets/keccak.js';
 import { slotPath } from '../../../../web/assets/slot.js';
@@ -40,6 +40,20 @@ test('a filter survives the URL, and a bad one is named', () => {
   assert.deepEqual(fromFragment(toFragment(filter)), filter);
   assert.throws(() => fromFragment('#watch=0x12'), /2 hex digits/);
   assert.throws(() => fromFragment('#show=gas'), /gas/);
+});
+
+test('a link may name addresses more than once', () => {
+  assert.deepEqual(fromFragment(`#watch=${alice}&watch=${viem.zeroAddress}`).addresses, [alice, viem.zeroAddress]);
+});
+
+test('mixed case must have the checksum that viem gives', () => {
+  for (let i = 0; i < 100; i++) {
+    const lower = viem.keccak256(viem.toHex(i)).slice(0, 42);
+    const mixed = viem.getAddress(lower);
+    for (const text of [lower, lower.toUpperCase(), mixed, mixed.slice(2)]) assert.deepEqual(parseAddresses(text), [lower]);
+    const flipped = mixed.replace(/[a-f]/i, (letter) => (letter < 'a' ? letter.toLowerCase() : letter.toUpperCase()));
+    assert.throws(() => parseAddresses(flipped), /checksum/);
+  }
 });
 
 test('the page asks only for what the server has, and says so', () => {

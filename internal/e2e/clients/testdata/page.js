@@ -21,6 +21,24 @@ await withPage({ permissions: ['clipboard-read', 'clipboard-write'] }, async (pa
   await page.keyboard.press('Enter');
   await shows('#address-error', '“<img/src=x>” is not an address');
 
+  // A mistyped address is refused, whether it is typed, pasted among others or in a link.
+  const mistyped = `${me.slice(0, -1)}9`;
+  const refused = async () => {
+    await shows('#address-error', `“${mistyped}” fails its EIP-55 checksum`);
+    await shows('#empty', 'Add an address');
+  };
+  await page.fill('#address', mistyped);
+  await page.keyboard.press('Enter');
+  await refused();
+  await page.fill('#address', '');
+  await page.evaluate((text) => globalThis.navigator.clipboard.writeText(text), `${me}\r\n${mistyped}\n`);
+  await page.keyboard.press('ControlOrMeta+V');
+  await page.keyboard.press('Enter');
+  await refused();
+  await page.fill('#address', '');
+  await page.goto(`http://${addr}/#watch=${mistyped}`);
+  await refused();
+
   // A transfer arrives.
   await page.fill('#address', ` ${me},`);
   await page.keyboard.press('Enter');
