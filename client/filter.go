@@ -52,11 +52,13 @@ type AccountFilter struct {
 	Slots   []common.Hash
 	// Keys selects the slots that were hashed from one of these values, such as
 	// a mapping's key. An address that is also in Accounts matches in every contract.
+	// It misses a slot whose hash a compiler worked out ahead, as for a constant
+	// key: name that one in Slots.
 	Keys [][]byte
 }
 
-// Activity selects all that happens to the addresses: their nonce, balance and
-// code, and each slot keyed by them in any contract.
+// Activity selects what happens to the addresses: their nonce, balance and code,
+// and in any contract the slots that [AccountFilter.Keys] finds for them.
 func Activity(addresses ...common.Address) AccountFilter {
 	filter := AccountFilter{Accounts: addresses, Nonce: true, Balance: true, Code: true}
 	for _, address := range addresses {

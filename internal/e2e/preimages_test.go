@@ -113,3 +113,30 @@ func TestWhichHashesAreKnown(t *testing.T) {
 		testkit.Equal(t, c.name, paths(got), sorted(c.want...)...)
 	}
 }
+
+// The slots are worked out as docs/api.md says.
+func TestASlotThatTheCompilerHashedHasNoPreimage(t *testing.T) {
+	t.Parallel()
+	r := inprocess.NewRig(t)
+	deployed := r.Follow(r.On(r.Sync(), testkit.Tx{From: byCarol, Data: contracts.Constants.Creation}))
+	contract := r.Chain.Chain().GetReceiptsByHash(deployed.Hash())[0].ContractAddress
+	call := func(method string, args ...any) testkit.Tx {
+		return testkit.Invoke(byCarol, contract, contracts.Constants.Call(method, args...))
+	}
+	treasury := common.HexToAddress("0x7ea5")
+	entry := concat(padded(treasury), word(0))
+	balance, firstItem := crypto.Keccak256Hash(entry), crypto.Keccak256Hash(word(1).Bytes())
+	secondItem := plus(firstItem, big.NewInt(1))
+	queries := []testkit.Query{
+		{Stream: testkit.Updates, Keys: []hexutil.Bytes{treasury[:], word(1).Bytes()}},
+		{Stream: testkit.Updates, Slots: []common.Hash{balance, firstItem, secondItem}, Accounts: of(contract)},
+	}
+
+	got := observe(t, r, []testkit.Tx{call("payTreasury", 1), call("push", 1), call("push", 2)}, queries...)
+	testkit.Equal(t, "by key", paths(got[0]))
+	testkit.Equal(t, "by slot", paths(got[1]), sorted(slotPath(balance, 0, nil), slotPath(firstItem, 0, nil), slotPath(secondItem, 0, nil))...)
+
+	for _, items := range observe(t, r, []testkit.Tx{call("pay", treasury, 1)}, queries...) {
+		testkit.Equal(t, "the same slot, with its key in the call", paths(items), path(0, entry))
+	}
+}

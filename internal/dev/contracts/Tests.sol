@@ -155,3 +155,23 @@ contract Factory {
         revert("spared");
     }
 }
+
+/// Writes slots whose hashes the optimiser can work out ahead.
+contract Constants {
+    address constant TREASURY = address(0x7ea5);
+
+    mapping(address => uint256) balances; // slot 0
+    uint256[] items; // slot 1
+
+    function payTreasury(uint256 value) external {
+        balances[TREASURY] += value;
+    }
+
+    function pay(address who, uint256 value) external {
+        balances[who] += value;
+    }
+
+    function push(uint256 value) external {
+        items.push(value);
+    }
+}

@@ -28,6 +28,7 @@ var (
 	Slots      = load("Slots")
 	Mortal     = load("Mortal")
 	Factory    = load("Factory")
+	Constants  = load("Constants")
 )
 
 // Contract is a compiled contract.

@@ -59,7 +59,10 @@ export interface WatchAccountUpdatesParameters extends StreamParameters {
   /** Every slot. */
   storage?: boolean;
   storageSlots?: readonly Hex[];
-  /** Slots hashed from one of these values. An address that is also in `accounts` matches in every contract. */
+  /**
+   * Slots hashed from one of these values. An address that is also in `accounts` matches in every contract.
+   * It misses a slot whose hash a compiler worked out ahead, as for a constant key: name that one in `storageSlots`.
+   */
   preKeccak256StorageKey?: readonly Hex[];
   onUpdate: (update: AccountUpdate) => unknown;
 }
