@@ -25,6 +25,10 @@ type backend struct {
 }
 
 func (a *App) startBackend(ctx context.Context) error {
+	if view := a.store.Journal.View(); a.cfg.StartBlock != nil && !view.Empty {
+		a.cfg.Log.Warn("--start-block is ignored, since the journal has blocks already; to start there, move the data folder's journal away",
+			"start_block", *a.cfg.StartBlock, "oldest", view.Oldest.Number, "head", view.Head.Number)
+	}
 	if len(a.cfg.NATS.URLs) > 0 {
 		return a.joinCluster(ctx)
 	}
@@ -46,7 +50,7 @@ func (a *App) startBackend(ctx context.Context) error {
 func (a *App) ingest(write func(context.Context, chain.Update) error) (*follow.Follower, func(context.Context) error) {
 	follower := follow.New(follow.Config{
 		Upstream: a.upstream, Journal: a.store.Journal, Write: write,
-		StartBlock: a.cfg.StartBlock, Log: a.cfg.Log, Metrics: a.metrics,
+		StartBlock: a.cfg.StartBlock, ReceiptsOnly: a.cfg.AccountSource == chain.SourceOff, Log: a.cfg.Log, Metrics: a.metrics,
 	})
 	return follower, func(ctx context.Context) error {
 		parts, ctx := errgroup.WithContext(ctx)

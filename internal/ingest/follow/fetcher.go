@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"golang.org/x/sync/errgroup"
 
@@ -45,11 +46,20 @@ type fetcher struct {
 	// strict says that the chain's headers are known to agree with its receipts as Ethereum's do.
 	strict       bool
 	singlesUntil atomic.Int64 // Unix time until which receipts are asked for one by one
+
+	devNode
+	safe, finalized tag
+	head            uint64 // the latest block's number, when it was last asked for
+	stall           stall
+}
+
+func newFetcher(client *upstream.Client, node *upstream.Node) *fetcher {
+	return &fetcher{Node: node, strict: hasStrictHeaders(client.ChainID()), safe: tag{name: "safe"}, finalized: tag{name: "finalized"}}
 }
 
 func (f *Follower) fetcherFor(node *upstream.Node) *fetcher {
 	if f.fetchers[node] == nil {
-		f.fetchers[node] = &fetcher{Node: node, strict: hasStrictHeaders(f.cfg.Upstream.ChainID())}
+		f.fetchers[node] = newFetcher(f.cfg.Upstream, node)
 	}
 	return f.fetchers[node]
 }
@@ -57,7 +67,7 @@ func (f *Follower) fetcherFor(node *upstream.Node) *fetcher {
 // Fetch reads one block from the active node, and checks it as following does.
 // singly says that its receipts had to be asked for one by one.
 func Fetch(ctx context.Context, client *upstream.Client, number uint64) (_ *chain.Block, singly bool, err error) {
-	f := &fetcher{Node: client.Active(), strict: hasStrictHeaders(client.ChainID())}
+	f := newFetcher(client, client.Active())
 	one := []*block{{Header: chain.Header{Ref: chain.Ref{Number: number}}}}
 	if err := f.fillGroup(ctx, one); err != nil {
 		return nil, false, err
@@ -78,30 +88,32 @@ type tip struct {
 // fetchTip asks for the tip. Given a hint it asks for that block's receipts too, so
 // that an announced block takes one round trip.
 func (f *fetcher) fetchTip(ctx context.Context, hint *chain.Ref) (*tip, error) {
-	// The pointers come first, so that a node that answers in order has none beyond its latest block.
-	batch := []upstream.Request{byNumber("finalized"), byNumber("safe"), byNumber("latest")}
+	// The tags come first, so that a node that answers in order has none beyond its latest block.
+	var batch []upstream.Request
+	tags := slices.DeleteFunc([]*tag{&f.finalized, &f.safe}, func(t *tag) bool { return t.behindFork(f.fork, f.head) })
+	for _, t := range tags {
+		batch = append(batch, byNumber(t.name))
+	}
+	batch = append(batch, byNumber("latest"))
 	if hint != nil && f.hasBlockReceipts() {
 		batch = append(batch, blockReceipts(hint.Hash))
 	}
 	if err := f.askWithReceipts(ctx, once, batch); err != nil {
 		return nil, err
 	}
-	latest, err := f.readBlock(batch[2].Result)
-	if err := cmp.Or(batch[2].Err, err); err != nil {
+	rest := batch[len(tags):]
+	latest, err := f.readBlock(rest[0].Result)
+	if err := cmp.Or(rest[0].Err, err); err != nil {
 		return nil, fmt.Errorf("upstream %s: the latest block: %w", f, err)
 	}
-	if len(batch) > 3 && latest.Ref == *hint {
-		f.takeAll(latest, batch[3])
+	if len(rest) > 1 && latest.Ref == *hint {
+		f.takeAll(latest, rest[1])
 	}
-	pointer := func(r upstream.Request) *chain.Ref {
-		// Nodes say "none yet" with null or with any error. One beyond the
-		// latest block may be on another branch, and can wait for the next round.
-		if ref, err := parseRef(r.Result); err == nil && (ref.Number < latest.Number || ref == latest.Ref) {
-			return &ref
-		}
-		return nil
+	for i, t := range tags {
+		t.take(batch[i], latest.Ref)
 	}
-	return &tip{block: latest, finalized: pointer(batch[0]), safe: pointer(batch[1])}, nil
+	f.head = latest.Number
+	return &tip{block: latest, finalized: f.finalized.ref, safe: f.safe.ref}, nil
 }
 
 // askWithReceipts sends requests that include eth_getBlockReceipts, which is given up for a while if its reply is too large.
@@ -115,7 +127,7 @@ func (f *fetcher) askWithReceipts(ctx context.Context, retries upstream.Retries,
 
 // header fetches a block without its receipts.
 func (f *fetcher) header(ctx context.Context, ref chain.Ref) (*block, error) {
-	b, err := f.find(ctx, ref, upstream.Request{Method: "eth_getBlockByHash", Params: []any{ref.Hash, false}})
+	b, err := f.find(ctx, ref, byHash(ref.Hash))
 	if err != nil {
 		return nil, err
 	}
@@ -228,6 +240,10 @@ func (f *fetcher) fillGroup(ctx context.Context, group []*block) error {
 
 func byNumber(number any) upstream.Request {
 	return upstream.Request{Method: "eth_getBlockByNumber", Params: []any{number, false}}
+}
+
+func byHash(hash common.Hash) upstream.Request {
+	return upstream.Request{Method: "eth_getBlockByHash", Params: []any{hash, false}}
 }
 
 func blockReceipts(block any) upstream.Request {

@@ -36,16 +36,18 @@ const (
 	hintRounds = 5
 )
 
-// Config connects a Follower. Log, Metrics and StartBlock are optional.
+// Config connects a Follower. Upstream, Journal and Write are required.
 type Config struct {
 	Upstream *upstream.Client
 	Journal  *journal.Journal
 	// Write applies an update, and returns once Journal shows it.
 	Write func(context.Context, chain.Update) error
-	// StartBlock is where an empty journal starts, instead of 96 blocks below the head.
+	// StartBlock is where an empty journal starts, instead of where FindStart says.
 	StartBlock *uint64
-	Log        *slog.Logger
-	Metrics    *metrics.Metrics
+	// ReceiptsOnly says that nothing will be derived, so that the node's state doesn't limit the start.
+	ReceiptsOnly bool
+	Log          *slog.Logger
+	Metrics      *metrics.Metrics
 }
 
 // Follower follows one chain. Ready may be called while Run runs.
@@ -76,7 +78,6 @@ func New(cfg Config) *Follower {
 	return &Follower{
 		cfg:        cfg,
 		fetchers:   map[*upstream.Node]*fetcher{},
-		polling:    polling{onDemand: upstream.IsDevChain(cfg.Upstream.ChainID())},
 		progress:   progress{log: cfg.Log},
 		blockBytes: groupBytes,
 		wake:       make(chan struct{}, 1),
@@ -123,9 +124,12 @@ func (f *Follower) Run(ctx context.Context) error {
 		hintBackoff = retry.NewBackoff(firstRetry, maxRetry)
 	)
 	for {
-		node, before := f.cfg.Upstream.Active(), f.cfg.Journal.View()
-		f.setBusy(time.Now())
-		err := f.round(ctx, f.fetcherFor(node), hint)
+		node, before, began := f.fetcherFor(f.cfg.Upstream.Active()), f.cfg.Journal.View(), time.Now()
+		f.setBusy(began)
+		err := f.round(ctx, node, hint)
+		if err != nil && !isOurs(err) && f.passPruned(ctx, node, began) {
+			continue
+		}
 		f.setBusy(time.Time{})
 		if ctx.Err() != nil {
 			return nil
@@ -141,7 +145,7 @@ func (f *Follower) Run(ctx context.Context) error {
 		}
 		wait := f.polling.untilPoll(time.Now())
 		if err != nil {
-			wait = f.failed(&failures, node, err, view.Head != before.Head)
+			wait = f.failed(&failures, node.Node, err, view.Head != before.Head)
 		} else if f.recovered(&failures); hint != nil {
 			wait = min(wait, hintWait)
 		}
@@ -211,7 +215,7 @@ func (f *Follower) failed(o *outage, node *upstream.Node, err error, moved bool)
 		o.backoff.Reset()
 	}
 	f.cfg.Log.Debug("a round of following failed", "cause", err)
-	ours := errors.As(err, new(journalError))
+	ours := isOurs(err)
 	if ours || o.rounds >= outageRounds || time.Since(o.since) > maxRetry {
 		f.setReady(err)
 		if !o.logged {
@@ -239,3 +243,5 @@ func (f *Follower) recovered(o *outage) {
 type journalError struct{ error }
 
 func (e journalError) Unwrap() error { return e.error }
+
+func isOurs(err error) bool { return errors.As(err, new(journalError)) }

@@ -12,13 +12,8 @@ import (
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
-const (
-	// StartDepth is how far below the head an empty journal starts: as far as
-	// mainnet's finalized block, and within the 128 states that geth keeps.
-	StartDepth = 96
-	// readyWithin is how many blocks may be on their way while Ready still says yes.
-	readyWithin = 8
-)
+// readyWithin is how many blocks may be on their way while Ready still says yes.
+const readyWithin = 8
 
 // errOtherChain means that the node's chain has no block in common with the journal.
 var errOtherChain = errors.New("the upstream's chain does not meet the journal's")
@@ -27,27 +22,32 @@ var errOtherChain = errors.New("the upstream's chain does not meet the journal's
 func (f *Follower) round(ctx context.Context, node *fetcher, hint *chain.Ref) error {
 	tip, err := node.fetchTip(ctx, hint)
 	if err != nil {
+		node.stall = stall{}
 		return err
 	}
 	f.cfg.Metrics.UpstreamHead.Set(float64(tip.Number))
 	view := f.cfg.Journal.View()
+	// A development node may have been started again, as a fork of a later block.
+	if !node.asked || node.isDev && tip.Hash != view.Head.Hash && tip.Parent != view.Head.Hash {
+		node.askForFork(ctx)
+	}
+	f.polling.onDemand = f.isDev(node)
 	canonical, err := f.isCanonical(tip.Ref)
-	switch {
+	switch named := f.cfg.StartBlock; {
 	case err != nil:
 		return err
+	case view.Empty && named != nil && *named > tip.Number:
+		f.setReady(fmt.Errorf("waiting for the start block %d: the upstream is at %d", *named, tip.Number))
+		return nil
+	case view.Empty && named != nil:
+		err = f.beginAtStartBlock(ctx, node, tip)
 	case view.Empty:
-		first := tip.Number - min(tip.Number, StartDepth)
-		if f.cfg.StartBlock != nil {
-			first = *f.cfg.StartBlock
-		}
-		if first > tip.Number {
-			f.setReady(fmt.Errorf("waiting for the start block %d: the upstream is at %d", first, tip.Number))
-			return nil
-		}
-		err = f.begin(ctx, node, tip, first)
+		err = f.beginWherePossible(ctx, node, tip, tip.wantedStart())
+	case named == nil && node.fork != nil && *node.fork > view.Head.Number:
+		err = f.beginOtherChain(ctx, node, tip)
 	case canonical: // our head, or a lagging node's
 		err = f.write(ctx, tip, chain.Update{})
-	case tip.Number <= view.Head.Number && !f.isReorg(node.Node, view, tip.block):
+	case tip.Number <= view.Head.Number && !f.isReorg(node, view, tip.block):
 		f.setReady(fmt.Errorf("upstream %s is behind, at block %s, which is not on the journal's chain", node, tip.Ref))
 		return nil
 	default:
@@ -69,39 +69,20 @@ func (f *Follower) round(ctx context.Context, node *fetcher, hint *chain.Ref) er
 
 // isReorg reports whether a latest block that is no higher than our head, and
 // not on our chain, is a re-org. It may instead come from a node that is behind.
-func (f *Follower) isReorg(node *upstream.Node, view *journal.View, tip *block) bool {
+func (f *Follower) isReorg(node *fetcher, view *journal.View, tip *block) bool {
 	// Only a node that has been at our head can have left it. Any other may be
 	// on a branch that lost, and must first pass our head.
-	if f.cfg.Upstream.Len() > 1 && f.lastAtHead != node {
+	if f.cfg.Upstream.Len() > 1 && f.lastAtHead != node.Node {
 		return false
 	}
 	// Below the journal there are no hashes to compare. A node that is syncing
 	// has older blocks than ours; a development node that was restarted may too.
-	return tip.Number >= view.Base().Number || tip.Time > view.Oldest.Time || upstream.IsDevChain(f.cfg.Upstream.ChainID())
+	return tip.Number >= view.Base().Number || tip.Time > view.Oldest.Time || f.isDev(node)
 }
 
-// begin starts the journal at block first, forgetting all that it holds.
-func (f *Follower) begin(ctx context.Context, node *fetcher, tip *tip, first uint64) error {
-	reset := !f.cfg.Journal.View().Empty
-	if err := node.Verify(ctx); err != nil {
-		return err
-	}
-	f.noteDistance(first, tip.Number)
-	run, err := f.fetchRun(ctx, node, first, tip)
-	if err != nil {
-		return err
-	}
-	if err := node.link(ctx, run[0]); err != nil {
-		return err
-	}
-	if err := f.write(ctx, tip, chain.Update{Reset: reset, Blocks: toChainBlocks(run), Head: &run[len(run)-1].Ref}); err != nil {
-		return err
-	}
-	if reset {
-		f.cfg.Log.Warn("the upstream's chain no longer meets the journal's: starting afresh, which ends all subscriptions",
-			"from", first, "head", tip.String())
-	}
-	return nil
+// isDev goes by the node too, since a fork has the ID of the chain that it forks.
+func (f *Follower) isDev(node *fetcher) bool {
+	return node.isDev || upstream.IsDevChain(f.cfg.Upstream.ChainID())
 }
 
 // advance moves the head once: to tip, or as far towards it as one fetch goes.
@@ -118,7 +99,7 @@ func (f *Follower) advance(ctx context.Context, node *fetcher, tip *tip) error {
 	head := branch[len(branch)-1].Ref
 	branch, fork, err := f.walkBack(ctx, node, view, branch)
 	if errors.Is(err, errOtherChain) {
-		return f.begin(ctx, node, tip, min(view.Oldest.Number, tip.Number-min(tip.Number, StartDepth)))
+		return f.beginOtherChain(ctx, node, tip)
 	}
 	if err != nil {
 		return err
