@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"net/url"
@@ -14,61 +15,156 @@ import (
 
 const (
 	redacted = "[redacted]"
-	// Shorter pieces, such as "v3" or "base", are ordinary words of error
-	// messages. They are hidden only along with their neighbours in the URL.
-	minErrorSecret = 6
-	// A result is changed only for a piece too long to be there by chance.
-	minResultSecret = 16
+	// A shorter piece, such as "v3" or "base", is a secret only if its place says so, as a password's does.
+	minUnnamedSecret = 6
+	// A piece this long is nowhere by chance. A shorter one is hidden only where it stands alone, and never in a result.
+	longSecret = 16
 )
 
-var jwtPattern = regexp.MustCompile(jwtHeader + `\.[\w-]+\.[\w-]+`)
+var (
+	jwtPattern = regexp.MustCompile(jwtHeader + `\.[\w-]+\.[\w-]+`)
+	// secretName matches the names of headers and query parameters whose values are secrets, whatever they look like.
+	secretName = regexp.MustCompile(`(?i)(key|token|secret|pass|password|pwd|auth|authorization|cookie|sig|signature)$`)
+	// plainWords matches up to three words or numbers, such as "execution", "eth-mainnet-v2" or "application/json".
+	plainWords = regexp.MustCompile(`^(?:(?:[A-Za-z][a-z]{0,13}|[a-z]?[0-9]{1,10})(?:[-_./ ]|$)){1,3}$`)
+	// unpronounceable tells most short keys of random letters from words.
+	unpronounceable = regexp.MustCompile(`[b-df-hj-np-tv-xz]{5}`)
+	// aboutKeys matches a text in which even a plain word may be a key.
+	aboutKeys = regexp.MustCompile(`(?i)key|token|secret|password|credential|unauthori[sz]ed|authenticat|forbidden`)
+	// escapeEnd matches a text that ends in one of URLs' or JSON's escapes, whose letters are no part of a word.
+	escapeEnd     = regexp.MustCompile(`(%[[:xdigit:]]{2}|\\[nrt]|\\u[[:xdigit:]]{4})$`)
+	wordCharacter = regexp.MustCompile(`\w`)
+)
+
+// secrecy says where a piece is hidden. Each level includes those before it.
+type secrecy int
+
+const (
+	inErrorsAboutKeys secrecy = iota // plain words, which nodes' messages have too
+	inErrors                         // a stretch of a URL, which only an echo has
+	inResults                        // a key
+)
+
+// piece is a part of a URL or a header, in one spelling.
+type piece struct {
+	text    string
+	secrecy secrecy
+}
 
 // secrets are all the pieces of the URLs and headers that might be keys, longest first.
-type secrets struct{ pieces []string }
+type secrets struct{ pieces []piece }
 
 func findSecrets(endpoints []*endpoint, headers http.Header) *secrets {
-	var found []string
-	for _, values := range headers {
+	s := &secrets{}
+	for name, values := range headers {
 		for _, value := range values {
-			_, token, _ := strings.Cut(value, " ")
-			found = append(found, value, token)
+			s.addValue(name, value)
+			s.addValue(name, value[strings.LastIndex(value, " ")+1:]) // without a scheme, such as Bearer
+			for field := range strings.SplitSeq(value, ";") {         // as in a cookie
+				name, value, _ := strings.Cut(field, "=")
+				s.addValue(name, strings.Trim(value, "="))
+			}
 		}
 	}
 	for _, e := range endpoints {
-		if e.url == nil {
-			continue
-		}
-		for _, path := range []string{e.url.Path, e.url.EscapedPath()} {
-			found = append(append(found, path), strings.Split(path, "/")...)
-		}
-		for pair := range strings.SplitSeq(e.url.RawQuery, "&") {
-			_, value, _ := strings.Cut(pair, "=")
-			plain, _ := url.QueryUnescape(value) // if it is malformed, value stands for it
-			found = append(found, pair, value, plain)
+		if e.url != nil {
+			s.addURL(e.url)
 		}
 		if e.user != nil {
 			password, _ := e.user.Password()
-			found = append(found, e.user.String(), e.user.Username(), password, e.basicToken())
+			s.addValue("", e.user.Username())
+			s.add(inResults, cmp.Or(password, e.user.Username()), e.user.String(), e.basicToken())
 		}
 	}
-	s := &secrets{}
-	for _, piece := range found {
-		if len(piece) >= minErrorSecret {
-			quoted, _ := json.Marshal(piece) // strings always marshal
-			s.pieces = append(s.pieces, piece, string(quoted[1:len(quoted)-1]), strings.ReplaceAll(piece, "/", `\/`))
-		}
-	}
-	slices.Sort(s.pieces)
-	s.pieces = slices.Compact(s.pieces)
-	slices.SortStableFunc(s.pieces, func(a, b string) int { return len(b) - len(a) })
+	slices.SortFunc(s.pieces, func(a, b piece) int {
+		return cmp.Or(len(b.text)-len(a.text), strings.Compare(a.text, b.text), int(b.secrecy-a.secrecy))
+	})
+	s.pieces = slices.CompactFunc(s.pieces, func(a, b piece) bool { return a.text == b.text })
 	return s
 }
 
+func (s *secrets) addURL(u *url.URL) {
+	for _, path := range []string{u.Path, u.EscapedPath()} {
+		if len(path) > minUnnamedSecret {
+			s.add(inErrors, path, u.Host+path)
+		}
+		for segment := range strings.SplitSeq(path, "/") {
+			s.addValue("", segment)
+		}
+	}
+	for pair := range strings.SplitSeq(u.RawQuery, "&") {
+		name, value, named := strings.Cut(pair, "=")
+		if !named {
+			name, value = "", pair
+		} else if len(value) >= minUnnamedSecret {
+			s.add(inErrors, pair)
+		}
+		plain, _ := url.QueryUnescape(value) // if it is malformed, value stands for it
+		s.addValue(name, value)
+		s.addValue(name, plain)
+	}
+}
+
+// addValue judges a value by its name, if it has one, and then by its looks.
+func (s *secrets) addValue(name, value string) {
+	switch {
+	case secretName.MatchString(name):
+		s.add(inResults, value)
+	case len(value) < minUnnamedSecret:
+	case plainWords.MatchString(value) && !unpronounceable.MatchString(value) && !aboutKeys.MatchString(value):
+		s.add(inErrorsAboutKeys, value)
+	default:
+		s.add(inResults, value)
+	}
+}
+
+func (s *secrets) add(level secrecy, texts ...string) {
+	for _, text := range texts {
+		if text == "" {
+			continue
+		}
+		quoted, _ := json.Marshal(text) // strings always marshal
+		for _, spelling := range []string{text, string(quoted[1 : len(quoted)-1]), strings.ReplaceAll(text, "/", `\/`)} {
+			s.pieces = append(s.pieces, piece{spelling, level})
+		}
+	}
+}
+
+// hide returns the text of an error, changed only if it echoes a secret.
 func (s *secrets) hide(text string) string {
-	for _, piece := range s.pieces {
-		text = strings.ReplaceAll(text, piece, redacted)
+	// A contract's reason may speak of tokens or keys, but not of ours.
+	hideWords := aboutKeys.MatchString(text) && !strings.Contains(text, "revert")
+	for _, p := range s.pieces {
+		if p.secrecy > inErrorsAboutKeys || hideWords {
+			text = p.hideIn(text)
+		}
 	}
 	return jwtPattern.ReplaceAllLiteralString(text, redacted)
+}
+
+func (p piece) hideIn(text string) string {
+	var hidden strings.Builder
+	for {
+		before, after, found := strings.Cut(text, p.text)
+		if hidden.WriteString(before); !found {
+			return hidden.String()
+		}
+		if len(p.text) >= longSecret || p.standsAlone(hidden.String(), after) {
+			hidden.WriteString(redacted)
+		} else {
+			hidden.WriteString(p.text)
+		}
+		text = after
+	}
+}
+
+// standsAlone reports whether the piece, between these texts, is no part of a longer word or of a URL's host.
+func (p piece) standsAlone(before, after string) bool {
+	tail := func(n int) string { return before[max(0, len(before)-n):] }
+	if tail(1) == "/" && p.text[0] == '/' || wordCharacter.MatchString(after[:min(1, len(after))]) {
+		return false
+	}
+	return !wordCharacter.MatchString(tail(1)) || escapeEnd.MatchString(tail(len(`\u0000`)))
 }
 
 // hideInError returns a node's error, changed only if it echoes a secret.
@@ -82,10 +178,10 @@ func (s *secrets) hideInError(e *api.Error) *api.Error {
 
 // hideInResult returns a node's result, changed only if it echoes a secret.
 func (s *secrets) hideInResult(result json.RawMessage) json.RawMessage {
-	for _, piece := range s.pieces {
+	for _, p := range s.pieces {
 		// An address in a URL, such as where refunds go, is chain data too.
-		if len(piece) >= minResultSecret && !strings.HasPrefix(piece, "0x") && bytes.Contains(result, []byte(piece)) {
-			result = bytes.ReplaceAll(result, []byte(piece), []byte(redacted))
+		if p.secrecy == inResults && len(p.text) >= longSecret && !strings.HasPrefix(p.text, "0x") && bytes.Contains(result, []byte(p.text)) {
+			result = bytes.ReplaceAll(result, []byte(p.text), []byte(redacted))
 			if !json.Valid(result) {
 				return json.RawMessage(`"` + redacted + `"`)
 			}
