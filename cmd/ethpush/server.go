@@ -37,7 +37,7 @@ func serverFlags(listen, logLevel string) []cli.Flag {
 		},
 		listFlag(accessControl, "allow", "pass on the methods that match this `PATTERN`, such as debug_*"),
 		stringFlag(accessControl, "api-keys", "", "require one of the keys in this `FILE`; SIGHUP reads it again"),
-		listFlag(accessControl, "origin", "let web pages that match this `PATTERN` connect, such as https://*.example.com"),
+		listFlag(accessControl, "origin", "let web pages or browser extensions that match this `PATTERN` connect, such as https://*.example.com or chrome-extension://ID"),
 		listFlag(accessControl, "vhost", "a host `NAME`, besides localhost, by which the server may be called; * for any"),
 		listFlag(accessControl, "trusted-proxy", "believe X-Forwarded-For from this address or `RANGE`"),
 		stringFlag(accessControl, "tls-cert", "", "serve TLS with the certificate chain in this PEM `FILE`; SIGHUP reads it again"),

@@ -26,6 +26,46 @@ import (
 	"github.com/ethpush/ethpush/internal/testkit"
 )
 
+func TestARefusedOriginIsToldTheFlagThatLetsItIn(t *testing.T) {
+	node := testkit.NewChain(t, devnet.Config{}).WSURL()
+	post := func(addr, origin string) (status int, advice string) {
+		request := testkit.Must(http.NewRequestWithContext(testkit.Context(t), http.MethodPost, "http://"+addr,
+			strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"eth_chainId"}`)))
+		request.Header.Set("Origin", origin)
+		response, err := http.DefaultClient.Do(request)
+		testkit.OK(t, err)
+		defer response.Body.Close()
+		var reply struct{ Error testkit.Error }
+		testkit.OK(t, json.NewDecoder(response.Body).Decode(&reply))
+		_, advice, _ = strings.Cut(reply.Error.Message, "can add it with ")
+		return response.StatusCode, advice
+	}
+	origins := []string{
+		"chrome-extension://abcdefghijklmnopabcdefghijklmnop", "moz-extension://0b1c2d3e-4f50-4617-8293-a4b5c6d7e8f9",
+		"safari-web-extension://0B1C2D3E-4F50-4617-8293-A4B5C6D7E8F9", "https://app.example.com:8443",
+	}
+	strict := testkit.Serve(t, node)
+	var flags []string
+	for _, origin := range origins {
+		status, advice := post(strict.Addr, origin)
+		if status != http.StatusForbidden || advice != "--origin "+origin {
+			t.Fatalf("%s got %d, and the advice %q", origin, status, advice)
+		}
+		flags = append(flags, strings.Fields(advice)...)
+	}
+	lenient := testkit.Serve(t, node, flags...)
+	for _, origin := range origins {
+		if status, _ := post(lenient.Addr, origin); status != http.StatusOK {
+			t.Errorf("with its flag, %s got %d", origin, status)
+		}
+	}
+	for _, origin := range []string{"null", "moz-extension://*", "https://a,*", "https://a --allow debug_*", "https://$HOME", "https://" + strings.Repeat("a", 999)} {
+		if status, advice := post(lenient.Addr, origin); status != http.StatusForbidden || advice != "--origin" {
+			t.Errorf("%s got %d, and the advice %q", origin, status, advice)
+		}
+	}
+}
+
 func TestSIGHUPReadsTheKeysAgain(t *testing.T) {
 	const revoked, kept, added = "revoked-0123456789", "kept-0123456789abc", "added-0123456789ab"
 	keys := testkit.WriteFile(t, filepath.Join(t.TempDir(), "keys"), revoked+"\n"+kept)

@@ -119,6 +119,14 @@ func TestOriginsAndHosts(t *testing.T) {
 	testkit.Contains(t, health, "ok")
 }
 
+func TestAPreflightMayNameAnyHeader(t *testing.T) {
+	r := newRig(t, rpc.Options{})
+	const asked = "content-type,user-agent,x-request-id"
+	response, _ := r.do(http.MethodOptions, "/", "", "Origin", "http://localhost:3000", "Access-Control-Request-Method", "POST", "Access-Control-Request-Headers", asked)
+	testkit.Equal(t, "the allowed headers", response.Header.Values("Access-Control-Allow-Headers"), asked)
+	testkit.Equal(t, "Vary", response.Header.Values("Vary"), "Origin", "Access-Control-Request-Headers")
+}
+
 const firstKey, secondKey = "first-key-0123456789", "second_KEY_0123456789"
 
 func twoKeys(t *testing.T) *access.Keys {

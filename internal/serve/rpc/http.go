@@ -41,13 +41,9 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	case !s.Hosts.Permit(r.Host):
 		refuse(w, r, http.StatusForbidden, denied("invalid host %s; the operator can add it with --vhost", streams.Quote(r.Host)))
 	case !s.permitOrigin(w, r):
-		refuse(w, r, http.StatusForbidden,
-			denied("origin %s is not allowed; the operator can add it with --origin", streams.Quote(r.Header.Get("Origin"))))
+		refuse(w, r, http.StatusForbidden, deniedOrigin(r.Header.Get("Origin")))
 	case r.Method == http.MethodOptions:
-		w.Header().Set("Access-Control-Allow-Methods", "GET, POST")
-		w.Header().Set("Access-Control-Allow-Headers", "Content-Type, Authorization, X-API-Key")
-		w.Header().Set("Access-Control-Max-Age", "600")
-		w.WriteHeader(http.StatusNoContent)
+		writePreflight(w, r)
 	case reading && s.Page != nil && strings.HasPrefix(r.URL.Path, "/assets/"):
 		s.Page.ServeHTTP(w, r)
 	default:
@@ -63,19 +59,6 @@ func writeHealth(w http.ResponseWriter, cause error) {
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	_, _ = io.WriteString(w, "ok\n")
-}
-
-func (s *Server) permitOrigin(w http.ResponseWriter, r *http.Request) bool {
-	w.Header().Set("Vary", "Origin")
-	origin := r.Header.Get("Origin")
-	if origin == "" {
-		return true
-	}
-	if !s.Origins.Permit(origin, r.Host) {
-		return false
-	}
-	w.Header().Set("Access-Control-Allow-Origin", origin)
-	return true
 }
 
 func (s *Server) serveRoot(w http.ResponseWriter, r *http.Request, reading bool) {
