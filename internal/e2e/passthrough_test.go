@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -251,6 +252,37 @@ func TestAnAnnouncedReceiptIsNeverNull(t *testing.T) {
 	proxy.SetFault(lagging)
 	r.Follow(r.On(fork))
 	sameValues(t, "once its block is abandoned", testkit.Result[any](t, r.Addr, method, tx), nil)
+}
+
+func TestTheJournalsReceiptsDoNotWaitForANodeThatHangs(t *testing.T) {
+	t.Parallel()
+	chain := testkit.NewChain(t, devnet.Config{})
+	proxy := nodes.NewProxy(t, chain.HTTPURL())
+	r := inprocess.Serve(t, chain, app.Config{Upstream: upstream.Config{URLs: []string{proxy.HTTPURL()}, Timeout: time.Hour}})
+	const method, calls = "eth_getTransactionReceipt", 20
+	tx := r.Extend(busy[0]).Transactions()[0].Hash()
+	want := testkit.Result[any](t, r.NodeAddr(), method, tx)
+	proxy.SetFault(func(x *nodes.Exchange) { x.Delay(time.Hour) })
+	proxy.TakeTraffic()
+	for range calls {
+		sameValues(t, "the receipt", testkit.Result[any](t, r.Addr, method, tx), want)
+	}
+	if asked := proxy.TakeTraffic().Calls[method]; asked == calls {
+		t.Error("each call waited for the node")
+	}
+}
+
+func TestAReceiptIsTheNodesAfterAReorgThatTheJournalLacks(t *testing.T) {
+	t.Parallel()
+	r, proxy := behindProxy(t, (*nodes.Proxy).HTTPURL)
+	const method = "eth_getTransactionReceipt"
+	fork := r.Head()
+	tx := r.Extend(busy[0]).Transactions()[0].Hash()
+	proxy.SetFault(func(x *nodes.Exchange) { x.HangUp = x.Calls[0].Method != method && x.Calls[0].Method != "eth_chainId" })
+	again := r.Move(r.On(r.On(fork), busy[0]))
+	testkit.Eventually(t, "the receipt names the new block", func() bool {
+		return testkit.Result[map[string]any](t, r.Addr, method, tx)["blockHash"] == again.Hash().Hex()
+	})
 }
 
 func TestOtherCallsGetTheNodesOwnAnswers(t *testing.T) {

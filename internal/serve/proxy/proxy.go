@@ -5,8 +5,8 @@ package proxy
 import (
 	"context"
 	"strings"
-
-	"github.com/ethereum/go-ethereum/common"
+	"sync/atomic"
+	"time"
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver/poll"
@@ -24,6 +24,8 @@ type Proxy struct {
 	secret   filterSecret
 	// pending is by whether transactions are whole.
 	pending map[bool]*pendingRelay
+	// late is when the upstream last took too long over a receipt that the journal had.
+	late atomic.Pointer[time.Time]
 }
 
 // Call is a client's request.
@@ -66,16 +68,4 @@ func (p *Proxy) Accounts(ctx context.Context, c Call) ([]byte, error) {
 		return p.forward(ctx, c)
 	}
 	return []byte("[]"), nil
-}
-
-// Receipt is eth_getTransactionReceipt, for tx if the call names one. It asks the upstream,
-// and the journal if that lags or is away: a receipt that we have announced is never null.
-func (p *Proxy) Receipt(ctx context.Context, c Call, tx *common.Hash) ([]byte, error) {
-	result, err := p.forward(ctx, c)
-	if tx != nil && (err != nil || string(result) == "null") {
-		if receipt, err := p.journal.Receipt(*tx); err == nil {
-			return receipt, nil
-		}
-	}
-	return result, err
 }
