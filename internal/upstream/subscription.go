@@ -4,10 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net"
 	"time"
 
-	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/jsonrpc"
 	"github.com/ethpush/ethpush/internal/retry"
 )
@@ -17,8 +15,6 @@ const (
 	maxReconnect   = 5 * time.Second
 	// maxNotificationBytes is far more than a header or a transaction takes.
 	maxNotificationBytes = 16 << 20
-	// pendingPoll is how often a node without subscriptions is asked for pending transactions.
-	pendingPoll = 500 * time.Millisecond
 )
 
 // ErrNoSubscriptions means that the node is reached over HTTP.
@@ -36,40 +32,6 @@ func (c *Client) Heads(announce func(header json.RawMessage), state func(error))
 	return c.keepSubscribed(state, func(ctx context.Context, n *Node, started func()) error {
 		return n.subscribe(ctx, `["newHeads"]`, announce, started)
 	})
-}
-
-// Pending relays the active node's pending transactions, whole or as hashes,
-// through reconnects and failovers. ctx bounds only the start. deliver must not
-// block, and is not called after stop has returned.
-func (c *Client) Pending(ctx context.Context, full bool, deliver func(json.RawMessage)) (stop func(), err error) {
-	first := make(chan error, 1)
-	report := func(err error) {
-		select {
-		case first <- err:
-		default:
-		}
-	}
-	stop = c.keepSubscribed(report, func(ctx context.Context, n *Node, started func()) error {
-		switch {
-		case n.endpoint.isHTTP():
-			return n.pollPending(ctx, full, deliver, started)
-		case full:
-			return n.subscribe(ctx, `["newPendingTransactions",true]`, deliver, started)
-		}
-		return n.subscribe(ctx, `["newPendingTransactions"]`, deliver, started)
-	})
-	select {
-	case err = <-first:
-	case <-ctx.Done():
-		err = ctx.Err()
-	case <-c.ctx.Done():
-		err = net.ErrClosed
-	}
-	if err != nil {
-		stop()
-		return nil, err
-	}
-	return stop, nil
 }
 
 // keepSubscribed keeps run going on whichever node is active.
@@ -174,31 +136,4 @@ func (n *Node) disconnected(ctx context.Context, err error) error {
 		return ctx.Err()
 	}
 	return n.record(netFailure(broken, err))
-}
-
-// pollPending stands in for the subscription with a filter, which the node drops once it is left idle.
-func (n *Node) pollPending(ctx context.Context, full bool, deliver func(json.RawMessage), started func()) error {
-	var params json.RawMessage
-	if full {
-		params = json.RawMessage("[true]")
-	}
-	id, err := n.forward(ctx, "eth_newPendingTransactionFilter", params)
-	if err != nil {
-		return err
-	}
-	started()
-	for retry.Sleep(ctx, pendingPoll) == nil {
-		result, err := n.forward(ctx, "eth_getFilterChanges", json.RawMessage("["+string(id)+"]"))
-		if err != nil {
-			return err
-		}
-		var items []json.RawMessage
-		if json.Unmarshal(result, &items) != nil || items == nil {
-			return api.Errorf(api.CodeNotFound, "filter not found")
-		}
-		for _, item := range items {
-			deliver(item)
-		}
-	}
-	return ctx.Err()
 }

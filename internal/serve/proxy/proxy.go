@@ -1,5 +1,5 @@
 // Package proxy passes clients' calls on to the upstream: those that the allow
-// rule permits, the node's own filters, and its pending transactions. It reads no request and writes no reply.
+// rule permits, the node's own filters, and the subscriptions that are relayed. It reads no request and writes no reply.
 package proxy
 
 import (
@@ -22,8 +22,7 @@ type Proxy struct {
 	journal  *journal.Journal
 	allow    access.Methods
 	secret   filterSecret
-	// pending is by whether transactions are whole.
-	pending map[bool]*pendingRelay
+	relays   map[Relayed]*relay
 	// late is when the upstream last took too long over a receipt that the journal had.
 	late atomic.Pointer[time.Time]
 }
@@ -40,7 +39,7 @@ type Call struct {
 func New(up *upstream.Client, j *journal.Journal, allow access.Methods, store poll.Store) *Proxy {
 	return &Proxy{
 		upstream: up, journal: j, allow: allow, secret: filterSecret{store: store},
-		pending: map[bool]*pendingRelay{false: newPendingRelay(), true: newPendingRelay()},
+		relays: map[Relayed]*relay{PendingHashes: newRelay(), PendingTransactions: newRelay(), Syncing: newRelay()},
 	}
 }
 

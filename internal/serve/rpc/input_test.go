@@ -56,7 +56,7 @@ func TestTheEnvelopeOnBothTransports(t *testing.T) {
 	}
 	testkit.Contains(t, r.post("\"\xff\""), "-32700", "not UTF-8")
 	testkit.Contains(t, r.post(subscribe), "-32601", "needs a WebSocket")
-	testkit.Contains(t, socket.call(request("eth_subscribe", `["syncing"]`)), "-32601", `no \"syncing\" subscription`)
+	testkit.Contains(t, socket.call(request("eth_subscribe", `["blocks"]`)), "-32601", `no \"blocks\" subscription`)
 }
 
 func TestBadParametersGetThePathAndTheCause(t *testing.T) {

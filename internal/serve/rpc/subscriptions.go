@@ -1,17 +1,22 @@
 package rpc
 
 import (
+	"bytes"
 	"context"
-	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver"
+	"github.com/ethpush/ethpush/internal/serve/proxy"
 	"github.com/ethpush/ethpush/internal/streams"
 )
 
-// pendingName is the one subscription that isn't a stream: it is relayed from the upstream.
-const pendingName = "newPendingTransactions"
+// These subscriptions aren't streams: they are relayed from the upstream.
+const (
+	pendingName = "newPendingTransactions"
+	syncingName = "syncing"
+)
 
 var errNoSubscription = api.Errorf(api.CodeNotFound, "subscription not found")
 
@@ -29,15 +34,18 @@ func (h *handler) subscribe(ctx context.Context, r *request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if name == pendingName {
-		return h.subscribePending(ctx, args[1:])
+	s, params := catalog.ByName(name), args[1:]
+	if (s == nil || s.Params == 0) && !slices.ContainsFunc(params, asksSomething) {
+		params = nil // some clients send {} where there is no filter to give
 	}
-	s := catalog.ByName(name)
-	if s == nil {
-		return nil, api.Errorf(api.CodeMethodNotFound, "no %s subscription; there are %s and %s",
-			streams.Quote(name), listStreams(catalog, ", ", func(s *streams.Stream) string { return s.Name }), pendingName)
+	switch {
+	case name == pendingName, name == syncingName:
+		return h.subscribeRelayed(ctx, name, params)
+	case s == nil:
+		return nil, api.Errorf(api.CodeMethodNotFound, "no %s subscription; there are %s, %s and %s",
+			streams.Quote(name), listStreams(catalog, ", ", func(s *streams.Stream) string { return s.Name }), pendingName, syncingName)
 	}
-	w, err := h.startWalker(ctx, s, streams.Pushed, args[1:])
+	w, err := h.startWalker(ctx, s, streams.Pushed, params)
 	if err != nil {
 		return nil, err
 	}
@@ -47,6 +55,10 @@ func (h *handler) subscribe(ctx context.Context, r *request) ([]byte, error) {
 	sub := h.ws.session.Add(w)
 	h.afterReply = append(h.afterReply, sub.Begin)
 	return idResult(sub.ID), nil
+}
+
+func asksSomething(param []byte) bool {
+	return !slices.Contains([]string{"null", "false", "{}", "[]"}, string(bytes.Join(bytes.Fields(param), nil)))
 }
 
 func listStreams(catalog streams.Catalog, separator string, describe func(*streams.Stream) string) string {
@@ -59,15 +71,24 @@ func listStreams(catalog streams.Catalog, separator string, describe func(*strea
 	return strings.Join(texts, separator)
 }
 
-func (h *handler) subscribePending(ctx context.Context, args [][]byte) ([]byte, error) {
-	var whole bool
-	if len(args) > 1 || len(args) == 1 && json.Unmarshal(args[0], &whole) != nil {
+func (h *handler) subscribeRelayed(ctx context.Context, name string, params [][]byte) ([]byte, error) {
+	var what proxy.Relayed
+	switch {
+	case name == syncingName && len(params) == 0:
+		what = proxy.Syncing
+	case name == syncingName:
+		return nil, api.Errorf(api.CodeInvalidParams, "params: too many: %s takes at most 0", syncingName)
+	case len(params) == 0:
+		what = proxy.PendingHashes
+	case len(params) == 1 && string(params[0]) == "true":
+		what = proxy.PendingTransactions
+	default:
 		return nil, api.Errorf(api.CodeInvalidParams, "params: %s takes only true or false, for whole transactions", pendingName)
 	}
 	if err := h.ws.count(0); err != nil {
 		return nil, err
 	}
-	id, begin, err := h.server.proxy.SubscribePending(ctx, h.ws, whole)
+	id, begin, err := h.server.proxy.Subscribe(ctx, h.ws, what)
 	if err != nil {
 		h.ws.uncount(1, 0)
 		return nil, err
@@ -87,7 +108,7 @@ func (h *handler) unsubscribe(_ context.Context, r *request) ([]byte, error) {
 	}
 	if sub := h.ws.session.Remove(id); sub != nil {
 		h.ws.uncount(1, int(sub.Entries))
-	} else if h.server.proxy.UnsubscribePending(h.ws, id) {
+	} else if h.server.proxy.Unsubscribe(h.ws, id) {
 		h.ws.uncount(1, 0)
 	} else {
 		return nil, errNoSubscription
