@@ -67,7 +67,7 @@ func (r *Report) probeTracers(ctx context.Context, head sampleBlock) error {
 	}
 	trials := []*trial{
 		newTrial(block, query.Tracer(query.PrestateTracer, "disableCode"), query.ParsePrestate, func(query.Prestate) bool { return true }),
-		newTrial(block, query.Tracer(query.PrestateTracer, "diffMode"), trace.ParseDiff, func(trace.Diff) bool { return true }),
+		newTrial(block, query.Tracer(query.PrestateTracer, "diffMode"), query.ParseDiff, func(query.Diff) bool { return true }),
 	}
 	names := []string{trace.KeccakTracer, trace.ERC7562Tracer}
 	for _, name := range names {

@@ -20,6 +20,7 @@ type Outline[T interface{ id() common.Hash }] struct {
 	Hash            common.Hash
 	Miner           common.Address
 	Difficulty      upstream.Quantity
+	BaseFeePerGas   *upstream.Quantity
 	Transactions    []T
 	Withdrawals     []*types.Withdrawal
 	WithdrawalsRoot *common.Hash
@@ -86,12 +87,18 @@ func BlockError(block *Call, err error) error {
 	return err
 }
 
-// TxOutline is what every chain's transactions have.
+// TxOutline is what every chain's transactions have, and the fields by which an L2's move ether outside the EVM.
 type TxOutline struct {
 	Hash              common.Hash
 	From              common.Address
 	To                *common.Address
+	Type, Value       upstream.Quantity
 	AuthorizationList []authorization
+
+	// Mint is of an OP deposit. The rest are of Arbitrum's deposits and retryable tickets.
+	Mint                  upstream.Quantity
+	RequestID, TicketID   *upstream.Quantity
+	RefundTo, Beneficiary *common.Address
 }
 
 func (tx TxOutline) id() common.Hash { return tx.Hash }

@@ -8,6 +8,7 @@ import (
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/go-faster/jx"
 
+	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/ingest/source"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
@@ -98,4 +99,31 @@ func (a *TracedAccount) Over(base source.Account) source.Account {
 		base.Code = a.Code
 	}
 	return base
+}
+
+// Diff is a prestateTracer result in diff mode.
+type Diff struct{ Pre, Post Prestate }
+
+// ParseDiff reads one transaction's result.
+func ParseDiff(d *jx.Decoder) (result Diff, err error) {
+	err = EachField(d, func(d *jx.Decoder, key []byte) (err error) {
+		switch string(key) {
+		case "pre":
+			result.Pre, err = ParsePrestate(d)
+		case "post":
+			result.Post, err = ParsePrestate(d)
+		default:
+			err = d.Skip()
+		}
+		return err
+	})
+	if err == nil && (result.Pre == nil || result.Post == nil) {
+		err = errors.New("the result is not a diff: it lacks pre or post")
+	}
+	return result, err
+}
+
+// Diffs asks for the diff of each of block's transactions.
+func Diffs(dst *[]Diff, block *chain.Block) *Call {
+	return Traces(dst, block, Tracer(PrestateTracer, "diffMode"), ParseDiff)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/go-faster/jx"
+	"github.com/holiman/uint256"
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/upstream"
@@ -14,14 +15,36 @@ import (
 // Outcome is what the node's receipt says a transaction did. A nil field is
 // one that it left out: before Byzantium there is no status.
 type Outcome struct {
-	Status, GasUsed, GasPrice, BlobGasPrice *upstream.Quantity
-	Logs                                    []types.Log
+	Status, GasUsed, GasPrice, BlobGasUsed, BlobGasPrice *upstream.Quantity
+	Logs                                                 []types.Log
+
+	// L1Fee and the rest are an L2's.
+	L1Fee                                             *upstream.Quantity
+	operatorScalar, operatorConstant, footprintScalar *upstream.Quantity
+}
+
+// OperatorFee returns what an OP chain's operator charged for the transaction.
+func (o *Outcome) OperatorFee() *uint256.Int {
+	fee := new(uint256.Int)
+	if o.operatorScalar == nil || o.operatorConstant == nil {
+		return fee
+	}
+	fee.Mul(&o.GasUsed.Int, &o.operatorScalar.Int)
+	// The Jovian fork, which added the footprint, changed the scalar's unit.
+	if o.footprintScalar != nil {
+		fee.Mul(fee, uint256.NewInt(100))
+	} else {
+		fee.Div(fee, uint256.NewInt(1e6))
+	}
+	return fee.Add(fee, &o.operatorConstant.Int)
 }
 
 // ParseOutcome reads the fields that chain.Receipt leaves in its JSON.
 func ParseOutcome(receipt *chain.Receipt) (o Outcome, err error) {
 	fields := map[string]**upstream.Quantity{
-		"status": &o.Status, "gasUsed": &o.GasUsed, "effectiveGasPrice": &o.GasPrice, "blobGasPrice": &o.BlobGasPrice,
+		"status": &o.Status, "gasUsed": &o.GasUsed, "effectiveGasPrice": &o.GasPrice,
+		"blobGasUsed": &o.BlobGasUsed, "blobGasPrice": &o.BlobGasPrice, "l1Fee": &o.L1Fee,
+		"operatorFeeScalar": &o.operatorScalar, "operatorFeeConstant": &o.operatorConstant, "daFootprintGasScalar": &o.footprintScalar,
 	}
 	err = EachField(jx.DecodeBytes(receipt.JSON), func(d *jx.Decoder, key []byte) error {
 		field := fields[string(key)]

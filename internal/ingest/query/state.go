@@ -10,6 +10,7 @@ import (
 	"github.com/ethereum/go-ethereum/ethdb/memorydb"
 	"github.com/ethereum/go-ethereum/trie"
 
+	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/ingest/source"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
@@ -19,7 +20,7 @@ import (
 // their values may be used once the calls that Flush returned have succeeded.
 type State struct {
 	At       AtBlock
-	Accounts map[common.Address]*Account
+	accounts map[common.Address]*Account
 	Slots    map[source.SlotKey]*upstream.Quantity
 	wanted   []*Call
 	// ProveExistence asks whether an empty account is in the trie, which before EIP-158 changes the gas of a call.
@@ -31,6 +32,9 @@ type Account struct {
 	Balance, Nonce upstream.Quantity
 	Code           hexutil.Bytes
 	inTrie         bool
+	// wanted says which fields have been, and whole that WantAccount has wanted them.
+	wanted [chain.Storage]bool
+	whole  bool
 }
 
 // Fields returns what has been read.
@@ -38,27 +42,84 @@ func (r *Account) Fields() *source.Account {
 	return &source.Account{Nonce: r.Nonce.Uint64(), Balance: r.Balance.Int, Code: r.Code}
 }
 
-// BalanceAndNonce asks for the balance and the nonce.
-func (r *Account) BalanceAndNonce(address common.Address, at AtBlock) []*Call {
-	return []*Call{Into(&r.Balance, "eth_getBalance", address, at), Into(&r.Nonce, "eth_getTransactionCount", address, at)}
-}
-
 // Exists reports whether the account is in the state.
 func (r *Account) Exists() bool { return r.inTrie || !r.Fields().Empty() }
 
 // NewState returns the state after a block, with nothing read yet.
 func NewState(block common.Hash) *State {
-	return &State{At: AtBlock{Hash: block}, Accounts: map[common.Address]*Account{}, Slots: map[source.SlotKey]*upstream.Quantity{}}
+	return &State{At: AtBlock{Hash: block}, accounts: map[common.Address]*Account{}, Slots: map[source.SlotKey]*upstream.Quantity{}}
+}
+
+// Want wants one value, and returns the number of calls that this adds.
+func (s *State) Want(key source.Key) (calls int) {
+	if s.Wants(key) {
+		return 0
+	}
+	if key.Field == chain.Storage {
+		s.WantSlot(source.SlotKey{Address: key.Address, Slot: key.Slot})
+		return 1
+	}
+	a := s.accounts[key.Address]
+	if a == nil {
+		a = new(Account)
+		s.accounts[key.Address] = a
+	}
+	a.wanted[key.Field] = true
+	switch key.Field {
+	case chain.Balance:
+		s.wanted = append(s.wanted, Into(&a.Balance, "eth_getBalance", key.Address, s.At))
+	case chain.Nonce:
+		// Where the state is gone, Besu gives a nonce of zero. Only the balance shows that.
+		calls = s.Want(source.BalanceOf(key.Address))
+		s.wanted = append(s.wanted, Into(&a.Nonce, "eth_getTransactionCount", key.Address, s.At))
+	default:
+		s.wanted = append(s.wanted, Into(&a.Code, "eth_getCode", key.Address, s.At))
+	}
+	return calls + 1
+}
+
+// Wants reports whether a value has been wanted.
+func (s *State) Wants(key source.Key) bool {
+	if key.Field == chain.Storage {
+		return s.Slots[source.SlotKey{Address: key.Address, Slot: key.Slot}] != nil
+	}
+	a := s.accounts[key.Address]
+	return a != nil && a.wanted[key.Field]
+}
+
+// Value returns a value in the form that a change has it. It is nil only if it has not been wanted.
+func (s *State) Value(key source.Key) []byte {
+	if !s.Wants(key) {
+		return nil
+	}
+	switch a := s.accounts[key.Address]; key.Field {
+	case chain.Balance:
+		return a.Balance.Bytes()
+	case chain.Nonce:
+		return a.Nonce.Bytes()
+	case chain.Code:
+		return append([]byte{}, a.Code...)
+	}
+	return s.Slots[source.SlotKey{Address: key.Address, Slot: key.Slot}].Hash().Bytes()
+}
+
+// Account returns an account that WantAccount has wanted, or nil.
+func (s *State) Account(address common.Address) *Account {
+	if a := s.accounts[address]; a != nil && a.whole {
+		return a
+	}
+	return nil
 }
 
 // WantAccount returns where the account will be.
 func (s *State) WantAccount(address common.Address) *Account {
-	if known := s.Accounts[address]; known != nil {
+	if known := s.Account(address); known != nil {
 		return known
 	}
-	a := new(Account)
-	s.Accounts[address] = a
-	s.wanted = append(append(s.wanted, a.BalanceAndNonce(address, s.At)...), Into(&a.Code, "eth_getCode", address, s.At))
+	s.Want(source.Key{Address: address, Field: chain.Nonce})
+	s.Want(source.Key{Address: address, Field: chain.Code})
+	a := s.accounts[address]
+	a.whole = true
 	if s.ProveExistence {
 		// Without a proof an empty account is taken not to exist, and the receipts judge that.
 		s.wanted = append(s.wanted, &Call{

@@ -1,79 +1,57 @@
 package replay
 
 import (
-	"github.com/ethereum/go-ethereum/common"
+	"context"
 
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/ingest/audit"
 	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/source"
 )
 
-// audit compares a few accounts in the prestates with the node's plain reads.
-// A wrong balance or nonce seldom shows in a receipt, and a tracer that works
-// them out backwards from a started transaction gets them wrong for a whole
-// kind of transaction. So the first of each kind is looked at.
-type audit struct {
-	*replay
-	read map[common.Address]*query.Account
+// beginAudit leaves out the state after the block where the rules are beyond doubt: it follows from the state before.
+func (r *replay) beginAudit() {
+	txs := make([]query.TxOutline, len(r.body.Transactions))
+	for i := range txs {
+		txs[i] = r.body.Transactions[i].TxOutline
+	}
+	r.audit = r.auditor.Begin(audit.Block{
+		Block: r.request.Block, Miner: r.body.Miner, BaseFee: r.body.BaseFeePerGas, Transactions: txs,
+		Before: r.parent, After: r.post, SkipAfter: func(source.Key) bool { return r.rules.Public },
+	})
 }
 
-func (r *replay) newAudit() (*audit, []*query.Call) {
-	a := &audit{replay: r, read: map[common.Address]*query.Account{}}
-	if r.prestates == nil {
-		return a, nil
+// audited returns the run's result, if the node's state bears it out. Rules can
+// differ in their fees alone, so balances are corrected. Anything else that
+// differs shows that the run went another way, and may have missed more.
+func (x *execution) audited(ctx context.Context) (*chain.Derived, error) {
+	derived := x.state.Finish(x.Lacks())
+	if err := x.audit.Run(ctx, derived.Changes, x.reader.assumed); err != nil {
+		return nil, err
 	}
-	type kind struct {
-		txType uint64
-		pays   bool
+	if x.audit.WrongBefore() {
+		return nil, mismatch("the node's prestates are not its state before the block")
 	}
-	var calls []*query.Call
-	seen := map[kind]bool{}
-	for i, msg := range r.messages {
-		k := kind{r.body.Transactions[i].Type.Uint64(), !msg.Value.IsZero()}
-		if seen[k] {
-			continue
-		}
-		seen[k] = true
-		sample := []common.Address{r.header.Coinbase, msg.From}
-		if msg.To != nil && k.pays {
-			sample = append(sample, *msg.To)
-		}
-		if len(msg.SetCodeAuthorizations) > 0 {
-			if authority, err := msg.SetCodeAuthorizations[0].Authority(); err == nil {
-				sample = append(sample, authority)
-			}
-		}
-		for _, address := range sample {
-			if a.read[address] == nil {
-				a.read[address] = new(query.Account)
-				calls = append(calls, a.read[address].BalanceAndNonce(address, r.parent.At)...)
-			}
+	for _, key := range x.audit.WrongAfter() {
+		if key.Field != chain.Balance {
+			return nil, mismatch("the node's state after the block has another nonce, code or slot for %s", key.Address)
 		}
 	}
-	return a, calls
+	derived.Changes = x.audit.Corrected()
+	return derived, nil
 }
 
-// finish wants every account from the node, if the prestates have one wrong. Its calls must have succeeded.
-func (a *audit) finish() {
-	if a.passed() {
-		return
-	}
-	for _, accounts := range a.prestates {
-		for address := range accounts {
-			a.parent.WantAccount(address)
-		}
-	}
-}
-
-func (a *audit) passed() bool {
-	for address, read := range a.read {
-		for _, accounts := range a.prestates {
-			if traced := accounts[address]; traced != nil {
-				if first := traced.Over(source.Account{}); first.Nonce != read.Nonce.Uint64() || first.Balance != read.Balance.Int {
-					return false
-				}
-				break
+// wantPrestates wants from the node all that the prestates have, so that no run
+// takes a value from them. It reports whether there was any to want.
+func (r *replay) wantPrestates() (wanted bool) {
+	for _, accounts := range r.prestates {
+		for address, account := range accounts {
+			wanted = wanted || r.parent.Account(address) == nil
+			r.parent.WantAccount(address)
+			for slot := range account.Storage {
+				wanted = r.parent.Want(source.Key{Address: address, Field: chain.Storage, Slot: slot}) > 0 || wanted
 			}
 		}
 	}
-	return true
+	return wanted
 }

@@ -17,7 +17,7 @@ import (
 // accounts, so the node's word is taken for the sender and the hash.
 type transaction struct {
 	query.TxOutline
-	Type, Nonce, Gas, Value                                        upstream.Quantity
+	Nonce, Gas                                                     upstream.Quantity
 	GasPrice, MaxFeePerGas, MaxPriorityFeePerGas, MaxFeePerBlobGas upstream.Quantity
 	Input                                                          hexutil.Bytes
 	AccessList                                                     types.AccessList
@@ -60,7 +60,7 @@ type body struct {
 
 	ParentHash, Sha3Uncles, StateRoot, TransactionsRoot, ReceiptsRoot, MixHash, Nonce upstream.Quantity
 	Number, Timestamp, GasLimit, GasUsed                                              upstream.Quantity
-	BaseFeePerGas, BlobGasUsed, ExcessBlobGas, SlotNumber                             *upstream.Quantity
+	BlobGasUsed, ExcessBlobGas, SlotNumber                                            *upstream.Quantity
 	ParentBeaconBlockRoot, RequestsHash, BlockAccessListHash                          *common.Hash
 	LogsBloom, ExtraData                                                              hexutil.Bytes
 }

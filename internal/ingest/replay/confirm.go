@@ -2,6 +2,7 @@ package replay
 
 import (
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/holiman/uint256"
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/ingest/source"
@@ -20,9 +21,9 @@ func (x *execution) confirm() (amended bool, err error) {
 			x.post.WantSlot(source.SlotKey{Address: change.Address, Slot: change.Slot})
 		}
 	}
-	mined := reproduced && x.header.Difficulty.Sign() > 0
+	mined, miner := reproduced && x.header.Difficulty.Sign() > 0, source.BalanceOf(x.evm.Context.Coinbase)
 	if mined {
-		x.post.WantAccount(x.evm.Context.Coinbase)
+		x.post.Want(miner)
 	}
 	if err := x.fetch(x.post.Flush()...); err != nil {
 		return false, err
@@ -40,12 +41,11 @@ func (x *execution) confirm() (amended bool, err error) {
 	if amended || !mined {
 		return amended, nil
 	}
-	miner, balance := x.feeRecipientBalance()
-	switch theirs := &x.post.Accounts[miner].Balance; {
-	case theirs.Eq(balance):
+	switch theirs := new(uint256.Int).SetBytes(x.post.Value(miner)); {
+	case theirs.Eq(x.state.GetBalance(miner.Address)):
 		return false, nil
 	case x.plan.unrewarded:
-		return false, mismatch("the miner %s has %s wei after the block, which no known reward explains", miner, theirs.Dec())
+		return false, mismatch("the miner %s has %s wei after the block, which no known reward explains", miner.Address, theirs.Dec())
 	}
 	x.plan.unrewarded = true
 	return true, nil

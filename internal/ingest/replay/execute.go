@@ -17,7 +17,6 @@ import (
 	"github.com/ethereum/go-ethereum/core/vm"
 	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/ethereum/go-ethereum/params"
-	"github.com/holiman/uint256"
 
 	"github.com/ethpush/ethpush/internal/chain"
 )
@@ -180,7 +179,9 @@ func (x *execution) transaction(i int, gas *core.GasPool) {
 	}
 	x.state.BeginTransaction(i, hash)
 	x.state.SetTxContext(hash, i, uint32(i+1))
+	x.chargeFees(i)
 	result, err := core.ApplyMessage(x.evm, x.messages[i], gas)
+	x.payFees(i)
 	x.state.Finalise(x.evm.GetRules())
 	x.state.endStep()
 	if err == nil {
@@ -248,7 +249,3 @@ type rulesOnly struct {
 }
 
 func (r rulesOnly) Config() *params.ChainConfig { return r.config }
-
-func (x *execution) feeRecipientBalance() (common.Address, *uint256.Int) {
-	return x.evm.Context.Coinbase, x.state.GetBalance(x.evm.Context.Coinbase)
-}

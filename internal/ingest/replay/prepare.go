@@ -39,13 +39,14 @@ func (s *Source) prepare(ctx context.Context, request source.Request) (*replay, 
 		r.prefetchTransactions(candidates[0].config)
 		r.prefetchOtherSteps(candidates[0].config)
 	}
-	audit, auditCalls := r.newAudit()
-	calls := slices.Concat(r.parent.Flush(), r.post.Flush(), r.codeCalls(), r.uncleCalls(), r.blobFeeCalls(), auditCalls)
-	if err := r.fetch(calls...); err != nil {
+	r.beginAudit()
+	if r.audit.Distrusted() {
+		r.wantPrestates()
+	}
+	if err := r.fetch(slices.Concat(r.parent.Flush(), r.post.Flush(), r.codeCalls(), r.uncleCalls(), r.blobFeeCalls())...); err != nil {
 		return nil, err
 	}
-	audit.finish()
-	return r, r.fetch(r.parent.Flush()...)
+	return r, r.fetchFees()
 }
 
 // fetchBlock gets the block and its prestates. A tracer that fails only makes the replay slower.
@@ -92,8 +93,8 @@ func (r *replay) codeShown() (code, hashes bool) {
 
 func (r *replay) decode() error {
 	r.header = r.body.header()
-	if r.rules.Public && r.header.Hash() != r.request.Hash {
-		return mismatch("its header does not have its hash, as happens after a fork that this version does not know")
+	if err := r.checkFork(); err != nil {
+		return err
 	}
 	if !r.body.WithdrawalsMatch() {
 		return mismatch("%v", query.ErrWithdrawals)
@@ -141,7 +142,7 @@ func (r *replay) codeCalls() (calls []*query.Call) {
 			// Only an account's first appearance can have the parent's code.
 			first := !seen[address]
 			seen[address] = true
-			if first && account.HasCodeHash() && len(account.Code) == 0 &&
+			if first && account.HasCodeHash() && len(account.Code) == 0 && r.parent.Account(address) == nil &&
 				!asked[*account.CodeHash] && r.codes.get(*account.CodeHash) == nil {
 				asked[*account.CodeHash] = true
 				calls = append(calls, r.codes.call(address, r.parent.At))

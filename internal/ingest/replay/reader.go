@@ -3,7 +3,9 @@ package replay
 import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/holiman/uint256"
 
+	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/source"
 	"github.com/ethpush/ethpush/internal/upstream"
@@ -27,6 +29,8 @@ type reader struct {
 
 	prestate query.Prestate
 	accounts map[common.Address]*types.StateAccount // nil for one that doesn't exist
+	// assumed is what was taken from the prestates.
+	assumed []source.Value
 
 	guessedAccounts []*query.Account
 	guessedSlots    []*upstream.Quantity
@@ -71,7 +75,8 @@ func (r *reader) Account(address common.Address) (*types.StateAccount, error) {
 }
 
 func (r *reader) load(address common.Address) *types.StateAccount {
-	remote, known := r.parent.Accounts[address]
+	remote := r.parent.Account(address)
+	known := remote != nil
 	if traced := r.prestate[address]; traced != nil && !known {
 		fields, codeHash := traced.Over(source.Account{}), types.EmptyCodeHash
 		if traced.HasCodeHash() {
@@ -79,6 +84,11 @@ func (r *reader) load(address common.Address) *types.StateAccount {
 		}
 		if len(fields.Code) > 0 {
 			codeHash = r.code.add(fields.Code)
+		}
+		r.assume(address, chain.Balance, common.Hash{}, fields.Balance.Bytes())
+		r.assume(address, chain.Nonce, common.Hash{}, uint256.NewInt(fields.Nonce).Bytes())
+		if code := r.code.get(codeHash); code != nil || codeHash == types.EmptyCodeHash {
+			r.assume(address, chain.Code, common.Hash{}, code)
 		}
 		if !fields.Empty() || codeHash != types.EmptyCodeHash {
 			return stateAccount(&fields, codeHash)
@@ -101,6 +111,10 @@ func (r *reader) load(address common.Address) *types.StateAccount {
 	return stateAccount(remote.Fields(), r.code.add(remote.Code))
 }
 
+func (r *reader) assume(address common.Address, field chain.Field, slot common.Hash, value []byte) {
+	r.assumed = append(r.assumed, source.Value{Key: source.Key{Address: address, Field: field, Slot: slot}, Bytes: value})
+}
+
 func stateAccount(a *source.Account, codeHash common.Hash) *types.StateAccount {
 	return &types.StateAccount{Nonce: a.Nonce, Balance: &a.Balance, Root: types.EmptyRootHash, CodeHash: codeHash[:]}
 }
@@ -110,13 +124,14 @@ func (r *reader) Storage(address common.Address, slot common.Hash) (common.Hash,
 	if r.accounts[address] == nil {
 		return common.Hash{}, nil
 	}
-	if traced := r.prestate[address]; traced != nil {
+	key := source.SlotKey{Address: address, Slot: slot}
+	value, known := r.parent.Slots[key]
+	if traced := r.prestate[address]; traced != nil && !known {
 		if value, ok := traced.Storage[slot]; ok {
+			r.assume(address, chain.Storage, slot, value[:])
 			return value, nil
 		}
 	}
-	key := source.SlotKey{Address: address, Slot: slot}
-	value, known := r.parent.Slots[key]
 	if !known {
 		value = r.parent.WantSlot(key)
 		if r.guessing {

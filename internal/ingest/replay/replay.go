@@ -11,6 +11,7 @@ import (
 	"github.com/ethereum/go-ethereum/core/types"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/ingest/audit"
 	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/source"
 )
@@ -33,7 +34,9 @@ type replay struct {
 	ancestors map[uint64]common.Hash
 
 	prestates    []query.Prestate // nil without a tracer
+	diffs        []query.Diff     // nil unless they are needed for the fees
 	parent, post *query.State
+	audit        *audit.Audit
 	codes        *blockCode
 }
 
@@ -50,9 +53,6 @@ func (r *replay) tryRules(ctx context.Context) (*chain.Derived, error) {
 		if first == nil {
 			first = fmt.Errorf("%w (rules: %s)", err, rules.name)
 		}
-	}
-	if first == nil {
-		first = mismatch("no known fork has the fields of its header")
 	}
 	return nil, first
 }
@@ -76,7 +76,7 @@ func (r *replay) runConfirmed(ctx context.Context, p *plan) (*chain.Derived, err
 		if x.err != nil {
 			return nil, x.err
 		}
-		return x.state.Finish(r.Lacks()), nil
+		return x.audited(ctx)
 	}
 }
 

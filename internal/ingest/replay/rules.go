@@ -1,12 +1,15 @@
 package replay
 
 import (
+	"fmt"
 	"math/big"
 	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/params"
+
+	"github.com/ethpush/ethpush/internal/ingest/source"
 )
 
 // Rules are what a chain's blocks run under.
@@ -20,16 +23,23 @@ type Rules struct {
 	sets []*ruleSet
 	// guessed says that sets are candidates.
 	guessed bool
+	// remedy says what to do when the chain has a fork that they lack.
+	remedy string
 }
+
+const upgrade = "upgrade ethpush"
 
 // GivenRules returns the rules of a genesis file.
 func GivenRules(config *params.ChainConfig) *Rules {
-	return &Rules{Name: "the rules in --genesis", sets: []*ruleSet{{"--genesis", config}}}
+	return &Rules{
+		Name: "the rules in --genesis", sets: []*ruleSet{{"--genesis", config}},
+		remedy: "update --genesis, or " + upgrade + " if the fork is already there",
+	}
 }
 
 // GuessedRules returns rules that are found anew for each block of a development node.
 func GuessedRules(chainID uint64) *Rules {
-	return &Rules{Name: "the development rules that reproduce each block", sets: likelyRules(chainID), guessed: true}
+	return &Rules{Name: "the development rules that reproduce each block", sets: likelyRules(chainID), guessed: true, remedy: upgrade}
 }
 
 // PublicRules returns the rules of a network that go-ethereum bundles, or nil.
@@ -37,7 +47,7 @@ func GuessedRules(chainID uint64) *Rules {
 func PublicRules(chainID uint64, genesis common.Hash) *Rules {
 	for _, known := range networks {
 		if known.config.ChainID.Uint64() == chainID && (genesis == known.genesis || genesis == common.Hash{}) {
-			return &Rules{Name: known.name + "'s rules", Public: true, sets: []*ruleSet{{known.name, known.config}}}
+			return &Rules{Name: known.name + "'s rules", Public: true, sets: []*ruleSet{{known.name, known.config}}, remedy: upgrade}
 		}
 	}
 	return nil
@@ -85,16 +95,41 @@ func likelyRules(chainID uint64) []*ruleSet {
 	return sets
 }
 
-// fits reports whether header has just the fields of these rules. Receipts
-// can't tell apart forks that differ in their system calls or in what
-// SELFDESTRUCT does, but each of those forks added a field.
-func (r *ruleSet) fits(header *types.Header) bool {
+// fields reports whether header lacks a field of these rules, and whether it has one
+// beyond them. Receipts can't tell apart forks that differ in their system calls
+// or in what SELFDESTRUCT does, but each of those forks added a field.
+func (r *ruleSet) fields(header *types.Header) (lacking, beyond bool) {
 	number, time := header.Number, header.Time
-	return r.config.IsAmsterdam(number, time) == (header.BlockAccessListHash != nil) &&
-		r.config.IsPrague(number, time) == (header.RequestsHash != nil) &&
-		r.config.IsCancun(number, time) == (header.ParentBeaconRoot != nil) &&
-		r.config.IsShanghai(number, time) == (header.WithdrawalsHash != nil) &&
-		r.config.IsLondon(number) == (header.BaseFee != nil)
+	for _, field := range []struct{ due, present bool }{
+		{r.config.IsAmsterdam(number, time), header.BlockAccessListHash != nil},
+		{r.config.IsPrague(number, time), header.RequestsHash != nil},
+		{r.config.IsCancun(number, time), header.ParentBeaconRoot != nil},
+		{r.config.IsShanghai(number, time), header.WithdrawalsHash != nil},
+		{r.config.IsLondon(number), header.BaseFee != nil},
+	} {
+		lacking, beyond = lacking || field.due && !field.present, beyond || field.present && !field.due
+	}
+	return lacking, beyond
+}
+
+// checkFork finds a chain that has outrun its rules by the header, so that a block without transactions shows it too.
+func (r *replay) checkFork() error {
+	unknown := func(sign string) error { return fmt.Errorf("%w (%s): %s", source.ErrUnknownFork, sign, r.rules.remedy) }
+	if r.rules.guessed {
+		if len(r.candidates(r.header)) == 0 {
+			return unknown("no known fork has the fields of its header")
+		}
+		return nil
+	}
+	if _, beyond := r.rules.sets[0].fields(r.header); beyond {
+		return unknown("its header has the fields of a later fork")
+	}
+	if r.header.Hash() == r.request.Hash {
+		r.hashed.Store(true)
+	} else if r.rules.Public || r.hashed.Load() {
+		return unknown("the known fields of its header do not give its hash")
+	}
+	return nil
 }
 
 // candidates returns the rule sets to try for a block, the likeliest first.
@@ -104,8 +139,8 @@ func (s *Source) candidates(header *types.Header) []*ruleSet {
 	}
 	var fitting []*ruleSet
 	for _, rules := range s.rules.sets {
-		switch {
-		case !rules.fits(header):
+		switch lacking, beyond := rules.fields(header); {
+		case lacking || beyond:
 		case rules == s.lastFit.Load():
 			fitting = slices.Insert(fitting, 0, rules)
 		default:

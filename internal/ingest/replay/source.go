@@ -1,6 +1,6 @@
 // Package replay is the source that runs a block in go-ethereum's EVM, on state
 // that it reads from the node. It needs the chain's rules, and its result counts
-// only if the run reproduces the node's receipts.
+// only if the run reproduces the node's receipts and passes its audit.
 package replay
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/ethereum/go-ethereum/core/vm"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/ingest/audit"
 	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/source"
 )
@@ -34,9 +35,10 @@ type Config struct {
 
 // Source implements source.Source. Between blocks it keeps only code, by its hash.
 type Source struct {
-	node   query.Node
-	rules  *Rules
-	tracer bool
+	node    query.Node
+	rules   *Rules
+	tracer  bool
+	auditor *audit.Auditor
 
 	code  *lru.SizeConstrainedCache[common.Hash, []byte]
 	jumps vm.JumpDestCache
@@ -44,12 +46,14 @@ type Source struct {
 	needsCode atomic.Bool
 	// lastFit is the guessed rule set that last reproduced a block.
 	lastFit atomic.Pointer[ruleSet]
+	// hashed is set once a header has had its hash. Some chains hash theirs in another way than Ethereum.
+	hashed atomic.Bool
 }
 
 // New returns a source that reads state from node.
 func New(node query.Node, cfg Config) *Source {
 	return &Source{
-		node: node, rules: cfg.Rules, tracer: cfg.Tracer,
+		node: node, rules: cfg.Rules, tracer: cfg.Tracer, auditor: audit.New(node),
 		code:  lru.NewSizeConstrainedCache[common.Hash, []byte](codeCacheBytes),
 		jumps: core.NewJumpDestCache(),
 	}
@@ -68,10 +72,14 @@ func (s *Source) Derive(ctx context.Context, request source.Request) (*chain.Der
 		return nil, err
 	}
 	changes, err := r.tryRules(ctx)
-	if errors.Is(err, source.ErrMismatch) && r.prestates != nil && !s.rules.Public {
-		// The tracer may be at fault, and a small chain can afford to go without it.
-		r.prestates = nil
-		return r.tryRules(ctx)
+	if errors.Is(err, source.ErrMismatch) && r.wantPrestates() {
+		// The tracer may be at fault.
+		if err := r.fetch(r.parent.Flush()...); err != nil {
+			return nil, err
+		}
+		if changes, err = r.tryRules(ctx); err == nil {
+			r.audit.Distrust()
+		}
 	}
 	return changes, err
 }

@@ -88,3 +88,22 @@ type SlotKey struct {
 	Address common.Address
 	Slot    common.Hash
 }
+
+// Key names one value of the state. Slot is zero but for chain.Storage.
+type Key struct {
+	Address common.Address
+	Field   chain.Field
+	Slot    common.Hash
+}
+
+// KeyOf returns the key that a change is of.
+func KeyOf(c *chain.Change) Key { return Key{c.Address, c.Field, c.Slot} }
+
+// BalanceOf returns the key of an account's balance.
+func BalanceOf(address common.Address) Key { return Key{Address: address, Field: chain.Balance} }
+
+// Value is a key's value, in the form that a change has it.
+type Value struct {
+	Key
+	Bytes []byte
+}

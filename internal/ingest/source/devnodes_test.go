@@ -150,3 +150,48 @@ func TestAnvilBlobs(t *testing.T) {
 	n.Call(t, nil, "eth_sendRawTransaction", hexutil.Bytes(testkit.Must(tx.MarshalBinary())))
 	n.expect(n.mine(), stranger, "tx0 balance 0>1")
 }
+
+// A cheat code writes to the state of the newest block, which may not have been replayed yet.
+func TestCheatCodesAreNoPartOfABlock(t *testing.T) {
+	testkit.SkipIfShort(t)
+	t.Parallel()
+	for name, start := range map[string]func(testing.TB) *nodes.Process{
+		"anvil":            func(t testing.TB) *nodes.Process { return nodes.Anvil(t) },
+		"anvil --optimism": func(t testing.TB) *nodes.Process { return nodes.Anvil(t, "--optimism") },
+		"Hardhat":          func(t testing.TB) *nodes.Process { return nodes.Hardhat(t) },
+		"a fork": func(t testing.TB) *nodes.Process {
+			forked := nodes.Anvil(t)
+			forked.Call(t, nil, "anvil_setBalance", l1FeeVault, "0x5")
+			forked.Call(t, nil, "anvil_mine", 2)
+			return nodes.Anvil(t, "--fork-url", forked.HTTPURL(), "--no-storage-caching")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newDevNode(t, start(t))
+			n.send(testkit.Addr(0), testkit.Pay(0, stranger, 1), slots("set", 1, 7))
+			want := n.mine()
+			if slices.ContainsFunc(want.Changes, isSystemBalance) {
+				t.Errorf("a system step changes a balance:\n%s", describeAll(want.Changes))
+			}
+			var head struct {
+				Number     hexutil.Uint64
+				Miner      common.Address
+				Difficulty string
+			}
+			n.Call(t, &head, "eth_getBlockByNumber", "latest", false)
+			n.Call(t, nil, "hardhat_setBalance", testkit.Addr(0), "0x77")
+			n.Call(t, nil, "hardhat_setBalance", stranger, "0x77")
+			if head.Difficulty == "0x0" { // otherwise its balance is all that tells whether there was a reward
+				n.Call(t, nil, "hardhat_setBalance", head.Miner, "0x77")
+			}
+			n.Call(t, nil, "hardhat_setNonce", testkit.Addr(0), "0x77")
+			n.Call(t, nil, "hardhat_setStorageAt", testkit.Slots, "0x1", common.Hash{31: 9})
+
+			request := n.sources.requestAt(t, uint64(head.Number))
+			sameChanges(t, "replay", testkit.Must(n.sources.replay.Derive(t.Context(), request)).Changes, want.Changes)
+			if n.sources.report.Diffs {
+				sameChanges(t, "trace", testkit.Must(n.sources.trace.Derive(t.Context(), request)).Changes, traceable(want))
+			}
+		})
+	}
+}

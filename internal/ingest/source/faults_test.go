@@ -160,7 +160,7 @@ func TestNodesQuirks(t *testing.T) {
 			return []object{{"result": list[0]["result"]}}
 		})},
 		"one trace twice":  {fault: editTraces("racer", func(list []object) []object { return append(list, list[0]) }), traceErr: "two traces"},
-		"no traces":        {fault: editTraces("racer", func(list []object) []object { return list[:0] }), traceErr: "0 traces"},
+		"no traces":        {fault: editTraces("racer", func(list []object) []object { return list[:0] }), traceErr: "no traces"},
 		"results are {}":   {fault: editEach(func(item object) { item["result"] = object{} }), traceErr: "not a diff"},
 		"results are null": {fault: editEach(func(item object) { item["result"] = nil }), traceErr: "no result"},
 		"a diff is empty":  {fault: editDiff(3, func(pre, post object) { clear(pre); clear(post) }), traceErr: "is empty"},

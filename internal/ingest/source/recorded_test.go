@@ -1,6 +1,7 @@
 package source_test
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -38,10 +39,11 @@ func TestErigonDiffs(t *testing.T) {
 		t.Fatal(err)
 	}
 	var (
-		want    = map[string]bool{}
-		final   = map[string]string{} // by address and field or slot
-		txs     []object
-		request = source.Request{Block: &chain.Block{Header: chain.Header{Ref: chain.Ref{Number: 17073191, Hash: common.Hash{1}}}}}
+		want = map[string]bool{}
+		// The state before and after the block, by address and field or slot.
+		first, final = map[string]string{}, map[string]string{}
+		txs          []object
+		request      = source.Request{Block: &chain.Block{Header: chain.Header{Ref: chain.Ref{Number: 17073191, Hash: common.Hash{1}}}}}
 	)
 	note := func(tx int, address common.Address, key string, change any) {
 		marks, changed := change.(object)
@@ -52,6 +54,9 @@ func TestErigonDiffs(t *testing.T) {
 		after, _ := marks["+"].(string)
 		if both, ok := marks["*"].(object); ok {
 			before, after = both["from"].(string), both["to"].(string)
+		}
+		if _, earlier := final[lower(address)+key]; !earlier {
+			first[lower(address)+key] = before
 		}
 		final[lower(address)+key] = after
 		if trimmed(before) != trimmed(after) {
@@ -78,6 +83,7 @@ func TestErigonDiffs(t *testing.T) {
 	for _, tx := range read {
 		for address, account := range tx.Result {
 			if _, changed := final[lower(address)+"balance"]; !changed {
+				first[lower(address)+"balance"] = account["balance"].(string)
 				final[lower(address)+"balance"] = account["balance"].(string)
 			}
 		}
@@ -92,8 +98,12 @@ func TestErigonDiffs(t *testing.T) {
 			key, isRead := map[string]string{
 				"eth_getTransactionCount": "nonce", "eth_getBalance": "balance", "eth_getCode": "code", "eth_getStorageAt": call.Param(1),
 			}[call.Method]
+			state := first
+			if bytes.Contains(call.Params, []byte(request.Hash.Hex())) {
+				state = final
+			}
 			if isRead {
-				call.Answer(`"` + cmp.Or(final[call.Param(0)+key], "0x") + `"`)
+				call.Answer(`"` + cmp.Or(state[call.Param(0)+key], "0x") + `"`)
 			}
 		}
 	})

@@ -4,8 +4,6 @@ import (
 	"context"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/params"
-	"github.com/holiman/uint256"
 
 	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/source"
@@ -57,7 +55,7 @@ func (t *trace) createsOrDeletes(i int, step map[common.Address]*transition) boo
 		if address == tx.From {
 			own = 1
 		}
-		if t.diffs[i].post[address] == nil || did.after.Nonce > did.before.Nonce+own {
+		if t.diffs[i].Post[address] == nil || did.after.Nonce > did.before.Nonce+own {
 			return true
 		}
 	}
@@ -68,8 +66,8 @@ func (t *trace) createsOrDeletes(i int, step map[common.Address]*transition) boo
 // diff shows as deleted and those where it could have put a contract.
 func (t *trace) doubtful(i int, step map[common.Address]*transition) query.Prestate {
 	doubtful, diff := query.Prestate{}, t.diffs[i]
-	for address, pre := range diff.pre {
-		if diff.post[address] == nil {
+	for address, pre := range diff.Pre {
+		if diff.Post[address] == nil {
 			doubtful[address] = pre
 		}
 	}
@@ -77,7 +75,7 @@ func (t *trace) doubtful(i int, step map[common.Address]*transition) query.Prest
 		before := pre.Over(source.Account{})
 		vacant := before.Nonce == 0 && len(before.Code) == 0 && address != t.body.Transactions[i].From
 		// An ordinary new contract is shown rightly, as is an account that was only paid.
-		shown := diff.post[address] != nil && (before.Balance.IsZero() || step[address].after.Nonce == 0 && diff.pre[address] != nil)
+		shown := diff.Post[address] != nil && (before.Balance.IsZero() || step[address].after.Nonce == 0 && diff.Pre[address] != nil)
 		if doubtful[address] != nil || vacant && !shown {
 			doubtful[address] = pre
 		}
@@ -101,14 +99,13 @@ func (t *trace) observe(i int, address common.Address, pre *query.TracedAccount)
 func (t *trace) accountAfter(i int, address common.Address) source.Account {
 	for next := i + 1; next < len(t.prestates); next++ {
 		// A node that omits empty accounts from its prestates still shows one being filled.
-		if pre := t.prestates[next][address]; pre != nil || t.diffs[next].post[address] != nil {
+		if pre := t.prestates[next][address]; pre != nil || t.diffs[next].Post[address] != nil {
 			return pre.Over(source.Account{})
 		}
 	}
 	after := *t.post.WantAccount(address).Fields()
 	for _, withdrawal := range t.body.Withdrawals {
-		amount := new(uint256.Int).Mul(uint256.NewInt(withdrawal.Amount), uint256.NewInt(params.GWei))
-		if withdrawal.Address == address && !after.Balance.Lt(amount) {
+		if amount := inWei(withdrawal); withdrawal.Address == address && !after.Balance.Lt(amount) {
 			after.Balance.Sub(&after.Balance, amount)
 		}
 	}

@@ -57,9 +57,9 @@ func FuzzTraces(f *testing.F) {
 				}
 			}
 		}
-		if diff, err := parseOne(reply, ParseDiff); err == nil {
-			accepted(diff.pre != nil && diff.post != nil)
-			addTransitions(&changes, diff.transitions(), nil)
+		if diff, err := parseOne(reply, query.ParseDiff); err == nil {
+			accepted(diff.Pre != nil && diff.Post != nil)
+			addTransitions(&changes, transitions(diff), nil)
 		}
 		for _, c := range changes.Changes() {
 			if bytes.Equal(c.Previous, c.Value) || c.Destroyed && len(c.Value) > 0 || len(c.Preimages) > 16 {

@@ -16,28 +16,6 @@ const (
 	ERC7562Tracer = "erc7562Tracer"
 )
 
-// Diff is a prestateTracer result in diff mode.
-type Diff struct{ pre, post query.Prestate }
-
-// ParseDiff reads one transaction's result.
-func ParseDiff(d *jx.Decoder) (result Diff, err error) {
-	err = query.EachField(d, func(d *jx.Decoder, key []byte) (err error) {
-		switch string(key) {
-		case "pre":
-			result.pre, err = query.ParsePrestate(d)
-		case "post":
-			result.post, err = query.ParsePrestate(d)
-		default:
-			err = d.Skip()
-		}
-		return err
-	})
-	if err == nil && (result.pre == nil || result.post == nil) {
-		err = errors.New("the result is not a diff: it lacks pre or post")
-	}
-	return result, err
-}
-
 // PreimageParsers read the inputs that a transaction hashed from each tracer that lists them.
 var PreimageParsers = map[string]func(*jx.Decoder) (*source.KnownHashes, error){
 	KeccakTracer: func(d *jx.Decoder) (*source.KnownHashes, error) {

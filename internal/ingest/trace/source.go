@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/ingest/audit"
 	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/source"
 )
@@ -25,14 +26,17 @@ type Config struct {
 
 // Source implements source.Source.
 type Source struct {
-	node query.Node
-	cfg  Config
+	node    query.Node
+	cfg     Config
+	auditor *audit.Auditor
 	// preimagesFail says that the last block with transactions had to go without its preimages.
 	preimagesFail atomic.Bool
 }
 
 // New returns a source that reads node's traces.
-func New(node query.Node, cfg Config) *Source { return &Source{node: node, cfg: cfg} }
+func New(node query.Node, cfg Config) *Source {
+	return &Source{node: node, cfg: cfg, auditor: audit.New(node)}
+}
 
 // Name implements source.Source.
 func (*Source) Name() string { return Name }
@@ -61,7 +65,11 @@ func (s *Source) Derive(ctx context.Context, request source.Request) (*chain.Der
 			lacks |= chain.Preimages
 		}
 	}
-	return changes.Finish(lacks), nil
+	derived := changes.Finish(lacks)
+	if derived.Changes, err = t.audited(ctx, derived.Changes); err != nil {
+		return nil, err
+	}
+	return derived, nil
 }
 
 // wantsPreimages is false where their tracer may be what fails, since changes

@@ -1,13 +1,17 @@
 package trace
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/params"
+	"github.com/holiman/uint256"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/ingest/audit"
 	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/source"
 )
@@ -16,12 +20,19 @@ import (
 type trace struct {
 	*Source
 	request source.Request
-	body    query.Outline[query.TxOutline]
+	body    body
 
-	diffs        []Diff
+	diffs        []query.Diff
 	known        []*source.KnownHashes // nil without preimages
 	prestates    []query.Prestate      // nil unless a diff is in doubt
 	parent, post *query.State
+}
+
+// body is all of a block that trace needs.
+type body struct {
+	query.Outline[query.TxOutline]
+	Uncles    []common.Hash
+	ExtraData string
 }
 
 // transition is what a transaction did to one account.
@@ -32,19 +43,19 @@ type transition struct {
 
 type slotTransition struct{ before, after common.Hash }
 
-// run returns the changes of the block's transactions and withdrawals.
+// run returns the changes of the block's transactions and withdrawals, as the node's diffs have them.
 func (t *trace) run(ctx context.Context) (*source.ChangeList, error) {
 	if err := t.fetch(ctx); err != nil {
 		return nil, err
 	}
 	steps := make([]map[common.Address]*transition, len(t.diffs))
 	for i, diff := range t.diffs {
-		steps[i] = diff.transitions()
+		steps[i] = transitions(diff)
 		applyDelegations(&t.body.Transactions[i], steps[i], t.node.Client.ChainID())
 	}
 	for _, withdrawal := range t.body.Withdrawals {
-		t.parent.WantAccount(withdrawal.Address)
-		t.post.WantAccount(withdrawal.Address)
+		t.parent.Want(source.BalanceOf(withdrawal.Address))
+		t.post.Want(source.BalanceOf(withdrawal.Address))
 	}
 	if err := t.correct(ctx, steps); err != nil {
 		return nil, err
@@ -78,7 +89,7 @@ func (t *trace) fetch(ctx context.Context) error {
 	block := query.Block(&t.body, t.request.Block)
 	calls := []*query.Call{block}
 	if len(t.request.Receipts) > 0 {
-		calls = append(calls, query.Traces(&t.diffs, t.request.Block, query.Tracer(query.PrestateTracer, "diffMode"), ParseDiff))
+		calls = append(calls, query.Diffs(&t.diffs, t.request.Block))
 		if name := t.cfg.PreimageTracer; t.wantsPreimages(t.request) {
 			calls = append(calls, query.Traces(&t.known, t.request.Block, query.Tracer(name), PreimageParsers[name]))
 		}
@@ -94,7 +105,7 @@ func (t *trace) fetch(ctx context.Context) error {
 			t.body.Transactions = append(t.body.Transactions, query.TxOutline{Hash: receipt.TxHash})
 		}
 		// Only a transaction that an L2 makes for itself can change nothing.
-		if len(t.diffs[i].pre)+len(t.diffs[i].post) == 0 && costSomething(&receipt) {
+		if len(t.diffs[i].Pre)+len(t.diffs[i].Post) == 0 && costSomething(&receipt) && audit.PaidOutsideEVM(&t.body.Transactions[i]) == nil {
 			return fmt.Errorf("the diff of transaction %s is empty, though it paid for gas", receipt.TxHash)
 		}
 	}
@@ -109,16 +120,16 @@ func costSomething(receipt *chain.Receipt) bool {
 // transitions reads a diff as it is. pre has each changed account whole, with
 // those of its changed slots that were not zero; post has only the new values,
 // and of the slots only those that are not zero.
-func (d Diff) transitions() map[common.Address]*transition {
+func transitions(d query.Diff) map[common.Address]*transition {
 	step := map[common.Address]*transition{}
-	for address, pre := range d.pre {
+	for address, pre := range d.Pre {
 		did := &transition{before: pre.Over(source.Account{}), slots: map[common.Hash]slotTransition{}}
 		for slot, value := range pre.Storage {
 			did.slots[slot] = slotTransition{before: value}
 		}
 		step[address] = did
 	}
-	for address, post := range d.post {
+	for address, post := range d.Post {
 		did := step[address]
 		if did == nil {
 			did = &transition{slots: map[common.Hash]slotTransition{}}
@@ -155,23 +166,35 @@ func applyDelegations(tx *query.TxOutline, step map[common.Address]*transition, 
 	}
 }
 
-// addWithdrawals takes each recipient's new balance from the node and not from
-// the amounts, since Gnosis Chain pays its withdrawals in a token.
+// addWithdrawals adds none if a recipient's balance is as the transactions left
+// it: Gnosis Chain pays its withdrawals in a token.
 func (t *trace) addWithdrawals(changes *source.ChangeList, steps []map[common.Address]*transition) {
-	changes.Begin(chain.Withdrawals)
-	done := map[common.Address]bool{}
+	paid := map[common.Address]*transition{}
 	for _, withdrawal := range t.body.Withdrawals {
-		address := withdrawal.Address
-		if done[address] || withdrawal.Amount == 0 {
+		if withdrawal.Amount == 0 {
 			continue
 		}
-		done[address] = true
-		before := source.Account{Balance: t.parent.Accounts[address].Balance.Int}
-		for _, step := range steps {
-			if did := step[address]; did != nil {
-				before.Balance = did.after.Balance
+		address, key := withdrawal.Address, source.BalanceOf(withdrawal.Address)
+		if paid[address] == nil {
+			var left source.Account
+			left.Balance.SetBytes(t.parent.Value(key))
+			for _, step := range steps {
+				if did := step[address]; did != nil {
+					left.Balance = did.after.Balance
+				}
 			}
+			if bytes.Equal(left.Balance.Bytes(), t.post.Value(key)) {
+				return
+			}
+			paid[address] = &transition{before: left, after: left}
 		}
-		changes.AddAccount(address, &before, &source.Account{Balance: t.post.Accounts[address].Balance.Int})
+		balance := &paid[address].after.Balance
+		balance.Add(balance, inWei(withdrawal))
 	}
+	changes.Begin(chain.Withdrawals)
+	addTransitions(changes, paid, nil)
+}
+
+func inWei(withdrawal *types.Withdrawal) *uint256.Int {
+	return new(uint256.Int).Mul(uint256.NewInt(withdrawal.Amount), uint256.NewInt(params.GWei))
 }

@@ -52,6 +52,23 @@ func Hardhat(t testing.TB, settings ...string) *Process {
 	return start(t, dir, []string{"node", script, "node", "--hostname", "127.0.0.1", "--port", "0"})
 }
 
+// Hardhat3 starts Hardhat 3, with args for its node task. It needs a newer Node than the rest of the tests.
+func Hardhat3(t testing.TB, args ...string) *Process {
+	t.Helper()
+	if exec.Command("node", "-e", "process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)").Run() != nil {
+		t.Skip("Hardhat 3 needs Node 22 or later, also for `npm ci`")
+	}
+	testkit.NPMPath(t, "hardhat3/node_modules/@nomicfoundation/edr-*") // which an older Node's npm leaves out
+	installed, dir := testkit.NPMPath(t, "hardhat3"), t.TempDir()
+	// It runs only in a project that has it under its own name.
+	local := filepath.Join(dir, "node_modules", "hardhat")
+	testkit.OK(t, os.Mkdir(filepath.Dir(local), 0o700))
+	testkit.OK(t, os.Symlink(installed, local))
+	testkit.WriteFile(t, filepath.Join(dir, "package.json"), `{"type": "module"}`)
+	testkit.WriteFile(t, filepath.Join(dir, "hardhat.config.js"), "export default {};\n")
+	return start(t, dir, append([]string{"node", filepath.Join(local, "dist/src/cli.js"), "node", "--hostname", "127.0.0.1", "--port", "0"}, args...))
+}
+
 // tether becomes the command, and leaves behind a watcher that kills it when
 // standard input closes. That happens however the test's process ends.
 const tether = `exec 3<&0; (read -r _ <&3; kill -9 $$) >/dev/null 2>&1 & exec "$@" </dev/null 2>&1`

@@ -1,0 +1,65 @@
+package audit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+
+	"github.com/ethpush/ethpush/internal/ingest/query"
+	"github.com/ethpush/ethpush/internal/ingest/source"
+)
+
+// developmentNode matches the nodes whose cheat codes write to the state of their newest block.
+var developmentNode = regexp.MustCompile(`(?i)^(anvil|hardhat)`)
+
+var errUnsettled = errors.New("the node's state after the block changed while it was read")
+
+// allowForCheatCodes sets aside a development node's state after the block, since
+// what differs there is as a rule a cheat code's work, and no part of the block.
+// The exception is a fee account's balance: that shows other rules than the source's.
+func (a *Audit) allowForCheatCodes(ctx context.Context) error {
+	wrong := a.WrongAfter()
+	if len(wrong) == 0 {
+		return nil
+	}
+	if cheats, err := a.hasCheatCodes(ctx); !cheats {
+		return err
+	}
+	if slices.ContainsFunc(wrong, func(key source.Key) bool { return slices.Contains(feeAccounts, key.Address) }) {
+		return a.readAgain(ctx, wrong)
+	}
+	for _, c := range a.claims {
+		c.holdsAfter = false
+	}
+	return nil
+}
+
+func (a *Audit) hasCheatCodes(ctx context.Context) (bool, error) {
+	version := a.version.Load()
+	if version == nil {
+		version = new(string)
+		if err := a.node.Ask(ctx, query.Optional(query.Into(version, "web3_clientVersion"))); err != nil {
+			return false, err
+		}
+		a.version.Store(version)
+	}
+	return developmentNode.MatchString(*version), nil
+}
+
+// readAgain fails if a value after the block has changed. While such a node mines,
+// a read at its newest block can be answered from the next one.
+func (a *Audit) readAgain(ctx context.Context, keys []source.Key) error {
+	again := query.NewState(a.block.Hash)
+	for _, key := range keys {
+		again.Want(key)
+	}
+	if err := a.node.Ask(ctx, again.Flush()...); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(keys, func(key source.Key) bool { return !bytes.Equal(again.Value(key), a.block.After.Value(key)) }) {
+		return errUnsettled
+	}
+	return nil
+}
