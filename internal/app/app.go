@@ -121,6 +121,9 @@ func (a *App) bind(flag, addr string) (*net.TCPListener, error) {
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("%s is already in use; stop what is listening there, or choose another address with %s", addr, flag)
 	}
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		return nil, fmt.Errorf("cannot listen on %q (%w); raise the limit on open files", addr, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %q (%w); give %s a host and port of this machine, such as 127.0.0.1:8645", addr, err, flag)
 	}

@@ -24,7 +24,8 @@ type Store struct {
 
 // Open opens the data folder dir, or creates it. If a crash cuts an upgrade short, the next Open finishes it.
 func Open(ctx context.Context, dir string, opts journal.Options) (*Store, error) {
-	opts.FS = cmp.Or(opts.FS, vfs.Default)
+	ballast := kv.Ballast{FS: cmp.Or(opts.FS, vfs.Default), Dir: dir}
+	opts.FS = ballast.Guard()
 	r, err := registry.Open(opts.FS.PathJoin(dir, "registry"), kv.Options{Log: opts.Log, FS: opts.FS})
 	if err != nil {
 		return nil, err
@@ -36,6 +37,7 @@ func Open(ctx context.Context, dir string, opts journal.Options) (*Store, error)
 	if err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
+	ballast.Allocate()
 	return s, nil
 }
 
@@ -54,7 +56,9 @@ func (s *Store) openJournal(ctx context.Context, dir string, opts journal.Option
 // did, to a folder of its own. An empty one stays behind, so that an earlier
 // release refuses the data folder instead of starting afresh in it.
 func (s *Store) moveOldJournal(ctx context.Context, from, to string, opts journal.Options) (err error) {
-	if found, err := pebble.Peek(from, opts.FS); err == nil && !found.Exists {
+	if found, err := pebble.Peek(from, opts.FS); err != nil {
+		return kv.Cannot("list the files", from, err)
+	} else if !found.Exists {
 		return nil
 	}
 	_, err = opts.FS.Stat(to)

@@ -22,6 +22,11 @@ func releasedFolder(t *testing.T, dir string) *vfs.MemFS {
 	fs := vfs.NewCrashableMem()
 	_, err := vfs.Clone(vfs.Default, fs, "../e2e/testdata/released/format-1/journal", dir, vfs.CloneSync)
 	testkit.OK(t, err)
+	return killed(fs)
+}
+
+// killed returns a copy of what a kill -9 would leave on a disk.
+func killed(fs *vfs.MemFS) *vfs.MemFS {
 	return fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: rand.New(rand.NewPCG(1, 1))})
 }
 

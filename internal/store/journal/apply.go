@@ -21,7 +21,7 @@ func (j *Journal) Apply(ctx context.Context, u chain.Update) error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
 	e := &edit{j: j, batch: j.db.NewIndexedBatch(), View: *j.View()}
-	defer e.batch.Close()
+	defer j.db.Discard(e.batch)
 	if err := e.apply(u); err != nil {
 		return err
 	}

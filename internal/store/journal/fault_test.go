@@ -69,6 +69,29 @@ func TestAWriteThatFailsStopsTheJournalAndLosesNothing(t *testing.T) {
 	}
 }
 
+func TestAManifestThatCannotBeSyncedLosesNothing(t *testing.T) {
+	var failing atomic.Bool
+	disk := vfs.NewCrashableMem()
+	j := open(t, Options{FS: errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if failing.Load() && op.Kind == errorfs.OpFileSync && strings.Contains(op.Path, "MANIFEST") {
+			return syscall.EIO
+		}
+		return nil
+	}))})
+	blocks := branch(t, root, "a", 4)
+	for i := range blocks {
+		testkit.OK(t, errors.Join(j.Apply(t.Context(), to(blocks[i:i+1])), j.db.Flush()))
+	}
+	failing.Store(true)
+	says(t, j.db.Compact(t.Context(), []byte{blockSpace}, viewKey), "input/output error", "then restart")
+	says(t, j.Apply(t.Context(), to(blocks[:1])), "input/output error")
+	testkit.OK(t, j.Close())
+
+	j = open(t, Options{FS: disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: rand.New(rand.NewPCG(1, 1))})})
+	defer j.Close()
+	holds(t, j, blocks)
+}
+
 // spoil flips a byte in each sizeable file with that suffix.
 func spoil(t *testing.T, fs vfs.FS, suffix string) {
 	names, err := fs.List("data")
@@ -108,7 +131,11 @@ func TestDamageGivesAnErrorAndNeverWrongData(t *testing.T) {
 
 func TestADamagedLogOrManifestIsRefusedAtTheStart(t *testing.T) {
 	for name, damage := range map[string]func(vfs.FS){
-		"log":      func(fs vfs.FS) { spoil(t, fs, ".log") },
+		"log":        func(fs vfs.FS) { spoil(t, fs, ".log") },
+		"lost table": func(fs vfs.FS) { testkit.OK(t, fs.Remove("data/000005.sst")) },
+		"empty table": func(fs vfs.FS) {
+			testkit.OK(t, testkit.Must(fs.Create("data/000005.sst", vfs.WriteCategoryUnspecified)).Close())
+		},
 		"manifest": func(fs vfs.FS) { testkit.OK(t, fs.Remove("data/MANIFEST-000001")) },
 	} {
 		t.Run(name, func(t *testing.T) {

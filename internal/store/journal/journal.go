@@ -5,6 +5,7 @@ package journal
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -56,12 +57,27 @@ type Journal struct {
 }
 
 // Open opens the journal in dir, or creates it. One that an earlier release wrote needs Upgrade next.
+// On a disk that is nearly full, it first gives back the space of the blocks beyond opts.Retain.
 func Open(dir string, opts Options) (*Journal, error) {
-	opts.Retain = cmp.Or(opts.Retain, DefaultRetain)
+	opts.Retain, opts.FS = cmp.Or(opts.Retain, DefaultRetain), cmp.Or(opts.FS, vfs.Default)
+	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	if opts.Metrics == nil {
 		opts.Metrics = metrics.New()
 	}
-	db, err := kv.Open(dir, kind, kv.Options{Log: opts.Log, FS: opts.FS}, func(batch *pebble.Batch) {
+	if kv.NearlyFull(opts.FS, dir) {
+		j, err := openWith(dir, opts, true)
+		if err != nil {
+			return nil, err
+		}
+		if err := errors.Join(j.freeSpace(context.Background()), j.Close()); err != nil {
+			return nil, err
+		}
+	}
+	return openWith(dir, opts, false)
+}
+
+func openWith(dir string, opts Options, manualCompaction bool) (*Journal, error) {
+	db, err := kv.Open(dir, kind, kv.Options{Log: opts.Log, FS: opts.FS, ManualCompaction: manualCompaction}, func(batch *pebble.Batch) {
 		kv.Set(batch, viewKey, encodeView(&View{Empty: true}))
 	})
 	if err != nil {
@@ -90,7 +106,7 @@ func (j *Journal) Bind(chainID uint64) error {
 	}
 	view.ChainID = chainID
 	batch := j.db.NewBatch()
-	defer batch.Close()
+	defer j.db.Discard(batch)
 	return j.commitView(batch, &view)
 }
 

@@ -68,12 +68,12 @@ func (j *Journal) CopyTo(dir string) error {
 // Erase forgets every block, and gives their disk space back without reading them.
 func (j *Journal) Erase(ctx context.Context) error {
 	for _, space := range blockSpaces {
-		if err := j.db.Excise(ctx, pebble.KeyRange{Start: []byte{space}, End: []byte{space + 1}}); err != nil {
+		if err := j.db.Excise(ctx, []byte{space}, []byte{space + 1}); err != nil {
 			return err
 		}
 	}
 	if err := j.Apply(ctx, chain.Update{Reset: true}); err != nil {
 		return err
 	}
-	return j.db.Compact(ctx, kv.FormatKey, viewKey, false) // a file stays whole for as long as it has a key that does
+	return j.db.Compact(ctx, kv.FormatKey, viewKey) // a file stays whole for as long as it has a key that does
 }

@@ -3,23 +3,24 @@ package kv
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/record"
 )
-
-// reserve is the disk space that a database leaves free. Pebble cannot go on
-// after a failed write, so it is better to stop before one: that way writing
-// resumes by itself once there is room.
-const reserve = 64 << 20
 
 // health records what has gone wrong with the disk.
 type health struct {
 	failure atomic.Pointer[error] // lasts until a restart
 	needed  atomic.Uint64         // the free bytes that the last write needed, if it was refused for want of them
-	stuck   atomic.Bool           // a write failed: Pebble may show it all the same, and may hold its own locks
+	// stuck is closed once a write has failed. Pebble may show it all the same, and may hold its own locks.
+	stuck      chan struct{}
+	closeStuck sync.Once
+	awaited    atomic.Int32 // the calls under way that wait for a flush
 }
 
 // Health returns nil, or what is wrong with the database and how to repair it.
@@ -27,23 +28,10 @@ func (db *DB) Health() error {
 	if err := db.failure.Load(); err != nil {
 		return *err
 	}
-	if needed := db.needed.Load(); needed > 0 && !db.hasRoom(needed) {
-		return db.full()
+	if needed := db.needed.Load(); needed > 0 && !hasRoom(db.opts.FS, db.dir, needed) {
+		return full(db.dir)
 	}
 	return nil
-}
-
-// Stuck reports whether a write has failed. Reads may show that write all the same.
-func (db *DB) Stuck() bool { return db.stuck.Load() }
-
-// hasRoom takes a file system that can't report its usage to have some.
-func (db *DB) hasRoom(needed uint64) bool {
-	usage, err := db.opts.FS.GetDiskUsage(db.dir)
-	return err != nil || usage.AvailBytes >= needed
-}
-
-func (db *DB) full() error {
-	return fmt.Errorf("the disk that holds %s is full; free some space or lower --retain", db.dir)
 }
 
 // ErrDamaged is in every error from Damaged.
@@ -70,63 +58,38 @@ func (db *DB) fail(err error) error {
 	return err
 }
 
-// Commit writes a batch, unless the database has failed or the disk is nearly full.
-func (db *DB) Commit(batch *pebble.Batch, opts *pebble.WriteOptions) error {
-	if err := db.failure.Load(); err != nil {
-		return *err
+// isDamage reports whether one of Pebble's errors shows that its files are wrong
+// or gone. The repair throws data away, so an error of any other kind is not damage.
+func isDamage(err error) bool {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return true
+	case fromSystem(err): // Pebble calls some files corrupt that it only failed to read
+		return false
 	}
-	if needed := reserve + uint64(batch.Len()); !db.hasRoom(needed) {
-		db.needed.Store(needed)
-		return db.full()
-	}
-	db.needed.Store(0)
-	if err := catchPanic(func() error { return batch.Commit(opts) }); err != nil {
-		return db.writeFailed(err)
-	}
-	if err := db.failure.Load(); err != nil && db.stuck.Load() { // Pebble has told Fatalf instead
-		return *err
-	}
-	return nil
+	return pebble.IsCorruptionError(err) || errors.Is(err, pebble.ErrDBNotPristine) ||
+		errors.Is(err, record.ErrInvalidChunk) || errors.Is(err, record.ErrZeroedChunk) || errors.Is(err, record.ErrUnexpectedEOF) ||
+		strings.Contains(err.Error(), "object size mismatch") // which has no sentinel
 }
 
-// writeFailed records that Pebble can't go on. The server can, to say what is wrong.
-func (db *DB) writeFailed(cause error) error {
-	defer db.stuck.Store(true)
-	if errors.Is(cause, syscall.ENOSPC) {
-		return db.fail(fmt.Errorf("%w, then restart", db.full()))
+func fromSystem(err error) bool { return errors.As(err, new(syscall.Errno)) }
+
+func (db *DB) cannot(verb string, cause error) error {
+	return Cannot(verb+" the "+db.kind.Name, db.dir, cause)
+}
+
+// Cannot says what the system has refused in dir, and what to do about it.
+func Cannot(action, dir string, cause error) error {
+	advice := "check the disk"
+	switch errno, _ := errors.AsType[syscall.Errno](cause); errno {
+	case syscall.ENOSPC, syscall.EDQUOT:
+		return full(dir)
+	case syscall.EMFILE, syscall.ENFILE:
+		advice = "raise the limit on open files (ulimit -n, or systemd's LimitNOFILE)"
+	case syscall.EACCES, syscall.EPERM:
+		advice = "fix its permissions or choose another --data-dir"
+	case syscall.EROFS, syscall.ENOTDIR, syscall.EEXIST:
+		advice = "choose a --data-dir that is a folder on a writable disk"
 	}
-	return db.fail(fmt.Errorf("cannot write the %s in %s (%w); check the disk, then restart", db.kind.Name, db.dir, cause))
-}
-
-// catchPanic turns one of Pebble's reactions to a failed write, a panic, into an error.
-func catchPanic(call func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			if err, _ = cause.(error); err == nil {
-				err = fmt.Errorf("%v", cause)
-			}
-		}
-	}()
-	return call()
-}
-
-// pebbleLog keeps Pebble's chatter out of the log.
-type pebbleLog struct{ db *DB }
-
-func (pebbleLog) Infof(string, ...any) {}
-
-func (l pebbleLog) Errorf(format string, args ...any) {
-	l.db.opts.Log.Debug(l.db.kind.Name+" store", "err", fmt.Sprintf(format, args...))
-}
-
-// Fatalf is the other reaction. It may come on one of Pebble's own goroutines,
-// where a panic would end the process, so it returns: nothing more will be written.
-func (l pebbleLog) Fatalf(format string, args ...any) {
-	cause := fmt.Errorf(format, args...)
-	for _, arg := range args {
-		if err, ok := arg.(error); ok {
-			cause = err
-		}
-	}
-	_ = l.db.writeFailed(cause)
+	return fmt.Errorf("cannot %s in %s (%w); %s", action, dir, cause, advice)
 }

@@ -32,9 +32,11 @@ type Options struct {
 	Log *slog.Logger
 	// FS replaces the file system, to keep a database in memory or to inject faults.
 	FS vfs.FS
+	// ManualCompaction has files rewritten only by Compact, since that takes space before it frees any.
+	ManualCompaction bool
 }
 
-// DB is safe for concurrent use. Write to it only by Commit.
+// DB is safe for concurrent use. Write to it only by the methods that this package gives it.
 type DB struct {
 	*pebble.DB
 	// Found is the format that the database had when it was opened.
@@ -52,11 +54,11 @@ var FormatKey = []byte("mformat")
 // Open opens the database in dir. If there is none, it creates one with the records that seed adds.
 func Open(dir string, kind Kind, opts Options, seed func(*pebble.Batch)) (*DB, error) {
 	opts.Log, opts.FS = cmp.Or(opts.Log, slog.New(slog.DiscardHandler)), cmp.Or(opts.FS, vfs.Default)
-	db := &DB{kind: kind, dir: dir, opts: opts}
+	db := &DB{kind: kind, dir: dir, opts: opts, health: health{stuck: make(chan struct{})}}
 	if err := opts.FS.MkdirAll(dir, 0o750); err != nil {
-		return nil, fmt.Errorf("cannot create the data folder: %w; choose another with --data-dir", err)
+		return nil, db.cannot("create the data folder for", err)
 	}
-	err := catchPanic(func() (err error) {
+	err := db.await(func() (err error) {
 		db.DB, err = pebble.Open(dir, db.pebbleOptions())
 		return err
 	})
@@ -78,17 +80,19 @@ func Open(dir string, kind Kind, opts Options, seed func(*pebble.Batch)) (*DB, e
 
 func (db *DB) pebbleOptions() *pebble.Options {
 	opts := &pebble.Options{
-		FS: db.opts.FS,
+		FS: haltingFS{db.opts.FS, db},
 		// This version tells a damaged log from one that a crash cut short.
 		FormatMajorVersion: pebble.FormatWALSyncChunks,
 		MemTableSize:       2 << 20,
 		// Each compaction rewrites the newest part of the journal's transaction index,
 		// and Open waits for one that is due. So let eight flushes gather, not two.
-		L0CompactionThreshold: 16,
-		L0StopWritesThreshold: 64,
-		Logger:                pebbleLog{db},
+		L0CompactionThreshold:       16,
+		L0StopWritesThreshold:       64,
+		DisableAutomaticCompactions: db.opts.ManualCompaction,
+		Logger:                      pebbleLog{db},
 		EventListener: &pebble.EventListener{
-			DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = db.Damaged(info.Details) },
+			DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = db.unreadable(info.Details) },
+			FlushEnd:        db.flushEnded,
 			BackgroundError: func(err error) { db.opts.Log.Debug(db.kind.Name+" upkeep failed", "err", err) },
 		},
 	}
@@ -99,15 +103,15 @@ func (db *DB) pebbleOptions() *pebble.Options {
 
 func (db *DB) explainOpen(err error) error {
 	switch {
+	case db.Stuck():
+		return db.Health()
 	// Pebble has no sentinel for a lock that this very process holds.
 	case errors.Is(err, syscall.EAGAIN), err.Error() == "lock held by current process":
 		return fmt.Errorf("the data folder %s is in use by another ethpush; stop that one or choose another --data-dir", db.dir)
-	case errors.Is(err, syscall.ENOSPC):
-		return db.full()
-	case errors.Is(err, syscall.EACCES), errors.Is(err, syscall.EROFS):
-		return fmt.Errorf("cannot write to the data folder: %w; fix its permissions or choose another --data-dir", err)
-	default:
+	case isDamage(err):
 		return db.Damaged(err)
+	default:
+		return db.cannot("open", err)
 	}
 }
 
@@ -132,7 +136,7 @@ func (db *DB) create(seed func(*pebble.Batch)) error {
 		return fmt.Errorf("%s holds a database that is not an ethpush %s; choose another --data-dir", db.dir, db.kind.Name)
 	}
 	db.Found = db.kind.Format
-	err := db.Write(pebble.Sync, func(batch *pebble.Batch) {
+	err := db.WriteInReserve(func(batch *pebble.Batch) {
 		db.SetFormat(batch)
 		seed(batch)
 	})
@@ -149,5 +153,5 @@ func (db *DB) Close() error {
 	if db.Stuck() {
 		return nil // Pebble gave up in the middle of a write, and would wait for it forever
 	}
-	return catchPanic(db.DB.Close)
+	return db.guard(db.DB.Close)
 }

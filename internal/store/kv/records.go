@@ -3,7 +3,6 @@ package kv
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -52,16 +51,16 @@ func (db *DB) Scan(lower, upper []byte, visit func(key, value []byte) bool) erro
 
 // unreadable tells damage from a failure that may pass, such as too many open files.
 func (db *DB) unreadable(err error) error {
-	if pebble.IsCorruptionError(err) {
+	if isDamage(err) {
 		return db.Damaged(err)
 	}
-	return fmt.Errorf("reading the %s: %w", db.kind.Name, err)
+	return db.cannot("read", err)
 }
 
 // Write commits the batch that fill makes.
 func (db *DB) Write(opts *pebble.WriteOptions, fill func(*pebble.Batch)) error {
 	batch := db.NewBatch()
-	defer batch.Close()
+	defer db.Discard(batch)
 	fill(batch)
 	return db.Commit(batch, opts)
 }

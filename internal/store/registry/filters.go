@@ -26,8 +26,8 @@ func withRevision(state []byte, revision uint64) []byte {
 	return append(binary.BigEndian.AppendUint64(nil, revision), state...)
 }
 
-// writeAt writes only if the filter has that revision.
-func (f Filters) writeAt(ctx context.Context, id string, revision uint64, opts *pebble.WriteOptions, fill func(*pebble.Batch)) error {
+// ifAt calls write only if the filter has that revision.
+func (f Filters) ifAt(ctx context.Context, id string, revision uint64, write func() error) error {
 	mu := &f.r.locks[crc32.ChecksumIEEE([]byte(id))%uint32(len(f.r.locks))]
 	mu.Lock()
 	defer mu.Unlock()
@@ -38,7 +38,7 @@ func (f Filters) writeAt(ctx context.Context, id string, revision uint64, opts *
 	if current != revision {
 		return ErrConflict
 	}
-	return f.r.db.Write(opts, fill)
+	return write()
 }
 
 // Create stores a new filter.
@@ -83,17 +83,32 @@ func (f Filters) State(_ context.Context, id string) (state []byte, revision uin
 // Move replaces a filter's state if it still has that revision. Unless durable
 // is set, a crash may take the filter back to its earlier state.
 func (f Filters) Move(ctx context.Context, id string, state []byte, revision uint64, durable bool) error {
-	return f.writeAt(ctx, id, revision, &pebble.WriteOptions{Sync: durable}, func(batch *pebble.Batch) {
-		kv.Set(batch, filterKey(stateSpace, id), withRevision(state, revision+1))
+	return f.ifAt(ctx, id, revision, func() error {
+		return f.r.db.Write(&pebble.WriteOptions{Sync: durable}, func(batch *pebble.Batch) {
+			kv.Set(batch, filterKey(stateSpace, id), withRevision(state, revision+1))
+		})
 	})
 }
 
-// Delete removes a filter if it still has that revision.
+// worthCompacting is the size of request whose space is worth rewriting a file for, on a full disk.
+const worthCompacting = 64 << 10
+
+// Delete removes a filter if it still has that revision, also when the disk is full.
 func (f Filters) Delete(ctx context.Context, id string, revision uint64) error {
-	return f.writeAt(ctx, id, revision, pebble.Sync, func(batch *pebble.Batch) {
-		kv.Delete(batch, filterKey(requestSpace, id))
-		kv.Delete(batch, filterKey(stateSpace, id))
+	db, request, size := f.r.db, filterKey(requestSpace, id), 0
+	if db.NearlyFull() {
+		size, _ = kv.Get(db, db, request, func(b []byte) (int, error) { return len(b), nil }) // or else it counts as small
+	}
+	err := f.ifAt(ctx, id, revision, func() error {
+		return db.WriteInReserve(func(batch *pebble.Batch) {
+			kv.Delete(batch, request)
+			kv.Delete(batch, filterKey(stateSpace, id))
+		})
 	})
+	if err == nil && size >= worthCompacting {
+		_ = db.Compact(ctx, request, append(request, 0)) // the filter is gone either way
+	}
+	return err
 }
 
 // Each visits every filter. visit may not keep state.
