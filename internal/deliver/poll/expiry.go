@@ -36,21 +36,52 @@ func (f *Filters) restartIdleTime() {
 	f.since = time.Now()
 }
 
-func (f *Filters) expired(state *storedState) bool {
+// tick is how often Run shows that the server is there.
+func (f *Filters) tick() time.Duration { return max(f.slack(), 10*time.Millisecond) }
+
+// now returns the time. If that has leapt since the last call, then the server was
+// stopped or suspended, or its clock was set, and no client has been idle. It needs mu.
+func (f *Filters) now() time.Time {
+	now := time.Now()
+	if now.Round(0).Sub(f.lastNow) > 2*f.tick()+lateTick { // the monotonic clock stands still on a suspended machine
+		f.since = now
+	}
+	f.lastNow = now
+	return now
+}
+
+// lateTick is how late a busy machine may be.
+const lateTick = 100 * time.Millisecond
+
+func (f *Filters) expired(id deliver.ID, state *storedState) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return time.Since(f.since) > f.Timeout && time.Since(time.Unix(0, int64(state.Polled))) > f.Timeout+f.slack()
+	now, polled := f.now(), time.Unix(0, int64(state.Polled))
+	if f.Shared { // the clock that wrote the time may differ from ours
+		k := f.known[id]
+		if k == nil {
+			return false
+		}
+		if k.polled != state.Polled {
+			k.polled, k.noticed = state.Polled, now
+		}
+		polled = k.noticed
+	}
+	return now.Sub(f.since) > f.Timeout && now.Sub(polled) > f.Timeout+f.slack()
 }
 
 // Run sweeps now and then, until ctx ends.
 func (f *Filters) Run(ctx context.Context) {
-	ticker := time.NewTicker(max(f.slack(), 10*time.Millisecond))
+	ticker := time.NewTicker(f.tick())
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case now := <-ticker.C:
+		case <-ticker.C:
+			f.mu.Lock()
+			now := f.now()
+			f.mu.Unlock()
 			// Only other servers can change the count behind our back.
 			if f.Shared || now.After(f.firstExpiry) {
 				f.Sweep(ctx)
@@ -72,7 +103,7 @@ func (f *Filters) Sweep(ctx context.Context) {
 		if !ok || err != nil { // a later release's; a poll of it says so
 			return
 		}
-		if f.remember(id, int(state.Entries), nil); f.expired(&state) {
+		if f.remember(id, int(state.Entries), nil); f.expired(id, &state) {
 			idle[id] = revision
 		} else if polled := time.Unix(0, int64(state.Polled)); polled.Before(longestIdle) {
 			longestIdle = polled
@@ -84,8 +115,12 @@ func (f *Filters) Sweep(ctx context.Context) {
 	}
 	f.firstExpiry = longestIdle.Add(f.Timeout)
 	for id, revision := range idle {
-		if f.expire(ctx, id, revision) != nil {
+		if err := f.expire(ctx, id, revision); err != nil {
 			f.firstExpiry = time.Time{}
+			if !errors.Is(err, registry.ErrConflict) && !errors.Is(err, registry.ErrNotFound) {
+				f.restartIdleTime() // what refuses this may have refused the polls at another server
+				break
+			}
 		}
 	}
 	f.mu.Lock()

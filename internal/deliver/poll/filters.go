@@ -66,8 +66,9 @@ type Filters struct {
 	mu     sync.Mutex
 	known  map[deliver.ID]*known
 	sweeps int
-	// since is when the store was last out of reach. Idle time counts from no earlier.
-	since time.Time
+	// since is when the server was last away, or the store out of reach. Idle time counts from no earlier.
+	since   time.Time
+	lastNow time.Time
 }
 
 // New returns the filters in cfg.Store. Run keeps count of them.
@@ -129,7 +130,7 @@ func (f *Filters) load(ctx context.Context, id deliver.ID) (storedState, uint64,
 		return storedState{}, 0, err
 	}
 	state, err := decode[storedState](raw)
-	if err == nil && f.expired(&state) {
+	if err == nil && f.expired(id, &state) {
 		if err = f.expire(ctx, id, revision); err == nil {
 			err = registry.ErrNotFound
 		}

@@ -1,6 +1,8 @@
 package poll
 
 import (
+	"time"
+
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/streams"
 )
@@ -10,6 +12,9 @@ type known struct {
 	entries int
 	request *streams.Request // nil until it is polled here
 	sweep   int              // it was still stored when the sweep of this number began
+	// polled is the stored time of its last poll, and noticed is when this server first saw that.
+	polled  uint64
+	noticed time.Time
 }
 
 // admit counts a new filter against the limits.
@@ -19,7 +24,7 @@ func (f *Filters) admit(id deliver.ID, request *streams.Request) error {
 	if err := f.Quota.TakeFilter(int(request.Entries)); err != nil {
 		return err
 	}
-	f.known[id] = &known{int(request.Entries), request, f.sweeps}
+	f.known[id] = &known{entries: int(request.Entries), request: request, sweep: f.sweeps}
 	return nil
 }
 

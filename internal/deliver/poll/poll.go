@@ -61,7 +61,8 @@ func (c *consumer) Load(ctx context.Context) (*walk.Walker, error) {
 func (c *consumer) Commit(ctx context.Context, w *walk.Walker, results [][]byte) error {
 	c.results = results
 	moved, now := c.state, uint64(time.Now().UnixNano())
-	if moved.save(w); moved == c.state && now < c.state.Polled+uint64(c.filters.slack()) {
+	// A stored time that is ahead of this clock wraps around, and is replaced too.
+	if moved.save(w); moved == c.state && now-c.state.Polled < uint64(c.filters.slack()) {
 		return nil
 	}
 	moved.Polled = now

@@ -18,6 +18,7 @@ import (
 	"github.com/ethpush/ethpush/internal/store/kv"
 	"github.com/ethpush/ethpush/internal/store/registry"
 	"github.com/ethpush/ethpush/internal/streams/receipts"
+	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/journaltest"
 )
 
@@ -202,6 +203,58 @@ func TestTimeInWhichNobodyCouldPollIsNotIdle(t *testing.T) {
 		time.Sleep(timeout - time.Second)
 		r.gets(id, "a0")
 	})
+}
+
+// run runs the sweeper for a while.
+func (r *rig) run(d time.Duration) {
+	ctx, stop := context.WithTimeout(r.t.Context(), d)
+	defer stop()
+	r.Run(ctx)
+}
+
+func TestTimeInWhichTheServerStoodStillIsNotIdle(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		for _, sweepsFirst := range []bool{false, true} {
+			inBubble(t, func(r *rig) {
+				r.Shared = shared
+				idle, polled := r.create(`{}`), r.create(`{}`)
+				r.run(timeout / 2)
+				if time.Sleep(10 * timeout); sweepsFirst {
+					r.run(timeout / 2)
+				}
+				r.gets(polled, "")
+				r.counts(tally{filters: 2})
+				r.run(timeout * 3 / 4)
+				r.gets(polled, "")
+				r.run(timeout * 3 / 4)
+				r.fails(idle, "filter not found")
+				r.counts(tally{filters: 1, expired: 1})
+			})
+		}
+	}
+}
+
+func TestAnotherServersClockDoesNotDecideWhatIsIdle(t *testing.T) {
+	for _, skew := range []time.Duration{-10 * timeout, 10 * timeout} {
+		inBubble(t, func(r *rig) {
+			r.Shared = true
+			id := r.create(`{}`)
+			for range 8 { // it is polled there
+				raw, revision, err := r.store.State(r.t.Context(), id.String())
+				testkit.OK(r.t, err)
+				state := testkit.Must(decode[storedState](raw))
+				state.Polled = uint64(time.Now().Add(skew).UnixNano())
+				testkit.OK(r.t, r.store.Move(r.t.Context(), id.String(), encode(state), revision, true))
+				r.run(timeout / 2)
+			}
+			for range 4 { // and then here
+				r.gets(id, "")
+				r.run(timeout / 2)
+			}
+			r.run(timeout)
+			r.counts(tally{expired: 1})
+		})
+	}
 }
 
 func TestEachServerCountsTheFiltersOfAll(t *testing.T) {
