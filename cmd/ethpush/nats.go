@@ -11,8 +11,12 @@ import (
 
 const clustering = "Cluster"
 
-// maxReplicas is JetStream's own limit.
-const maxReplicas = 5
+const (
+	// maxReplicas is JetStream's own limit.
+	maxReplicas = 5
+	// minNATSBytes leaves room for a few of the largest blocks.
+	minNATSBytes = 64 << 20
+)
 
 func natsFlags() []cli.Flag {
 	return []cli.Flag{
@@ -20,6 +24,10 @@ func natsFlags() []cli.Flag {
 		&cli.IntFlag{
 			Category: clustering, Name: "nats-replicas", Value: 1, Sources: env("nats-replicas"),
 			Usage: "create the streams with `N` copies; 3 outlives the loss of a NATS server",
+		},
+		&cli.Int64Flag{
+			Category: clustering, Name: "nats-max-bytes", Sources: env("nats-max-bytes"), DefaultText: "no limit",
+			Usage: "create the streams with room for `N` bytes between them, as some NATS accounts require",
 		},
 		stringFlag(clustering, "nats-creds", "", "a NATS credentials `FILE`, with a user's JWT and seed"),
 		stringFlag(clustering, "nats-tls-ca", "", "trust the authorities in this PEM `FILE` for NATS, instead of the system's"),
@@ -30,15 +38,17 @@ func natsFlags() []cli.Flag {
 
 func natsConfig(cmd *cli.Command) (cluster.NATS, error) {
 	cfg := cluster.NATS{
-		URLs: list(cmd, "nats"), Replicas: cmd.Int("nats-replicas"), Credentials: cmd.String("nats-creds"),
-		CA: cmd.String("nats-tls-ca"), Cert: cmd.String("nats-tls-cert"), Key: cmd.String("nats-tls-key"),
+		URLs: list(cmd, "nats"), Replicas: cmd.Int("nats-replicas"), MaxBytes: cmd.Int64("nats-max-bytes"),
+		Credentials: cmd.String("nats-creds"), CA: cmd.String("nats-tls-ca"), Cert: cmd.String("nats-tls-cert"), Key: cmd.String("nats-tls-key"),
 	}
 	switch {
 	case cfg.Replicas < 1 || cfg.Replicas > maxReplicas:
 		return cfg, fmt.Errorf("--nats-replicas is %d; want 1 to %d", cfg.Replicas, maxReplicas)
+	case cfg.MaxBytes != 0 && cfg.MaxBytes < minNATSBytes:
+		return cfg, fmt.Errorf("--nats-max-bytes is %d; want at least %d", cfg.MaxBytes, minNATSBytes)
 	case (cfg.Cert == "") != (cfg.Key == ""):
 		return cfg, errors.New("--nats-tls-cert and --nats-tls-key go together")
-	case len(cfg.URLs) == 0 && (cfg.Replicas > 1 || cfg.Credentials+cfg.CA+cfg.Cert != ""):
+	case len(cfg.URLs) == 0 && (cfg.Replicas > 1 || cfg.MaxBytes > 0 || cfg.Credentials+cfg.CA+cfg.Cert != ""):
 		return cfg, errors.New("the --nats-* flags need --nats, such as nats://127.0.0.1:4222")
 	}
 	return cfg, nil

@@ -128,6 +128,25 @@ func TestBadSettingsAreExplainedWithoutSecrets(t *testing.T) {
 	}
 }
 
+func TestAnAccountThatRequiresMaxBytes(t *testing.T) {
+	testkit.SkipIfShort(t)
+	t.Parallel()
+	r := newRig(t, 11)
+	broker := natstest.Start(t, "-js", "-c", writeFile(t, []byte(
+		"accounts: {A: {users: [{user: a}], jetstream: {max_bytes_required: true, max_file: 128MB}}}\nno_auth_user: a\n")))
+	for size, want := range map[string]string{
+		"0": "set --nats-max-bytes to the room", "1000": "want at least 67108864", "1000000000": "set --nats-max-bytes to what the account has room for",
+	} {
+		p := testkit.NewProcess(t, "serve", "--upstream", r.WSURL(), "--nats", broker.URL, "--nats-max-bytes", size)
+		p.Start()
+		testkit.Equal(t, "the exit code", []int{p.Wait()}, 1)
+		testkit.Contains(t, p.Output(), want)
+	}
+	for _, flags := range [][]string{{"--nats-max-bytes", "134217728"}, nil} { // the second finds the streams there
+		testkit.AwaitHead(t, r.serve(r.WSURL(), append(flags, "--nats", broker.URL)...).Addr, r.head)
+	}
+}
+
 func TestTheBinaryHasNoNATSServer(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()

@@ -27,10 +27,17 @@ const (
 	stateHistory = 8
 	// inDoubtTimeout is how long swap tries to learn what became of a write. It outlasts an election in NATS.
 	inDoubtTimeout = 20 * time.Second
+	// The filters get one part in filterShare of NATS.MaxBytes.
+	filterShare = 8
+	// stateBytes is more than NATS takes to store one state.
+	stateBytes = 1 << 10
 )
 
 func openFilters(ctx context.Context, c *natsClient) (*Filters, error) {
-	s, err := openNATSStream(ctx, c, "filter", jetstream.StreamConfig{Description: "ethpush: HTTP filters", MaxMsgsPerSubject: stateHistory})
+	s, err := openNATSStream(ctx, c, "filter", jetstream.StreamConfig{
+		Description: "ethpush: HTTP filters", MaxMsgsPerSubject: stateHistory,
+		MaxBytes: c.maxBytes / filterShare, Discard: jetstream.DiscardNew, // the oldest messages are requests still in use
+	})
 	return &Filters{s}, err
 }
 
@@ -63,6 +70,9 @@ func (f *Filters) Create(ctx context.Context, id string, request, state []byte) 
 	for i := 0; i < count && err == nil; i++ {
 		piece := wrap(pieceHeader{uint32(count)}, request[i*size:min((i+1)*size, len(request))])
 		_, err = f.stream.publish(ctx, &nats.Msg{Subject: f.subject(id, strconv.Itoa(i)), Data: piece})
+	}
+	if errors.Is(err, errStreamFull) || errors.Is(err, errAccountFull) {
+		f.erase(ctx, id)
 	}
 	return err
 }
@@ -120,6 +130,9 @@ func (f *Filters) Move(ctx context.Context, id string, state []byte, revision ui
 // Delete removes a filter if it still has that revision.
 func (f *Filters) Delete(ctx context.Context, id string, revision uint64) error {
 	err := f.swap(ctx, id, nil, revision)
+	if errors.Is(err, errStreamFull) { // the revision has passed the check, and freeing space must take none
+		return f.purge(ctx, id)
+	}
 	if err == nil {
 		f.erase(ctx, id)
 	}
@@ -127,8 +140,10 @@ func (f *Filters) Delete(ctx context.Context, id string, revision uint64) error 
 }
 
 // erase frees what a deleted filter holds. If that fails, Each comes across it again.
-func (f *Filters) erase(ctx context.Context, id string) {
-	_ = f.stream.purge(ctx, jetstream.WithPurgeSubject(f.subject(id, "*")))
+func (f *Filters) erase(ctx context.Context, id string) { _ = f.purge(ctx, id) }
+
+func (f *Filters) purge(ctx context.Context, id string) error {
+	return f.stream.purge(ctx, jetstream.WithPurgeSubject(f.subject(id, "*")))
 }
 
 var errInDoubt = errors.New("NATS has not said whether it stored a filter's state")
@@ -146,7 +161,8 @@ func (f *Filters) swap(ctx context.Context, id string, state []byte, revision ui
 	switch {
 	case wrongSequence(err):
 		return registry.ErrConflict
-	case err == nil, errors.Is(err, errUnreachable), errors.Is(err, jetstream.ErrNoStreamResponse): // or never sent
+	case err == nil, errors.Is(err, errStreamFull), errors.Is(err, errAccountFull),
+		errors.Is(err, errUnreachable), errors.Is(err, jetstream.ErrNoStreamResponse): // or never sent
 		return err
 	}
 	for began := time.Now(); ctx.Err() == nil && time.Since(began) < inDoubtTimeout; _ = retry.Sleep(ctx, tick) {
@@ -185,11 +201,23 @@ func (f *Filters) outcome(ctx context.Context, id string, ours stateHeader) (kno
 	}
 }
 
-// Each visits every filter, and some perhaps more than once.
+// Each visits every filter, and some perhaps more than once. It then gives an error if the
+// stream is too full to record a poll, so that no server takes those filters for idle.
 func (f *Filters) Each(ctx context.Context, visit func(id string, state []byte, revision uint64)) error {
-	if err := f.stream.ensure(ctx); err != nil {
+	handle, err := f.stream.findOrCreate(ctx)
+	if err != nil {
 		return err
 	}
+	if err := f.visitAll(ctx, visit); err != nil {
+		return err
+	}
+	if info := handle.CachedInfo(); info.Config.MaxBytes > 0 && int64(info.State.Bytes)+stateBytes > info.Config.MaxBytes {
+		return errStreamFull
+	}
+	return nil
+}
+
+func (f *Filters) visitAll(ctx context.Context, visit func(id string, state []byte, revision uint64)) error {
 	all := f.subject("*", "state")
 	last, err := f.stream.last(ctx, all)
 	if last == nil {

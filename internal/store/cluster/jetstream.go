@@ -35,6 +35,12 @@ func openNATSStream(ctx context.Context, c *natsClient, kind string, config jets
 			errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
 			return nil, errors.New("NATS has no JetStream for this account; start nats-server with -js")
 		}
+		if refusedWith(err, maxBytesRequired) {
+			return nil, fmt.Errorf("%w; set --nats-max-bytes to the room that ethpush may take there", err)
+		}
+		if refusedWith(err, maxBytesTooLarge, accountFull, noStorage) {
+			return nil, fmt.Errorf("%w; set --nats-max-bytes to what the account has room for", err)
+		}
 		refusal, refused := errors.AsType[*jetstream.APIError](err)
 		const unavailable, noPeers = 503, 10005
 		passing := !refused || refusal.Code == unavailable || refusal.ErrorCode == noPeers || errors.Is(err, jetstream.ErrStreamNameAlreadyInUse)
@@ -45,11 +51,32 @@ func openNATSStream(ctx context.Context, c *natsClient, kind string, config jets
 			return nil, err
 		}
 	}
-	if has := s.handle.CachedInfo().Config.Replicas; has != c.replicas {
-		c.log.Warn("--nats-replicas applies only to a new stream; change this one with `nats stream edit`",
-			"stream", config.Name, "has", has, "asked", c.replicas)
-	}
+	s.checkConfig(ctx)
 	return s, nil
+}
+
+// checkConfig looks at a stream that another release or an operator may have set up. It
+// leaves the limits as they are, since NATS would drop messages to meet a lower one.
+func (s *natsStream) checkConfig(ctx context.Context) {
+	has, want := s.handle.CachedInfo().Config, s.config
+	warn := func(flag string, has, asked any) {
+		s.log.Warn(flag+" applies only to a new stream; change this one with `nats stream edit`", "stream", want.Name, "has", has, "asked", asked)
+	}
+	if has.Replicas != want.Replicas {
+		warn("--nats-replicas", has.Replicas, want.Replicas)
+	}
+	if want.MaxBytes > 0 && has.MaxBytes != want.MaxBytes {
+		warn("--nats-max-bytes", has.MaxBytes, want.MaxBytes)
+	}
+	if has.Discard != want.Discard {
+		has.Discard = want.Discard
+		_, err := call(ctx, s.natsClient, "changing the NATS stream "+want.Name, func(ctx context.Context) (jetstream.Stream, error) {
+			return s.js.UpdateStream(ctx, has)
+		})
+		if err != nil {
+			s.log.Warn("cannot set what a full stream discards; do so with `nats stream edit --discard`", "want", want.Discard, "err", err)
+		}
+	}
 }
 
 func (s *natsStream) findOrCreate(ctx context.Context) (jetstream.Stream, error) {

@@ -20,6 +20,8 @@ type NATS struct {
 	URLs []string
 	// Replicas is how many copies a stream is created with. The default is one.
 	Replicas int
+	// MaxBytes, if set, is the room that new streams get between them.
+	MaxBytes int64
 	// These name files: a user's JWT and seed, the authorities to trust, and a client certificate with its key.
 	Credentials, CA, Cert, Key string
 }
@@ -30,6 +32,7 @@ type natsClient struct {
 	js       jetstream.JetStream
 	chainID  uint64
 	replicas int
+	maxBytes int64
 	log      *slog.Logger
 }
 
@@ -64,7 +67,7 @@ func dial(cfg NATS, chainID uint64, log *slog.Logger, lost func(error)) (*natsCl
 	if cfg.Cert != "" {
 		options = append(options, nats.ClientCert(cfg.Cert, cfg.Key))
 	}
-	c := &natsClient{chainID: chainID, replicas: max(cfg.Replicas, 1), log: log}
+	c := &natsClient{chainID: chainID, replicas: max(cfg.Replicas, 1), maxBytes: cfg.MaxBytes, log: log}
 	if c.conn, err = nats.Connect(strings.Join(cfg.URLs, ","), options...); err != nil {
 		return nil, fmt.Errorf("cannot connect to NATS at %s (%w); check --nats, and the credentials and certificates that go with it", hosts, err)
 	}
@@ -126,15 +129,40 @@ func (c *natsClient) publish(ctx context.Context, msg *nats.Msg, conditions ...j
 	ack, err := call(ctx, c, "writing to NATS", func(ctx context.Context) (*jetstream.PubAck, error) {
 		return c.js.PublishMsg(ctx, msg, append(conditions, jetstream.WithRetryAttempts(0))...)
 	})
-	if err != nil {
+	switch {
+	case refusedWith(err, storeFailed) && strings.Contains(err.Error(), "maximum"): // of bytes, or of messages
+		return 0, fmt.Errorf("%w: %w", err, errStreamFull)
+	case refusedWith(err, accountFull, serverFull):
+		return 0, fmt.Errorf("%w: %w", err, errAccountFull)
+	case err != nil:
 		return 0, err
 	}
 	return ack.Sequence, nil
 }
 
+// refusedWith reports whether NATS has answered with one of those error codes.
+func refusedWith(err error, codes ...jetstream.ErrorCode) bool {
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && slices.Contains(codes, refusal.ErrorCode)
+}
+
+// The codes that the client library has no names for.
+const (
+	accountFull      = 10002
+	serverFull       = 10023
+	noStorage        = 10047
+	storeFailed      = 10077
+	maxBytesRequired = 10113
+	maxBytesTooLarge = 10122
+)
+
+// A write that gives one of these was not stored.
+var (
+	errStreamFull  = errors.New("the stream is full; raise its limit with `nats stream edit --max-bytes`")
+	errAccountFull = errors.New("the NATS account or server is out of storage; give it more")
+)
+
 // wrongSequence reports whether a publish was refused for naming the wrong sequence.
 func wrongSequence(err error) bool {
-	refusal, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence ||
-		refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant)
+	return refusedWith(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant)
 }

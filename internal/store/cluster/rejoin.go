@@ -7,6 +7,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/retry"
+	"github.com/ethpush/ethpush/internal/store/journal"
 )
 
 // rejoin brings together a stream and a journal that has no offset in it: a new
@@ -58,10 +59,11 @@ func (m *Member) merge(ctx context.Context, s *streamIndex) (*unpublished, error
 	}
 	// From floor up, the stream should have every block of every branch.
 	floor, head := max(canon[0].Number, s.pointers.Oldest), canon[len(canon)-1]
+	s.pointers.Oldest = floor // a full stream may have dropped the derived data of blocks that its leader still has
 	usedAlone := len(v.EntryID) == 0
 	mode := addBlocksAndPointers
 	switch {
-	case !connected && v.Head.Time > head.Time && !m.hasHealthyLeader(ctx):
+	case !connected && m.isLater(v, canon) && !m.hasHealthyLeader(ctx):
 		lacking, err := m.findUnpublished(&streamIndex{}, 0)
 		if err == nil {
 			lacking.reset = true
@@ -79,6 +81,13 @@ func (m *Member) merge(ctx context.Context, s *streamIndex) (*unpublished, error
 		return nil, err
 	}
 	return m.findUnpublished(s, floor)
+}
+
+// isLater reports whether the journal's chain ends later than the stream's. One that can't be read doesn't.
+func (m *Member) isLater(v *journal.View, canon []*indexedBlock) bool {
+	ours, err := journal.HeadTime(v.Oldest.Number, v.Head.Number, m.cfg.Journal.Canonical)
+	theirs, _ := journal.HeadTime(0, uint64(len(canon)-1), func(i uint64) (chain.Header, error) { return canon[i].Header, nil })
+	return err == nil && ours > theirs
 }
 
 // connects reports whether the stream's chain can be added to the journal's tree.

@@ -239,6 +239,19 @@ func TestJournalThatWasUsedAlone(t *testing.T) {
 		stale.start()
 		w.keeps(had)
 	})
+	t.Run("is not made the newer by one odd timestamp", func(t *testing.T) {
+		w := newWorld(t)
+		odd := w.reorg(0, 8)
+		w.head.Time *= 1000
+		w.blocks[odd.Ref].Header = w.head
+		stale, newer := w.add().alone(), w.add()
+		newer.first = w.reorg(0, 20).Number - 5
+		newer.start()
+		had := w.agree()
+		newer.stop()
+		stale.start()
+		w.keeps(had)
+	})
 }
 
 func TestResetReachesEveryServer(t *testing.T) {

@@ -10,12 +10,15 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// entryStream is the NATS stream that holds the entries. NATS puts no limit on it: only
-// the leader knows which blocks are still wanted, and trims the rest.
+// entryStream is the NATS stream that holds the entries. The leader trims it. If it has a
+// limit and reaches it first, NATS does: were it to refuse writes, nobody could claim it to trim.
 type entryStream struct{ *natsStream }
 
 func openEntryStream(ctx context.Context, c *natsClient) (*entryStream, error) {
-	s, err := openNATSStream(ctx, c, "journal", jetstream.StreamConfig{Description: "ethpush: blocks, account changes and pointers"})
+	s, err := openNATSStream(ctx, c, "journal", jetstream.StreamConfig{
+		Description: "ethpush: blocks, account changes and pointers",
+		MaxBytes:    c.maxBytes - c.maxBytes/filterShare, Discard: jetstream.DiscardOld,
+	})
 	return &entryStream{s}, err
 }
 

@@ -33,6 +33,8 @@ type world struct {
 	broker *natstest.Server
 	nodes  []*node
 	log    testkit.Log
+	// maxBytes is NATS.MaxBytes.
+	maxBytes int64
 
 	mu     sync.Mutex
 	blocks map[chain.Ref]*chain.Block
@@ -121,7 +123,7 @@ func (n *node) start() *node {
 	ctx, cancel := context.WithCancel(context.Background())
 	var err error
 	n.member, err = Join(ctx, Config{
-		NATS: NATS{URLs: []string{n.url}}, Journal: n.journal, Ingest: n.ingest,
+		NATS: NATS{URLs: []string{n.url}, MaxBytes: n.w.maxBytes}, Journal: n.journal, Ingest: n.ingest,
 		Log: slog.New(slog.NewTextHandler(&n.w.log, &slog.HandlerOptions{Level: slog.LevelDebug})).With("on", n.name),
 	})
 	testkit.OK(t, err)
@@ -287,7 +289,7 @@ func (w *world) leader() (leader *node) {
 
 // client returns a connection of the test's own.
 func (w *world) client(url string) *natsClient {
-	l, err := dial(NATS{URLs: []string{url}}, 1, slog.New(slog.DiscardHandler), func(error) {})
+	l, err := dial(NATS{URLs: []string{url}, MaxBytes: w.maxBytes}, 1, slog.New(slog.DiscardHandler), func(error) {})
 	testkit.OK(w.t, err)
 	w.t.Cleanup(l.close)
 	return l
