@@ -8,7 +8,7 @@ ARG VERSION=devel
 RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=${VERSION}" -o /out/ethpush ./cmd/ethpush \
     && mkdir /out/data
 
-FROM gcr.io/distroless/static-debian12:nonroot
+FROM gcr.io/distroless/static-debian13:nonroot
 COPY --from=build /out/ethpush /usr/local/bin/ethpush
 COPY --from=build --chown=nonroot:nonroot /out/data /data
 COPY LICENSE NOTICE /usr/share/doc/ethpush/

@@ -1,8 +1,21 @@
 # Prometheus rules for servers that are scraped, at their --admin address, as job "ethpush".
 # The thresholds suit a chain with blocks every 12 s.
+#
+# increase() misses what a counter counted before its first scrape, as it does while a server
+# catches up after downtime. So a rule for rare events takes the counter less its value before
+# the window, or the whole counter if there is no such value or the server has restarted since.
 groups:
   - name: ethpush
     rules:
+      - record: ethpush:uptime_seconds
+        expr: time() - process_start_time_seconds{job="ethpush"}
+
+      - record: ethpush:deep_reorgs:total
+        expr: ethpush_reorg_depth_blocks_count - ignoring (le) ethpush_reorg_depth_blocks_bucket{le=~"4(\\.0)?"}
+
+      - record: ethpush:capacity_refusals:total
+        expr: ethpush_refusals_total{limit=~"max-connections|max-filters|max-total-entries"}
+
       - alert: EthpushDown
         expr: up{job="ethpush"} == 0
         for: 1m
@@ -33,19 +46,55 @@ groups:
           summary: "Account updates on {{ $labels.instance }} are {{ $value }} blocks behind"
 
       - alert: EthpushChangesMissing
-        expr: increase(ethpush_missing_changes_total[15m]) > 0
+        expr: |
+          (ethpush_missing_changes_total - (
+            last_over_time(ethpush_missing_changes_total[10m] offset 15m) <= ethpush_missing_changes_total
+            unless on (job, instance) ethpush:uptime_seconds < 15 * 60
+          ) or ethpush_missing_changes_total) > 0
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.instance }} could not get some blocks' account changes; subscribers get -32002"
 
+      - alert: EthpushChangesStayMissing
+        expr: ethpush_missing_blocks > 0
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} still lacks the account changes of {{ $value }} blocks; add an archive node to --upstream"
+
+      - alert: EthpushChangesLacking
+        expr: ethpush_account_changes_lacking{part!="system_calls"} == 1
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "New blocks on {{ $labels.instance }} lack their {{ $labels.part }}; its status says why"
+
+      - alert: EthpushChainHasOutrunOurRules
+        # A block that has no account changes at all says nothing about replay's rules.
+        expr: |
+          ethpush_account_changes_lacking{part="system_calls"} == 1
+          unless ignoring (part) ethpush_account_changes_lacking{part="account_changes"} == 1
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "Replay on {{ $labels.instance }} fails on every block, so system calls are lacking; after a fork, upgrade ethpush. Its status says why"
+
       - alert: EthpushReplayFallsBack
-        expr: increase(ethpush_replay_fallbacks_total[1h]) > 3
+        expr: |
+          (ethpush_replay_fallbacks_total - (
+            last_over_time(ethpush_replay_fallbacks_total[10m] offset 1h) <= ethpush_replay_fallbacks_total
+            unless on (job, instance) ethpush:uptime_seconds < 60 * 60
+          ) or ethpush_replay_fallbacks_total) > 3
         labels: {severity: ticket}
         annotations:
           summary: "Replay on {{ $labels.instance }} does not reproduce blocks; after a fork, upgrade ethpush"
 
       - alert: EthpushDeepReorg
-        expr: increase(ethpush_reorg_depth_blocks_count[15m]) > ignoring(le) increase(ethpush_reorg_depth_blocks_bucket{le=~"4(\\.0)?"}[15m])
+        expr: |
+          (ethpush:deep_reorgs:total - (
+            last_over_time(ethpush:deep_reorgs:total[10m] offset 15m) <= ethpush:deep_reorgs:total
+            unless on (job, instance) ethpush:uptime_seconds < 15 * 60
+          ) or ethpush:deep_reorgs:total) > 0
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} saw a re-org of more than 4 blocks"
@@ -65,7 +114,11 @@ groups:
           summary: "{{ $labels.instance }} takes over a second to write a block out; add a server"
 
       - alert: EthpushAtCapacity
-        expr: increase(ethpush_refusals_total{limit=~"max-connections|max-filters|max-total-entries"}[10m]) > 0
+        expr: |
+          (ethpush:capacity_refusals:total - (
+            last_over_time(ethpush:capacity_refusals:total[10m] offset 10m) <= ethpush:capacity_refusals:total
+            unless on (job, instance) ethpush:uptime_seconds < 10 * 60
+          ) or ethpush:capacity_refusals:total) > 0
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} has reached --{{ $labels.limit }}"
