@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/source"
 )
@@ -18,7 +19,7 @@ var errUnsettled = errors.New("the node's state after the block changed while it
 
 // allowForCheatCodes sets aside a development node's state after the block, since
 // what differs there is as a rule a cheat code's work, and no part of the block.
-// The exception is a fee account's balance: that shows other rules than the source's.
+// But a fee account that differs shows other fees than the source's, and then balances count.
 func (a *Audit) allowForCheatCodes(ctx context.Context) error {
 	wrong := a.WrongAfter()
 	if len(wrong) == 0 {
@@ -27,13 +28,11 @@ func (a *Audit) allowForCheatCodes(ctx context.Context) error {
 	if cheats, err := a.hasCheatCodes(ctx); !cheats {
 		return err
 	}
-	if slices.ContainsFunc(wrong, func(key source.Key) bool { return slices.Contains(feeAccounts, key.Address) }) {
-		return a.readAgain(ctx, wrong)
-	}
+	otherFees := slices.ContainsFunc(wrong, func(key source.Key) bool { return slices.Contains(feeAccounts, key.Address) })
 	for _, c := range a.claims {
-		c.holdsAfter = false
+		c.holdsAfter = c.holdsAfter && otherFees && c.Field == chain.Balance
 	}
-	return nil
+	return a.readAgain(ctx, a.WrongAfter())
 }
 
 func (a *Audit) hasCheatCodes(ctx context.Context) (bool, error) {

@@ -76,6 +76,11 @@ func TestOptimismDevelopmentNodes(t *testing.T) {
 			if got := slices.ContainsFunc(changes.Changes, isSystemBalance); got != test.unstated {
 				t.Errorf("a system step changes a balance: %v\n%s", got, describeAll(changes.Changes))
 			}
+
+			n.Call(t, nil, "hardhat_setNonce", testkit.Addr(0), "0x77")
+			again, err := n.sources.replay.Derive(t.Context(), n.sources.requestAt(t, 1))
+			testkit.OK(t, err)
+			sameChanges(t, "after a cheat code", again.Changes, changes.Changes)
 		})
 	}
 }
