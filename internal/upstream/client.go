@@ -114,7 +114,11 @@ func (c *Client) identify(ctx context.Context) error {
 	ids, errs := make([]uint64, len(c.nodes)), make([]error, len(c.nodes))
 	var asking sync.WaitGroup
 	for i, n := range c.nodes {
-		asking.Go(func() { ids[i], errs[i] = n.quantity(ctx, "eth_chainId") })
+		asking.Go(func() {
+			if ids[i], errs[i] = n.quantity(ctx, "eth_chainId"); errs[i] == nil {
+				n.detectFork(ctx)
+			}
+		})
 	}
 	asking.Wait()
 	for i, n := range c.nodes {
@@ -200,7 +204,8 @@ func (c *Client) Close() {
 	c.mu.Unlock()
 	c.running.Wait()
 	for _, n := range c.nodes {
-		n.own.close()
-		n.forwarded.close()
+		for _, p := range n.pools() {
+			p.close()
+		}
 	}
 }

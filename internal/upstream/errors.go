@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/ethpush/ethpush/api"
@@ -33,6 +32,10 @@ type failure struct {
 	status     int           // the HTTP status, or its like, if that was the trouble
 	retryAfter time.Duration // what the node asked for
 	answer     *api.Error    // the node's own words for it, if any
+
+	newConnection bool // it was refused, or closed before its first reply
+	// busy means that the node has as many traces or connections as it takes, which is no fault of its.
+	busy bool
 }
 
 func failf(k kind, format string, args ...any) *failure {
@@ -41,7 +44,7 @@ func failf(k kind, format string, args ...any) *failure {
 
 func (f *failure) Error() string { return "upstream " + f.node + ": " + f.text }
 
-func (f *failure) lacksMethod() bool { return f.answer != nil && Unsupported(f.answer) }
+func (f *failure) lacksMethod() bool { return refusalIn(f.answer) == noMethod }
 
 // advice says what to do about a node that can't be used at start-up.
 func advice(err error) string {
@@ -57,47 +60,4 @@ func advice(err error) string {
 		}
 	}
 	return "check that --upstream names an Ethereum node's JSON-RPC address, with the right one of http and ws"
-}
-
-// Unsupported reports whether err is a node saying that it lacks the method.
-func Unsupported(err error) bool {
-	var e *api.Error
-	if !errors.As(err, &e) {
-		return false
-	}
-	return e.Code == api.CodeMethodNotFound || mentions(e, "method") &&
-		mentions(e, "not supported", "unsupported", "not found", "does not exist", "not available", "not allowed",
-			"not implemented", "not whitelisted", "unknown method", "disabled")
-}
-
-// TooLarge reports whether err says that the reply would be, or was, too large.
-func TooLarge(err error) bool {
-	var (
-		f *failure
-		e *api.Error
-	)
-	return errors.As(err, &f) && f.kind == oversized || errors.As(err, &e) && saysTooLarge(e)
-}
-
-func saysTooLarge(e *api.Error) bool {
-	return e.Code == -32008 || e.Code == -32003 && !mentions(e, "rate", "transaction") ||
-		mentions(e, "response", "batch") && mentions(e, "too large", "too big", "size")
-}
-
-func saysThrottled(e *api.Error) bool {
-	switch e.Code {
-	case http.StatusTooManyRequests, -32005, -32007, -32029:
-		return !saysTooLarge(e)
-	}
-	return mentions(e, "rate limit", "too many requests") && !mentions(e, "revert")
-}
-
-func mentions(e *api.Error, phrases ...string) bool {
-	message := strings.ToLower(e.Message)
-	for _, phrase := range phrases {
-		if strings.Contains(message, phrase) {
-			return true
-		}
-	}
-	return false
 }

@@ -109,3 +109,8 @@ func (n *Node) staysAway(ctx context.Context) bool {
 		return err
 	}) != nil
 }
+
+func mentions(e *api.Error, phrases ...string) bool {
+	message := strings.ToLower(e.Message)
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
+}

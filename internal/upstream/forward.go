@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,10 +12,8 @@ import (
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/jsonrpc"
+	"github.com/ethpush/ethpush/internal/retry"
 )
-
-// maxForwarded is how many of the clients' calls one node is asked at a time.
-const maxForwarded = 64
 
 // Forward passes a client's call to a node, and returns the node's own result or
 // *api.Error. A call that may change something is sent again only if it can't
@@ -73,14 +72,32 @@ func (c *Client) byPreference() []*Node {
 	return nodes
 }
 
+// forward asks this node alone. If that takes no more connections, the call waits for one of those that it has.
 func (n *Node) forward(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-	select {
-	case n.forwardSlots <- struct{}{}:
-		defer func() { <-n.forwardSlots }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-time.After(n.client.cfg.Timeout):
-		return nil, api.Errorf(api.CodeLimit, "the upstream is busy with %d other calls; try again later", maxForwarded)
+	for backoff := retry.NewBackoff(firstRetry, time.Second); ; {
+		result, err := n.forwardOnce(ctx, method, params)
+		f, failed := errors.AsType[*failure](err)
+		if !failed || !f.busy || f.kind == broken && !jsonrpc.ReadOnly(method) || backoff.Pauses()+1 == maxBusyTries {
+			return result, err
+		}
+		if err := backoff.Wait(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (n *Node) forwardOnce(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
+	needed := []*slots{&n.forwarded.slots}
+	if n.fork.isFork.Load() && readsState(method) {
+		needed = []*slots{&n.fork.turn, &n.forwarded.slots}
+	}
+	waiting, cancel := context.WithTimeout(ctx, n.client.cfg.Timeout)
+	defer cancel()
+	for _, s := range needed {
+		if s.take(waiting) != nil {
+			return nil, cmp.Or[error](ctx.Err(), api.Errorf(api.CodeLimit, "the upstream is busy with other calls; try again later"))
+		}
+		defer s.release()
 	}
 	if err := n.awaitForwardBackOff(ctx); err != nil {
 		return nil, err
@@ -94,7 +111,7 @@ func (n *Node) forward(ctx context.Context, method string, params json.RawMessag
 	response, err := n.roundTrip(ctx, n.forwarded, jsonrpc.AppendRequest(nil, id, method, params), n.timeout(isTrace(method)))
 	if err != nil {
 		var f *failure
-		if errors.As(err, &f) && f.kind == throttled {
+		if errors.As(err, &f) && f.kind == throttled && !f.busy {
 			n.throttle.holdForwarded(max(f.retryAfter, firstBackOff))
 		} else if f != nil && (f.status == http.StatusUnauthorized || f.kind == broken) {
 			f.answer = nil // a gateway's complaint about us is no answer to the client's call
@@ -106,6 +123,9 @@ func (n *Node) forward(ctx context.Context, method string, params json.RawMessag
 	case failed != nil:
 		return nil, n.record(failed)
 	case r.Error != nil:
+		if says := refusalIn(r.Error); says == usedUp || says == tooFast {
+			n.throttle.holdForwarded(max(response.retryAfter, firstBackOff))
+		}
 		return nil, r.Error
 	case !utf8.Valid(r.Result): // a WebSocket client would have to close its socket
 		r.Result = bytes.ToValidUTF8(r.Result, []byte("\uFFFD"))

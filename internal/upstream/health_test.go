@@ -200,16 +200,19 @@ func TestASocketThatAnswersNoPingsIsReplaced(t *testing.T) {
 	states.await(t, "no answer to a ping;started;")
 }
 
-// startDeafNode answers the first request on each socket with "0x7", and then reads no more.
+// startDeafNode answers each request with "0x7", and reads no more from a socket that has subscribed.
 func startDeafNode(t *testing.T) string {
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn := testkit.Must(websocket.Accept(w, r, nil))
 		defer conn.CloseNow() //nolint:errcheck // the client may have closed it
-		var request struct{ ID int }
-		if wsjson.Read(t.Context(), conn, &request) == nil {
-			_ = wsjson.Write(t.Context(), conn, map[string]any{"id": request.ID, "result": "0x7"})
-			<-t.Context().Done()
+		var request struct {
+			ID     int
+			Method string
 		}
+		for request.Method != "eth_subscribe" && wsjson.Read(t.Context(), conn, &request) == nil {
+			_ = wsjson.Write(t.Context(), conn, map[string]any{"id": request.ID, "result": "0x7"})
+		}
+		<-t.Context().Done()
 	}))
 	t.Cleanup(s.Close)
 	return "ws" + s.URL[len("http"):]

@@ -7,16 +7,23 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 )
+
+type roundTripper interface {
+	roundTrip(ctx context.Context, message []byte) (response, error)
+}
 
 // transport carries messages to one node. Each round trip has a connection or an
 // HTTP/2 stream to itself, so a slow or huge reply holds up no other.
 type transport interface {
-	roundTrip(ctx context.Context, message []byte) (response, error)
+	roundTripper
+	closeIdle()
 	close()
 }
 
@@ -29,21 +36,22 @@ const (
 	maxRetryAfter = 10 * time.Minute
 )
 
-func newTransport(e *endpoint, limit int64) transport {
+func newTransport(e *endpoint, connections int, limit int64) transport {
 	if e.isHTTP() {
-		return &httpTransport{endpoint: e, limit: limit, client: newHTTPClient(e)}
+		return &httpTransport{endpoint: e, limit: limit, client: newHTTPClient(e, connections)}
 	}
 	return &socketPool{endpoint: e, limit: limit}
 }
 
-func newHTTPClient(e *endpoint) *http.Client {
+func newHTTPClient(e *endpoint, connections int) *http.Client {
 	return &http.Client{
 		Transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: dialTime}).DialContext,
 			ForceAttemptHTTP2:   e.isHTTP(),
 			HTTP2:               &http.HTTP2Config{SendPingTimeout: idleTime / 2},
-			MaxIdleConnsPerHost: maxForwarded,
+			MaxConnsPerHost:     connections,
+			MaxIdleConnsPerHost: connections,
 			IdleConnTimeout:     idleTime,
 			// On loopback gzip costs both sides more than the bytes do.
 			DisableCompression: e.isLoopback(),
@@ -60,6 +68,11 @@ type httpTransport struct {
 }
 
 func (t *httpTransport) roundTrip(ctx context.Context, message []byte) (response, error) {
+	var reused atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { reused.Store(false) },
+		GotConn: func(conn httptrace.GotConnInfo) { reused.Store(conn.Reused) },
+	})
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, t.url.String(), bytes.NewReader(message))
 	if err != nil {
 		return response{}, netFailure(unreachable, err)
@@ -69,7 +82,10 @@ func (t *httpTransport) roundTrip(ctx context.Context, message []byte) (response
 	req.Host = req.Header.Get("Host")
 	resp, err := t.client.Do(req)
 	if err != nil {
-		return response{}, netFailure(broken, err)
+		if err = netFailure(broken, err); !reused.Load() {
+			err = onNewConnection(err)
+		}
+		return response{}, err
 	}
 	defer resp.Body.Close()
 	body, err := readBody(resp, t.limit)
@@ -82,8 +98,10 @@ func (t *httpTransport) roundTrip(ctx context.Context, message []byte) (response
 	}
 	f := statusFailure(resp)
 	if len(replies) > 0 {
-		// Some nodes send their ordinary errors with a 4xx or 5xx status.
-		if replies[0].ID != 0 && f.kind != throttled && f.status != http.StatusUnauthorized {
+		// Some nodes send their ordinary errors, and those for their limits, with a 4xx or 5xx status.
+		says := refusalIn(replies[0].Error)
+		namesLimit := says.throttles() || says == tooLarge && f.kind != oversized
+		if (replies[0].ID != 0 || namesLimit) && f.kind != throttled && f.status != http.StatusUnauthorized {
 			return response{replies: replies}, nil
 		}
 		f.answer = replies[0].Error
@@ -91,7 +109,9 @@ func (t *httpTransport) roundTrip(ctx context.Context, message []byte) (response
 	return response{}, f
 }
 
-func (t *httpTransport) close() { t.client.CloseIdleConnections() }
+func (t *httpTransport) closeIdle() { t.client.CloseIdleConnections() }
+
+func (t *httpTransport) close() { t.closeIdle() }
 
 func readBody(resp *http.Response, limit int64) ([]byte, error) {
 	switch {

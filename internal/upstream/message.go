@@ -2,10 +2,12 @@ package upstream
 
 import (
 	"bytes"
+	"encoding/json"
 	"io"
 	"sync"
 	"time"
 
+	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/jsonrpc"
 )
 
@@ -17,10 +19,14 @@ type response struct {
 
 func parseReplies(message []byte) ([]jsonrpc.Reply, error) {
 	replies, err := jsonrpc.ParseReplies(message)
-	if err != nil {
-		return nil, failf(badReply, "%v", err)
+	if err == nil {
+		return replies, nil
 	}
-	return replies, nil
+	// Some gateways refuse with an error object that has no envelope.
+	if bare := new(api.Error); json.Unmarshal(message, bare) == nil && refusalIn(bare) != ordinary {
+		return []jsonrpc.Reply{{Error: bare}}, nil
+	}
+	return nil, failf(badReply, "%v", err)
 }
 
 // only returns the answer to a lone request.

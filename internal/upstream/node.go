@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -27,26 +26,25 @@ const (
 type Node struct {
 	client   *Client
 	endpoint *endpoint
-	// Clients' calls have connections of their own, so that they can't crowd out ours.
-	own, forwarded transport
-	forwardSlots   chan struct{}
+	// state is for our traces and reads of state, blocks for our other calls, and forwarded for clients'.
+	blocks, state, forwarded *pool
 
 	lastID     atomic.Uint64
-	verified   atomic.Bool // its chain ID was right, and it hasn't been away since
+	verified   atomic.Bool               // its chain ID was right, and it hasn't been away since
+	answered   atomic.Pointer[time.Time] // when it last did
 	throttle   throttle
 	batchLimit batchLimit
+	traces     traceLimits
+	fork       anvilFork
 	health     health // guarded by client.mu
 }
 
 func newNode(c *Client, e *endpoint) *Node {
-	n := &Node{
-		client:       c,
-		endpoint:     e,
-		own:          newTransport(e, maxOwnBytes),
-		forwarded:    newTransport(e, c.cfg.MaxForwardBytes),
-		forwardSlots: make(chan struct{}, maxForwarded),
-		throttle:     throttle{backoff: retry.NewBackoff(firstBackOff, maxBackOff)},
-	}
+	n := &Node{client: c, endpoint: e}
+	n.blocks, n.state = newPool(n, maxForBlocks, maxOwnBytes), newPool(n, maxForState, maxOwnBytes)
+	n.forwarded = newPool(n, maxForwarded, c.cfg.MaxForwardBytes)
+	n.throttle.backoff = retry.NewBackoff(firstBackOff, maxBackOff)
+	n.traces.most, n.fork.turn.most = maxTraces, 1
 	n.health.inUse, n.health.cancelCalls = context.WithCancel(c.ctx)
 	return n
 }
@@ -66,7 +64,9 @@ func (n *Node) Batch(ctx context.Context, requests []Request) error {
 	if !n.verified.Load() {
 		err = n.Verify(work)
 	}
-	if err == nil {
+	if err == nil && n.fork.isFork.Load() {
+		err = n.sendToFork(work, requests)
+	} else if err == nil {
 		err = n.send(work, requests)
 	}
 	var f *failure
@@ -74,7 +74,7 @@ func (n *Node) Batch(ctx context.Context, requests []Request) error {
 	case err == nil || ctx.Err() != nil:
 	case inUse.Err() != nil:
 		return fmt.Errorf("upstream %s is no longer in use", n)
-	case errors.As(err, &f) && f.kind != oversized && (f.kind != timedOut || !hasTrace(requests)):
+	case errors.As(err, &f) && !f.busy && f.kind != oversized && (f.kind != timedOut || !hasTrace(requests)):
 		n.Fail(err)
 	}
 	return err
@@ -91,6 +91,10 @@ func (n *Node) Verify(ctx context.Context) error {
 	id, err := n.quantity(ctx, "eth_chainId")
 	if err != nil {
 		return err
+	}
+	// anvil_reset can make a fork of an anvil that has not been away.
+	if id == n.client.chainID && (!n.verified.Load() || n.fork.isAnvil.Load()) {
+		n.detectFork(ctx)
 	}
 	n.verified.Store(id == n.client.chainID)
 	if id != n.client.chainID {
@@ -116,7 +120,7 @@ func (n *Node) quantity(ctx context.Context, method string) (uint64, error) {
 
 // roundTrip sends one message. Unless ctx has ended, an error is a *failure.
 // Neither that nor the node's own errors hold a secret.
-func (n *Node) roundTrip(ctx context.Context, over transport, message []byte, timeout time.Duration) (response, error) {
+func (n *Node) roundTrip(ctx context.Context, over roundTripper, message []byte, timeout time.Duration) (response, error) {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	n.client.cfg.Metrics.UpstreamRequests.Inc()
@@ -145,10 +149,13 @@ func (n *Node) record(f *failure) *failure {
 		f.text += ": " + f.answer.Message
 	}
 	f.node, f.text = n.String(), strings.Join(strings.Fields(n.client.secrets.hide(f.text)), " ")
-	n.client.cfg.Metrics.UpstreamErrors.WithLabelValues(f.node, string(f.kind)).Inc()
-	if f.kind == unreachable {
+	label := string(f.kind)
+	if f.busy {
+		label = "busy"
+	} else if f.kind == unreachable {
 		n.verified.Store(false)
 	}
+	n.client.cfg.Metrics.UpstreamErrors.WithLabelValues(f.node, label).Inc()
 	return f
 }
 
@@ -157,12 +164,4 @@ func (n *Node) timeout(trace bool) time.Duration {
 		return traceTimeouts * n.client.cfg.Timeout
 	}
 	return n.client.cfg.Timeout
-}
-
-func isTrace(method string) bool {
-	return strings.HasPrefix(method, "debug_") || strings.HasPrefix(method, "trace_")
-}
-
-func hasTrace(requests []Request) bool {
-	return slices.ContainsFunc(requests, func(r Request) bool { return isTrace(r.Method) })
 }

@@ -119,11 +119,14 @@ type socketPool struct {
 func (p *socketPool) roundTrip(ctx context.Context, message []byte) (response, error) {
 	s, err := p.take(ctx)
 	if err != nil {
-		return response{}, err
+		return response{}, onNewConnection(err)
 	}
 	got, err := s.roundTrip(ctx, message)
 	if err != nil || !p.keep(s) {
 		s.close()
+		if s.expiry == nil { // it was never idle
+			err = onNewConnection(err)
+		}
 	}
 	return got, err
 }
@@ -178,10 +181,17 @@ func (p *socketPool) keep(s *socket) bool {
 
 func (p *socketPool) close() {
 	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.closeIdle()
+}
+
+func (p *socketPool) closeIdle() {
+	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, s := range p.idle {
 		s.expiry.Stop()
 		s.close()
 	}
-	p.idle, p.closed = nil, true
+	p.idle = nil
 }

@@ -10,7 +10,7 @@ import (
 type webSocket struct{ conn *websocket.Conn }
 
 func dialWebSocket(ctx context.Context, e *endpoint) (messageConn, error) {
-	client, header := newHTTPClient(e), e.header()
+	client, header := newHTTPClient(e, 1), e.header()
 	defer client.CloseIdleConnections()
 	conn, resp, err := websocket.Dial(ctx, e.url.String(),
 		&websocket.DialOptions{HTTPClient: client, HTTPHeader: header, Host: header.Get("Host")})

@@ -1,0 +1,63 @@
+package upstream
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync/atomic"
+)
+
+// anvilFork keeps an anvil that forks another chain from freezing.
+//
+// anvil reads the state of any block but its latest under one lock, and holds it
+// while it fetches what it lacks from its provider. A second such read waits for
+// the lock on a thread that the provider's reply needs, and neither ever ends.
+// So our reads are made at the pending block first, which takes no such lock and
+// leaves nothing to fetch. That doesn't cover clients' reads, or the slots of a
+// contract that anvil has created since, so round trips that read state also take turns.
+type anvilFork struct {
+	isAnvil, isFork atomic.Bool
+	turn            slots
+}
+
+// blockParam is where a method that reads state names its block.
+var blockParam = map[string]int{
+	"eth_getBalance": 1, "eth_getTransactionCount": 1, "eth_getCode": 1, "eth_getStorageAt": 2, "eth_getProof": 2,
+	"eth_getAccount": 1, "eth_getAccountInfo": 1, "eth_getStorageValues": 1,
+	"eth_call": 1, "eth_estimateGas": 1, "eth_createAccessList": 1, "eth_simulateV1": 1, "debug_traceCall": 1,
+}
+
+func readsState(method string) bool { return blockParam[method] > 0 || isTrace(method) }
+
+// detectFork finds out whether the node is such an anvil. One that doesn't say is taken not to be.
+func (n *Node) detectFork(ctx context.Context) {
+	one := []Request{{Method: "anvil_metadata"}}
+	if n.send(ctx, one) != nil {
+		return
+	}
+	var metadata struct{ ForkedNetwork *struct{} }
+	n.fork.isAnvil.Store(json.Unmarshal(one[0].Result, &metadata) == nil)
+	n.fork.isFork.Store(metadata.ForkedNetwork != nil)
+}
+
+// sendToFork is send for such an anvil.
+func (n *Node) sendToFork(ctx context.Context, requests []Request) error {
+	var atPending []Request
+	for _, r := range requests {
+		if i := blockParam[r.Method]; i > 0 && i < len(r.Params) {
+			params := slices.Clone(r.Params)
+			params[i] = "pending"
+			atPending = append(atPending, Request{Method: r.Method, Params: params})
+		}
+	}
+	if err := n.send(ctx, atPending); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(requests, func(r Request) bool { return readsState(r.Method) }) {
+		if err := n.fork.turn.take(ctx); err != nil {
+			return err
+		}
+		defer n.fork.turn.release()
+	}
+	return n.send(ctx, requests)
+}
