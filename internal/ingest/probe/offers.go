@@ -64,6 +64,9 @@ func (r *Report) lacksRules() string {
 }
 
 func (r *Report) lacksTracer() string {
+	if r.Tracer {
+		return fmt.Sprintf("the node's prestateTracer gives no diffs (%v): use a node whose tracer has diffMode", r.WhyNoTracer)
+	}
 	return fmt.Sprintf("the node has no usable prestateTracer (%v): enable the node's debug API (geth, reth, Erigon: add debug to --http.api or --ws.api)",
-		r.whyNoTracer)
+		r.WhyNoTracer)
 }

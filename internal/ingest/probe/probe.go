@@ -11,6 +11,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/params"
 
+	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/replay"
 	"github.com/ethpush/ethpush/internal/ingest/source"
@@ -27,11 +28,14 @@ type Report struct {
 	Tracer, Diffs bool
 	// PreimageTracer is the tracer that gives the trace source its preimages, if there is one.
 	PreimageTracer string
+	// WhyNoTracer is why Tracer, or else Diffs, is false, in the node's own words.
+	WhyNoTracer error
+	// Sample is the outline of the block that the tracers were tried on, or nil if the node has none that it can trace.
+	Sample *chain.Block
 
-	node    query.Node
-	chainID uint64
-	// whyNoState and whyNoTracer are the node's own words.
-	whyNoState, whyNoTracer error
+	node       query.Node
+	chainID    uint64
+	whyNoState error
 }
 
 // ErrWrongGenesis is a genesis file that is for another chain than the upstream's.
@@ -51,7 +55,7 @@ func Run(ctx context.Context, client *upstream.Client, genesis *params.ChainConf
 	if err := r.node.Ask(ctx, query.Into(&head, "eth_getBlockByNumber", "latest", false)); err != nil {
 		return nil, err
 	}
-	state := query.Into(new(upstream.Quantity), "eth_getBalance", common.Address{}, query.AtBlock{Hash: head.Hash})
+	state := query.AnyState(head.Hash)
 	if err := r.test(ctx, state, query.Into(&first, "eth_getBlockByNumber", "0x0", false), query.Into(&version, "web3_clientVersion")); err != nil {
 		return nil, err
 	}

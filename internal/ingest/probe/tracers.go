@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
+	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -18,112 +18,112 @@ import (
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
-type sampleBlock struct {
-	Hash         common.Hash
-	Number       upstream.Quantity
-	Transactions []common.Hash
+// probeCall creates a contract whose constructor hashes probeInput and reverts.
+var probeCall = map[string]any{
+	"gas": hexutil.Uint64(1_000_000),
+	"data": "0x6f" + "602a6000526020600020506000" + "6000fd" + "600052" + // the constructor, into memory
+		"601060106000f0" + "00", // CREATE, STOP
 }
-
-// sampleDepth is how far below the head a block with transactions is looked for.
-const sampleDepth = 8
-
-// sample returns the recent block that is cheapest to trace, if possible one with transactions.
-func sample(ctx context.Context, n query.Node, head sampleBlock) (*chain.Block, error) {
-	blocks := make([]sampleBlock, min(head.Number.Uint64(), sampleDepth))
-	calls := make([]*query.Call, len(blocks))
-	for i := range blocks {
-		calls[i] = query.Optional(query.Into(&blocks[i], "eth_getBlockByNumber", hexutil.Uint64(head.Number.Uint64()-uint64(i)), false))
-	}
-	if err := n.Ask(ctx, calls...); err != nil {
-		return nil, err
-	}
-	best := head
-	for _, block := range blocks {
-		if count := len(block.Transactions); count > 0 && (len(best.Transactions) == 0 || count < len(best.Transactions)) {
-			best = block
-		}
-	}
-	block := &chain.Block{Header: chain.Header{Ref: chain.Ref{Number: best.Number.Uint64(), Hash: best.Hash}}}
-	for _, hash := range best.Transactions {
-		block.Receipts = append(block.Receipts, chain.Receipt{TxHash: hash})
-	}
-	return block, nil
-}
-
-// probeCode creates a contract whose constructor hashes probeInput and reverts.
-var probeCode = hexutil.MustDecode("0x" +
-	"6f" + "602a6000526020600020506000" + "6000fd" + "600052" + // the constructor, into memory
-	"601060106000f0" + "00") // CREATE, STOP
 
 var probeInput = common.Hash{31: 0x2a}
 
-// probeTracers tries each tracer on a block, which is how it will be used, and on
-// a call: a node runs no tracer for an empty block, and only a call of our own
-// can show that the hashes of a reverted inner frame are listed.
-func (r *Report) probeTracers(ctx context.Context, head sampleBlock) error {
-	block, err := sample(ctx, r.node, head)
-	if err != nil {
+// funded gives the call's sender enough for a fee that no gas price turns off, such as an OP chain's for L1.
+var funded = map[common.Address]any{{}: map[string]string{"balance": "0x" + strings.Repeat("ff", 24)}}
+
+// probeTracers tries each tracer that the one before leaves worth trying.
+func (r *Report) probeTracers(ctx context.Context, head sampleBlock) (err error) {
+	if r.Sample, err = r.sample(ctx, head); err != nil {
 		return err
 	}
-	trials := []*trial{
-		newTrial(block, query.Tracer(query.PrestateTracer, "disableCode"), query.ParsePrestate, func(query.Prestate) bool { return true }),
-		newTrial(block, query.Tracer(query.PrestateTracer, "diffMode"), query.ParseDiff, func(query.Diff) bool { return true }),
+	prestates := newTrial(r.Sample, query.Tracer(query.PrestateTracer, "disableCode"), query.ParsePrestate, nil)
+	if r.Tracer, err = r.try(ctx, prestates); !r.Tracer {
+		r.WhyNoTracer = prestates.failure
+		return err
 	}
-	names := []string{trace.KeccakTracer, trace.ERC7562Tracer}
-	for _, name := range names {
-		trials = append(trials, newTrial(block, query.Tracer(name), trace.PreimageParsers[name], func(known *source.KnownHashes) bool {
+	diffs := newTrial(r.Sample, query.Tracer(query.PrestateTracer, "diffMode"), query.ParseDiff, nil)
+	if r.Diffs, err = r.try(ctx, diffs); err != nil {
+		return err
+	}
+	r.WhyNoTracer = diffs.failure
+	for _, name := range []string{trace.KeccakTracer, trace.ERC7562Tracer} {
+		t := newTrial(r.Sample, query.Tracer(name), trace.PreimageParsers[name], func(known *source.KnownHashes) bool {
 			inputs, _ := known.Preimages(crypto.Keccak256Hash(probeInput[:]))
 			return len(inputs) > 0
-		}))
-	}
-	failures := make([]error, len(trials))
-	for i, t := range trials {
-		if i > 0 && (failures[0] != nil || i == len(trials)-1 && failures[i-1] == nil) {
-			failures[i] = errors.ErrUnsupported // not worth a trace
-			continue
-		}
-		if err := r.test(ctx, t.onBlock, t.onCall); err != nil {
+		})
+		if works, err := r.try(ctx, t); err != nil {
 			return err
+		} else if works && !t.assumed {
+			r.PreimageTracer = name
+			break
 		}
-		failures[i] = t.failure(block)
-	}
-	r.Tracer, r.Diffs, r.whyNoTracer = failures[0] == nil, failures[1] == nil, failures[0]
-	if r.Tracer {
-		r.whyNoTracer = failures[1]
-	}
-	if found := slices.Index(failures[2:], nil); found >= 0 {
-		r.PreimageTracer = names[found]
 	}
 	return nil
 }
 
-type trial struct{ onBlock, onCall *query.Call }
+// trial tries a tracer on a block, which is how it will be used, and on a call: a
+// node runs no tracer for an empty block, and only a call of our own can show
+// that the hashes of a reverted inner frame are listed.
+type trial struct {
+	how     query.TraceOptions
+	onBlock *query.Call
+	// takeCall checks the call's result.
+	takeCall func(json.RawMessage) error
+
+	failure error
+	// assumed says that nothing could be traced, though the node has the method.
+	assumed bool
+}
 
 var errIncomplete = errors.New("the tracer's answer is incomplete")
 
-func newTrial[T any](block *chain.Block, how query.TraceOptions, parse func(*jx.Decoder) (T, error), complete func(T) bool) *trial {
-	call := map[string]any{"data": hexutil.Bytes(probeCode), "gas": hexutil.Uint64(1_000_000)}
-	return &trial{
-		onBlock: query.Traces(new([]T), block, how, parse),
-		onCall: &query.Call{Method: "debug_traceCall", Params: []any{call, "latest", how}, Take: func(raw json.RawMessage) error {
-			result, err := parse(jx.DecodeBytes(raw))
-			if err == nil && !complete(result) {
-				return errIncomplete
-			}
-			return err
-		}},
+// newTrial takes a nil complete for a tracer whose every well-formed result will do.
+func newTrial[T any](sample *chain.Block, how query.TraceOptions, parse func(*jx.Decoder) (T, error), complete func(T) bool) *trial {
+	if sample == nil { // which shows only whether the node has the method
+		sample = &chain.Block{}
 	}
+	return &trial{how: how, onBlock: query.Traces(new([]T), sample, how, parse), takeCall: func(raw json.RawMessage) error {
+		result, err := parse(jx.DecodeBytes(raw))
+		if err == nil && complete != nil && !complete(result) {
+			return errIncomplete
+		}
+		return err
+	}}
 }
 
-func (t *trial) failure(block *chain.Block) error {
-	switch {
-	case errors.Is(t.onCall.Err, errIncomplete):
-		return t.onCall.Err
-	case len(block.Receipts) > 0:
-		return t.onBlock.Err
-	// geth refuses to trace genesis, which shows that it has the method.
-	case t.onBlock.Err != nil && (block.Number > 0 || upstream.Unsupported(t.onBlock.Err) || errors.Is(t.onBlock.Err, source.ErrUnreachable)):
-		return t.onBlock.Err
+// try reports whether the tracer works, and leaves in t why not. An error is the upstream's trouble.
+func (r *Report) try(ctx context.Context, t *trial) (works bool, _ error) {
+	if err := r.test(ctx, t.onBlock); err != nil {
+		return false, err
 	}
-	return t.onCall.Err
+	noMethod := upstream.Unsupported(t.onBlock.Err) || errors.Is(t.onBlock.Err, source.ErrUnreachable)
+	if t.onBlock.Err != nil && (r.Sample != nil || noMethod) {
+		t.failure = t.onBlock.Err
+		return false, nil
+	}
+	onCall, err := r.traceCall(ctx, t.how, t.takeCall)
+	if err != nil || onCall == nil || r.TracedTransactions() && !errors.Is(onCall, errIncomplete) {
+		return err == nil, err
+	}
+	// If the call fails with no tracer too, its failure says nothing of this one.
+	control, err := r.traceCall(ctx, query.TraceOptions{Timeout: t.how.Timeout}, func(json.RawMessage) error { return nil })
+	if t.assumed = control != nil && !errors.Is(onCall, errIncomplete); !t.assumed {
+		t.failure = onCall
+	}
+	return t.assumed && err == nil, err
 }
+
+// traceCall traces probeCall and, if that fails, again with its sender funded.
+func (r *Report) traceCall(ctx context.Context, how query.TraceOptions, take func(json.RawMessage) error) (failure, trouble error) {
+	for _, overrides := range []any{nil, funded} {
+		how.StateOverrides = overrides
+		call := &query.Call{Method: "debug_traceCall", Params: []any{probeCall, "latest", how}, Take: take}
+		if err := r.test(ctx, call); err != nil || call.Err == nil || errors.Is(call.Err, errIncomplete) {
+			return call.Err, err
+		}
+		failure = call.Err
+	}
+	return failure, nil
+}
+
+// TracedTransactions reports whether the tracers were tried on a block that has transactions.
+func (r *Report) TracedTransactions() bool { return r.Sample != nil && len(r.Sample.Receipts) > 0 }

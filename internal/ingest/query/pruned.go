@@ -20,14 +20,15 @@ import (
 // stateReads are the methods whose result is never null on a node that has the state.
 var stateReads = []string{"eth_getBalance", "eth_getTransactionCount", "eth_getCode", "eth_getStorageAt"}
 
-// prunedWording is that of geth and its forks, Erigon, reth, Nethermind and anvil.
+// prunedWording is that of geth and its forks, Erigon, reth, Nethermind, anvil and hosted endpoints.
 var prunedWording = regexp.MustCompile(`(?i)missing trie node|pruned|pruning|no state (available|found)|` +
-	`state.{0,90}(not available|unavailable)|old data not available|BlockOutOfRange`)
+	`state.{0,90}(not available|unavailable)|old data not available|BlockOutOfRange|` +
+	`MissingTrieNode|is missing from the DB|archive (state|data|request)`)
 
 // saysPruned reports whether an answer says so in words that we know, or with nothing, as Besu's do.
 func saysPruned(r upstream.Request) bool {
 	if refusal, ok := errors.AsType[*api.Error](r.Err); ok {
-		return prunedWording.MatchString(refusal.Message)
+		return prunedWording.MatchString(refusal.Message) || prunedWording.Match(refusal.Data)
 	}
 	needsState := slices.Contains(stateReads, r.Method) || strings.HasPrefix(r.Method, "debug_trace")
 	return needsState && errors.Is(r.Err, errNull) || errors.Is(r.Err, errNoTraces)
@@ -48,11 +49,16 @@ func classify(r upstream.Request) error {
 	return fmt.Errorf("%s: %w", r.Method, r.Err)
 }
 
+// AnyState returns a call that succeeds if the node has the state after a block.
+func AnyState(block common.Hash) *Call {
+	return Into(new(upstream.Quantity), "eth_getBalance", common.Address{}, AtBlock{Hash: block})
+}
+
 // StateErrors returns, for each block, why its state can't be read, or nil.
 func (n Node) StateErrors(ctx context.Context, blocks ...common.Hash) ([]error, error) {
 	calls := make([]*Call, len(blocks))
 	for i, hash := range blocks {
-		calls[i] = Optional(Into(new(upstream.Quantity), "eth_getBalance", common.Address{}, AtBlock{Hash: hash}))
+		calls[i] = Optional(AnyState(hash))
 	}
 	if err := n.Ask(ctx, calls...); err != nil {
 		return nil, err

@@ -17,6 +17,8 @@ func TestPrunedWording(t *testing.T) {
 		"required historical state unavailable (reexec=128)":                 true,
 		"missing trie node 1a2b (path ) <nil>":                               true,
 		"state at block #12 is pruned":                                       true,
+		"Node 0x1a2b is missing from the DB":                                 true,
+		"project ID does not have access to archive state":                   true,
 		"header for hash not found":                                          false,
 		"internal error":                                                     false,
 		"the method debug_traceBlockByHash does not exist/is not available":  false,

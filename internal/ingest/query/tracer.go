@@ -15,10 +15,12 @@ import (
 
 // TraceOptions is the options of a debug_trace call.
 type TraceOptions struct {
-	Tracer string          `json:"tracer"`
+	Tracer string          `json:"tracer,omitempty"`
 	Config map[string]bool `json:"tracerConfig,omitempty"`
 	// Timeout is for each transaction. geth's own 5 s is too little for a heavy one on a busy node.
 	Timeout string `json:"timeout"`
+	// StateOverrides is for debug_traceCall alone.
+	StateOverrides any `json:"stateOverrides,omitempty"`
 }
 
 // Tracer returns the options that run a tracer with those switches on.
