@@ -16,18 +16,18 @@ import (
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/ingest/follow"
 	"github.com/ethpush/ethpush/internal/ingest/probe"
-	"github.com/ethpush/ethpush/internal/ingest/replay"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
 const (
 	// sampleDepth is how far below the head a block with transactions is looked for.
-	sampleDepth = 8
+	sampleDepth = 16
 	// sampleBatch is about the number of receipts in a block.
 	sampleBatch = 100
 
 	enableEth   = "enable the eth API (geth, reth, Erigon: add eth to --http.api or --ws.api)"
 	enableDebug = "enable the debug API (geth, reth, Erigon: add debug to --http.api or --ws.api)"
+	sendOne     = "send a transaction, and run doctor again"
 )
 
 // checker is one node, and what the checks so far have learnt of it.
@@ -38,7 +38,9 @@ type checker struct {
 
 	head   *blockID
 	report *probe.Report
-	source chain.SourceInfo
+	choice probe.Choice
+	// derived is the data of the last block that was tried, if any source gave it.
+	derived *chain.Derived
 }
 
 type blockID struct {
@@ -105,14 +107,14 @@ func (c *checker) receipts(ctx context.Context) *finding {
 			break
 		}
 	}
-	checked := fmt.Sprintf("%d in block %d pass the checks", len(block.Receipts), block.Number)
+	v, checked := works, fmt.Sprintf("%d in block %d pass the checks", len(block.Receipts), block.Number)
 	if len(block.Receipts) == 0 {
-		checked = "no recent block has any to check"
+		v, checked = untried, "no recent block has any to check"
 	}
 	if singly {
 		return found(limited, "use a node with eth_getBlockReceipts, to make fewer calls", "fetched one by one; %s", checked)
 	}
-	return found(works, "", "by eth_getBlockReceipts; %s", checked)
+	return found(v, "", "by eth_getBlockReceipts; %s", checked)
 }
 
 func (c *checker) announcements(ctx context.Context) *finding {
@@ -178,68 +180,4 @@ func (c *checker) pending(ctx context.Context) *finding {
 	}
 	stop()
 	return found(works, "", "newPendingTransactions can be relayed")
-}
-
-func (c *checker) accountUpdates(ctx context.Context) *finding {
-	if c.head == nil {
-		return nil
-	}
-	var choice probe.Choice
-	report, err := probe.Run(ctx, c.Client, c.genesis)
-	if err == nil {
-		choice, err = report.Choose(probe.ModeAuto)
-	}
-	switch {
-	case errors.Is(err, probe.ErrWrongGenesis):
-		return found(broken, "", "%v", err)
-	case err != nil:
-		return found(limited, "", "the probe failed: %v", err)
-	}
-	c.report, c.source = report, choice.Info
-	if c.source.Name == replay.Name {
-		return found(works, "", "%s", c.source.Reason)
-	}
-	return found(limited, "", "%s: %s", c.source.Name, c.source.Reason) // which names the fix
-}
-
-func (c *checker) tracer(context.Context) *finding {
-	switch {
-	case c.report == nil:
-		return nil
-	case !c.report.Tracer:
-		return found(limited, enableDebug+", if the node has this tracer", "no prestateTracer")
-	case !c.report.Diffs:
-		return found(limited, "upgrade the node", "prestateTracer has no diff mode, which the trace source needs")
-	}
-	return found(works, "", "prestateTracer, with its diff mode")
-}
-
-func (c *checker) preimages(context.Context) *finding {
-	switch {
-	case c.report == nil || c.source.Name == chain.SourceOff:
-		return nil
-	case c.source.Name == replay.Name:
-		return found(works, "", "from replay")
-	case c.source.Preimages:
-		return found(works, "", "from %s", c.report.PreimageTracer)
-	}
-	return found(limited, "give the chain's rules with --genesis, or use a node with keccak256PreimageTracer",
-		"none, so preKeccak256StorageKey gets -32004")
-}
-
-// olderState asks for the state that the first block of an empty journal needs.
-func (c *checker) olderState(ctx context.Context) *finding {
-	if c.report == nil || c.source.Name == chain.SourceOff {
-		return nil
-	}
-	depth := min(c.head.Number, follow.StartDepth+1)
-	b, err := c.block(ctx, c.head.Number-depth)
-	if err == nil {
-		_, err = c.Call(ctx, "eth_getBalance", common.Address{}, map[string]any{"blockHash": b.Hash})
-	}
-	if err != nil {
-		return found(limited, "start nearer the head with --start-block, or keep more state (geth: --gcmode archive)",
-			"none %d blocks back, so older blocks will lack account updates: %v", depth, err)
-	}
-	return found(works, "", "can be read at block %d, where a new journal needs it", b.Number)
 }

@@ -1,6 +1,6 @@
 // Package doctor tells an operator what ethpush can do with a node, and what
-// would let it do more. It asks through the code that the server uses, and
-// changes nothing on the node.
+// would let it do more. It says ok only of what it has done, through the code
+// that the server uses, and changes nothing on the node.
 package doctor
 
 import (
@@ -28,6 +28,7 @@ type verdict string
 
 const (
 	works   verdict = "ok"
+	untried verdict = "untried" // the chain has nothing yet to try it on
 	limited verdict = "limited" // ethpush runs, with less
 	broken  verdict = "FAILS"   // ethpush can't serve from this node
 )
@@ -102,6 +103,7 @@ func checkNode(ctx context.Context, out io.Writer, c *checker) (usable bool) {
 		{"Account updates", c.accountUpdates},
 		{"Tracer", c.tracer},
 		{"Preimages", c.preimages},
+		{"Older blocks", c.olderBlocks},
 		{"Older state", c.olderState},
 	} {
 		f := check.run(ctx)

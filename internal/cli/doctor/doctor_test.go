@@ -44,7 +44,7 @@ func TestGethThatDoesEverything(t *testing.T) {
 	c.SetFinalized(c.Chain().GetBlockByNumber(1))
 	table := expect(t, []string{c.WSURL()}, true,
 		"on chain 1337", "Receipts ok by eth_getBlockReceipts; 2 in block 1 pass", "Announcements ok", "Batches ok", "Pending txs ok",
-		"Finality ok safe is block 2, finalized is block 1", "Account updates ok", "Tracer ok", "Preimages ok", "Older state ok")
+		"Finality ok safe is block 2, finalized is block 1", "Account updates ok", "Tracer ok", "Preimages ok", "Older blocks ok", "Older state ok")
 	if strings.Contains(table, "FAILS") {
 		t.Error("a row fails")
 	}
@@ -70,7 +70,7 @@ func TestGethWithLess(t *testing.T) {
 	})
 	table := expect(t, []string{p.HTTPURL() + "/SECRETSECRETSECRET"}, true,
 		"Announcements limited .* --ws", "Batches limited 25 calls at once are accepted", "Finality limited no safe",
-		"Account updates ok .* plain state reads", "Tracer limited .* add debug to --http.api", "Older state limited .* missing trie node")
+		"Account updates ok .* plain state reads", "Tracer limited .* add debug to --http.api", "Older state limited .* starts at block 2, not 0")
 	if strings.Contains(table, "SECRET") || strings.Contains(table, "\x1b") {
 		t.Errorf("a key or an escape shows: %q", table)
 	}
@@ -85,8 +85,44 @@ func TestChainsOfUnknownRules(t *testing.T) {
 func TestDevelopmentNodes(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
-	expect(t, []string{nodes.Anvil(t).WSURL()}, true, "Node ok anvil", "Receipts ok", "Account updates ok")
-	expect(t, []string{nodes.Hardhat(t).WSURL()}, true, "Node ok Hardhat", "Receipts limited fetched one by one", "Account updates ok", "Tracer limited")
+	paid := func(node *nodes.Process) []string {
+		var hash string
+		node.Call(t, &hash, "eth_sendTransaction", map[string]any{"from": testkit.Addr(0), "to": testkit.Addr(1), "value": "0x1"})
+		testkit.Eventually(t, "it is mined", func() (mined bool) {
+			var receipt map[string]any
+			node.Call(t, &receipt, "eth_getTransactionReceipt", hash)
+			return receipt != nil
+		})
+		return []string{node.WSURL()}
+	}
+	anvil := nodes.Anvil(t)
+	expect(t, []string{anvil.WSURL()}, true, "Node ok anvil", "Receipts untried", "Account updates untried", "Tracer untried", "Preimages untried")
+	expect(t, paid(anvil), true, "Receipts ok", "Account updates ok .* tried on block 1", "Tracer ok", "Preimages ok")
+	fork := nodes.Anvil(t, "--fork-url", anvil.HTTPURL())
+	expect(t, []string{fork.WSURL()}, true, "Account updates untried", "Tracer untried", "Older blocks ok .* is a fork")
+	expect(t, paid(fork), true, "Account updates ok .* tried on block 2", "Tracer ok")
+	expect(t, paid(nodes.Hardhat(t)), true, "Node ok Hardhat", "Receipts limited fetched one by one", "Account updates ok", "Tracer limited")
+}
+
+func TestAChainThatHasOutrunItsRules(t *testing.T) {
+	t.Parallel()
+	rules := devnet.MainnetRules()
+	rules.PragueTime, rules.OsakaTime = nil, nil
+	var out strings.Builder
+	cfg := Config{Upstream: upstream.Config{URLs: []string{geth(t, devnet.ChainID, devnet.Config{}).WSURL()}}, Genesis: rules, Out: &out}
+	testkit.OK(t, Run(t.Context(), cfg))
+	testkit.Contains(t, strings.Join(strings.Fields(out.String()), " "),
+		"Account updates limited replay fails on block 1, so its changes would come from trace, without system calls", "a fork that these rules lack")
+}
+
+func TestANodeWithLittleHistory(t *testing.T) {
+	t.Parallel()
+	c, reth := geth(t, devnet.ChainID, devnet.Config{}), nodes.RethMinimal
+	c.Grow(6, testkit.Pay(0, testkit.Addr(1), 1))
+	reth.Receipts.Keeps = 4
+	p := nodes.NewProxy(t, c.HTTPURL())
+	p.Imitate(reth)
+	expect(t, []string{p.WSURL()}, true, "Receipts ok", "Account updates ok", "Older blocks limited .* receipts, so a new journal starts at block 5")
 }
 
 func TestNodesThatCannotBeUsed(t *testing.T) {
