@@ -65,7 +65,11 @@ func (m *missingBlocks) inTurn(oldest uint64) (blocks []chain.Ref) {
 func (d *deriver) refill(ctx context.Context) {
 	defer d.missing.edit(func(failures map[chain.Ref]int) { clear(failures) }) // in a cluster the next leader counts them
 	view := d.Journal.View()
-	for number := view.Head.Number; number > view.Base().Number && ctx.Err() == nil; number-- {
+	floor := view.Base().Number
+	if fork := d.Upstream.Active().ForkBlock(ctx); fork != nil { // a forked block is its provider's work
+		floor = max(floor, *fork)
+	}
+	for number := view.Head.Number; number > floor && ctx.Err() == nil; number-- {
 		if block, state := d.stateAt(number); state == journal.Missing {
 			d.missing.add(block)
 		}

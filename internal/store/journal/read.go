@@ -126,7 +126,10 @@ func (j *Journal) CanonicalLacks(number uint64) (chain.Ref, chain.Parts, error) 
 // Shortfall returns what the source should have provided for the newest ready block, and did not.
 func (j *Journal) Shortfall() chain.Parts {
 	view := j.View()
-	_, lacks, _ := j.CanonicalLacks(view.Ready) // there may be no such block yet
+	if view.Ready <= view.Oldest.Number { // a journal may have to begin with a block that no source can work on
+		return 0
+	}
+	_, lacks, _ := j.CanonicalLacks(view.Ready) // a damaged record shows when it is read
 	return view.Source.Shortfall(lacks)
 }
 
