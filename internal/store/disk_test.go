@@ -85,6 +85,9 @@ func TestALowerRetainFreesAFullDisk(t *testing.T) {
 		head := s.Journal.View().Head
 		record := testkit.Must(s.Journal.EncodedBlock(head.Ref))
 		testkit.OK(t, s.Close())
+		s = testkit.Must(Open(t.Context(), dir, journal.Options{FS: disk}))
+		meanwhile()
+		testkit.OK(t, s.Close()) // which writes a little
 		meanwhile()
 
 		s, err := Open(t.Context(), dir, journal.Options{FS: disk, Retain: 300 * time.Second})

@@ -24,7 +24,8 @@ type Store struct {
 
 // Open opens the data folder dir, or creates it. If a crash cuts an upgrade short, the next Open finishes it.
 func Open(ctx context.Context, dir string, opts journal.Options) (*Store, error) {
-	ballast := kv.Ballast{FS: cmp.Or(opts.FS, vfs.Default), Dir: dir}
+	opts.FS = cmp.Or(opts.FS, vfs.Default)
+	ballast := kv.Ballast{FS: opts.FS, Dir: opts.FS.PathJoin(dir, "ballast")}
 	opts.FS = ballast.Guard()
 	r, err := registry.Open(opts.FS.PathJoin(dir, "registry"), kv.Options{Log: opts.Log, FS: opts.FS})
 	if err != nil {

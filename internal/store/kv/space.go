@@ -7,14 +7,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-const (
-	// reserve is the disk space that a database leaves free. Pebble cannot go on
-	// after a failed write, so it is better to stop before one: that way writing
-	// resumes by itself once there is room. Only freeing space may use the reserve.
-	reserve = 64 << 20
-	// ballastBytes is enough to open both databases, each of which writes out what its log holds.
-	ballastBytes = 16 << 20
-)
+// reserve is the disk space that a database leaves free. Pebble cannot go on
+// after a failed write, so it is better to stop before one: that way writing
+// resumes by itself once there is room. Only freeing space may use the reserve.
+const reserve = 64 << 20
 
 // hasRoom takes a file system that can't report its usage to have some.
 func hasRoom(fs vfs.FS, dir string, needed uint64) bool {
@@ -59,27 +55,4 @@ func (db *DB) commit(batch *pebble.Batch, opts *pebble.WriteOptions) error {
 		return db.Health()
 	}
 	return nil
-}
-
-// Ballast is a file that only takes up space, for when another program has used the reserve too.
-type Ballast struct {
-	FS  vfs.FS
-	Dir string
-}
-
-func (b Ballast) path() string { return b.FS.PathJoin(b.Dir, "ballast") }
-
-// Guard returns a file system that removes the ballast, and tries again, when a write finds no space.
-func (b Ballast) Guard() vfs.FS {
-	return vfs.OnDiskFull(b.FS, func() { _ = b.FS.Remove(b.path()) }) // it may be gone already
-}
-
-// Allocate makes the ballast, if the disk can spare the room and set it aside. All else works without.
-func (b Ballast) Allocate() {
-	if !hasRoom(b.FS, b.Dir, reserve+ballastBytes) {
-		return
-	}
-	if file, err := b.FS.OpenReadWrite(b.path(), vfs.WriteCategoryUnspecified); err == nil {
-		_, _ = file.Preallocate(0, ballastBytes), file.Close()
-	}
 }
