@@ -22,6 +22,7 @@ type Blocks interface {
 	View() *journal.View
 	Hold() *journal.View
 	Release()
+	Capacity(*journal.View) (uint64, error)
 
 	Header(chain.Ref) (chain.Header, error)
 	Canonical(number uint64) (chain.Header, error)

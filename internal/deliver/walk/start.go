@@ -1,6 +1,7 @@
 package walk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -29,7 +30,7 @@ func (r *Router) Start(ctx context.Context, request streams.Request, start strea
 	if v.Empty {
 		return nil, errBehind("this server has no blocks yet")
 	}
-	err := w.Stream.CheckSource(v.Source, w.Needs&^w.Optional)
+	err := cmp.Or(w.Stream.CheckSource(v.Source, w.Needs&^w.Optional), r.checkDepth(w.Finality.Depth))
 	switch {
 	case err != nil:
 	case start.Cursor != nil:
@@ -42,6 +43,21 @@ func (r *Router) Start(ctx context.Context, request streams.Request, start strea
 	}
 	w.Markers.Opening = w.Position.AtEnd()
 	return w, r.checkFirstMove(ctx, w, client)
+}
+
+// checkDepth refuses a finality whose blocks would be pruned before it reached them.
+func (r *Router) checkDepth(depth uint64) error {
+	if depth == 0 {
+		return nil
+	}
+	v := r.Blocks.Hold()
+	defer r.Blocks.Release()
+	capacity, err := r.Blocks.Capacity(v)
+	if err != nil || depth < capacity {
+		return err
+	}
+	return api.Errorf(api.CodeInvalidParams, "finality: %d is too deep for this server, which retains about %d blocks; ask for less, or raise --retain",
+		depth, capacity)
 }
 
 // Seek puts a walker at a cursor.
@@ -91,7 +107,7 @@ func (r *Router) startPosition(t Target, from *streams.BlockName) (chain.Positio
 		return chain.Position{}, err
 	}
 	if from == nil {
-		return r.endOfCanonical(v, final)
+		return r.afterFinal(v, final)
 	}
 	first := from.Number
 	if from.Tag != streams.Numbered {
@@ -104,6 +120,17 @@ func (r *Router) startPosition(t Target, from *streams.BlockName) (chain.Positio
 		return chain.Future(before), nil
 	}
 	return r.endOfCanonical(v, before)
+}
+
+// afterFinal returns the end of block final. If that is older than the journal, the subscriber waits
+// for its finality to get there, and its first marker says where that is. It doesn't wait for blocks that will be pruned by then.
+func (r *Router) afterFinal(v *journal.View, final uint64) (chain.Position, error) {
+	if base := v.Base().Number; final < base {
+		if capacity, err := r.Blocks.Capacity(v); err != nil || v.Head.Number-final < capacity {
+			return chain.Future(base), err
+		}
+	}
+	return r.endOfCanonical(v, final)
 }
 
 // Reach gives this server a little time to get the block of a position that another has named.
