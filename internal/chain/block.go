@@ -27,6 +27,11 @@ type Header struct {
 // ParentRef names the block's parent. Genesis has none.
 func (h Header) ParentRef() Ref { return Ref{Number: h.Number - 1, Hash: h.Parent} }
 
+// Skipped reports whether h is no block, but a height that the chain has skipped, as Filecoin's null
+// rounds are. It has the hash of the last block below it, so that every parent is one
+// number lower and yet has its true hash. It has no JSON, no receipts and no changes.
+func (h Header) Skipped() bool { return h.Hash == h.Parent }
+
 // Block is what is known of a block before its derived data is worked out.
 type Block struct {
 	Header

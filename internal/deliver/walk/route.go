@@ -105,13 +105,9 @@ func (r *Router) Route(t Target, pos chain.Position) (route Route, err error) {
 	case !pos.AtEnd() && pos.Block.Number <= last:
 		route.Move = forward(pos.Block)
 	case pos.Block.Number < last:
-		next, err := r.Blocks.Canonical(pos.Block.Number + 1)
-		if err != nil {
-			return route, err
-		}
-		route.Move = forward(next.Ref)
+		route.Move, err = r.blockAfter(pos.Block.Number, last)
 	}
-	return route, nil
+	return route, err
 }
 
 func (r *Router) backward(v *journal.View, block chain.Ref) (*Move, error) {
@@ -122,7 +118,10 @@ func (r *Router) backward(v *journal.View, block chain.Ref) (*Move, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Move{block: block, back: true, To: chain.EndOf(header.ParentRef())}
+	m := &Move{block: block, back: true}
+	if m.To, err = r.endAt(header.ParentRef()); err != nil {
+		return nil, err
+	}
 	m.Settles, err = r.Blocks.IsCanonical(m.To.Block)
 	return m, err
 }
@@ -162,5 +161,8 @@ func (r *Router) endOfCanonical(v *journal.View, number uint64) (chain.Position,
 		return chain.Position{}, errPruned(v)
 	}
 	header, err := r.Blocks.Canonical(number)
+	if err == nil && header.Skipped() {
+		return r.endAt(header.ParentRef())
+	}
 	return chain.EndOf(header.Ref), err
 }

@@ -64,7 +64,7 @@ func BenchmarkFetchBlock(b *testing.B) {
 	defer node.Close()
 	client := testkit.Must(upstream.Dial(context.Background(), upstream.Config{URLs: []string{strings.Replace(node.URL, "http", "ws", 1)}}))
 	defer client.Close()
-	s := &fetcher{Node: client.Active(), strict: true}
+	s := newFetcher(client, client.Active())
 
 	b.SetBytes(int64(3*len(block) + len(receipts)))
 	b.ReportAllocs()

@@ -31,6 +31,20 @@ type block struct {
 	singly   bool            // trying it again is no use
 	whole    bool
 	size     int // bytes of JSON
+
+	elsewhere map[int]chain.Ref // by place in txs, the other block that the node says a receipt is from
+	absent    bool              // the node gave no block for this number
+	below     *block            // of a skipped height: the last block below it
+}
+
+func numbered(number uint64) *block {
+	return &block{Header: chain.Header{Ref: chain.Ref{Number: number}}}
+}
+
+// skipped returns what the journal holds for a height above below that has no block.
+func skipped(number uint64, below *block) *block {
+	header := chain.Header{Ref: chain.Ref{Number: number, Hash: below.Hash}, Parent: below.Hash, Time: below.Time}
+	return &block{Header: header, whole: true, below: below}
 }
 
 // lacksParent reports whether the block names no parent, though it has one.
@@ -97,8 +111,8 @@ func parseBlock(raw []byte) (*block, error) {
 		return nil, fmt.Errorf("not a block: %w", err)
 	case len(required) > 0:
 		return nil, fmt.Errorf("not a block: it has no %s", required[0])
-	case b.Hash == common.Hash{} || !utf8.Valid(header.Buf):
-		return nil, errors.New("not a block: its hash is zero, or its text is not UTF-8")
+	case b.Hash == common.Hash{} || b.Hash == b.Parent || !utf8.Valid(header.Buf):
+		return nil, errors.New("not a block: its hash is zero or its parent's, or its text is not UTF-8")
 	}
 	for _, key := range absent {
 		header.RawStr(`,"` + key + `":null`)

@@ -3,6 +3,7 @@ package follow
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -182,6 +183,13 @@ func TestANodeThatIsSyncingResetsNothing(t *testing.T) {
 	blocks := g.mine(10, 1)
 	syncing.copyFrom(blocks[:2]...)
 	p := nodes.NewProxy(t, g.HTTPURL())
+	// Nor does it if our oldest block's timestamp is zero, or that of its head in milliseconds.
+	retime := func(b *types.Block, to uint64) nodes.Fault {
+		return nodes.Edit("eth_getBlockByNumber", func(c *nodes.Call) {
+			c.Replace(fmt.Sprintf(`"timestamp":"%#x"`, b.Time()), fmt.Sprintf(`"timestamp":"%#x"`, to))
+		})
+	}
+	p.SetFault(retime(blocks[7], 0))
 	r := newRig(t, p.HTTPURL())
 	r.cfg.StartBlock = new(uint64(8))
 	r.start()
@@ -189,8 +197,11 @@ func TestANodeThatIsSyncingResetsNothing(t *testing.T) {
 
 	p.SetTarget(syncing.HTTPURL())
 	r.unready("is behind, at block 2")
+	p.SetFault(retime(blocks[2], blocks[2].Time()*1000))
+	syncing.copyFrom(blocks[2])
+	r.unready("is behind, at block 3")
 	next := g.mine(1, 1)
-	syncing.copyFrom(append(blocks[2:], next...)...)
+	syncing.copyFrom(append(blocks[3:], next...)...)
 	r.expect(next[0], next...)
 }
 

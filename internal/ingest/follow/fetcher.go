@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -64,13 +65,19 @@ func (f *Follower) fetcherFor(node *upstream.Node) *fetcher {
 	return f.fetchers[node]
 }
 
+// ErrNoBlock says that the node gave no block for a number. It may have pruned it, or the chain may have skipped that height.
+var ErrNoBlock = errors.New("no such block")
+
 // Fetch reads one block from the active node, and checks it as following does.
 // singly says that its receipts had to be asked for one by one.
 func Fetch(ctx context.Context, client *upstream.Client, number uint64) (_ *chain.Block, singly bool, err error) {
 	f := newFetcher(client, client.Active())
-	one := []*block{{Header: chain.Header{Ref: chain.Ref{Number: number}}}}
+	one := []*block{numbered(number)}
 	if err := f.fillGroup(ctx, one); err != nil {
 		return nil, false, err
+	}
+	if one[0].absent {
+		return nil, false, fmt.Errorf("upstream %s: block %d: %w: %w", f, number, ErrNoBlock, one[0].lastErr)
 	}
 	return toChainBlocks(one)[0], !f.hasBlockReceipts(), nil
 }
@@ -125,11 +132,16 @@ func (f *fetcher) askWithReceipts(ctx context.Context, retries upstream.Retries,
 	return err
 }
 
-// header fetches a block without its receipts.
-func (f *fetcher) header(ctx context.Context, ref chain.Ref) (*block, error) {
-	b, err := f.find(ctx, ref, byHash(ref.Hash))
-	if err != nil {
-		return nil, err
+// parent fetches, without its receipts, what a block names as its parent: that block or, if it lies lower
+// than ref says, a skipped height. known may be that block, which spares the call.
+func (f *fetcher) parent(ctx context.Context, ref chain.Ref, known *block) (b *block, err error) {
+	if b = known; b == nil || b.Hash != ref.Hash {
+		if b, err = f.find(ctx, ref, byHash(ref.Hash)); err != nil {
+			return nil, err
+		}
+	}
+	if b.Number < ref.Number {
+		return skipped(ref.Number, b), nil
 	}
 	return b, f.link(ctx, b)
 }
@@ -146,10 +158,10 @@ func (f *fetcher) link(ctx context.Context, b *block) error {
 	return err
 }
 
-// find asks for a block that the node should have. With no hash, any of that number will do.
+// find asks for a block that the node should have. With no hash, any of that number will do. With one, its number may be lower.
 func (f *fetcher) find(ctx context.Context, want chain.Ref, request upstream.Request) (b *block, err error) {
 	request.Check = func(result json.RawMessage) (err error) {
-		if b, err = f.readBlock(result); err == nil && b.Ref != want && want != (chain.Ref{Number: b.Number}) {
+		if b, err = f.readBlock(result); err == nil && want != (chain.Ref{Number: b.Number}) && (b.Hash != want.Hash || b.Number > want.Number) {
 			err = fmt.Errorf("got block %s instead", b.Ref)
 		}
 		return err
@@ -165,7 +177,7 @@ func (f *fetcher) find(ctx context.Context, want chain.Ref, request upstream.Req
 }
 
 // fill makes the first of blocks whole, in parallel, and returns how many: at
-// least one of any, unless it fails. A block may be no more than a number.
+// least one of any, unless it fails. A block may be no more than a number, and then counts too if it is absent.
 func (f *fetcher) fill(ctx context.Context, blocks []*block, groupSize int) (int, error) {
 	var (
 		running errgroup.Group
@@ -189,7 +201,7 @@ func (f *fetcher) fill(ctx context.Context, blocks []*block, groupSize int) (int
 		})
 	}
 	err := running.Wait()
-	switch whole := slices.IndexFunc(blocks, func(b *block) bool { return !b.whole }); {
+	switch whole := slices.IndexFunc(blocks, func(b *block) bool { return !b.whole && !b.absent }); {
 	case whole < 0:
 		return len(blocks), nil
 	case whole > 0:
@@ -202,6 +214,7 @@ func (f *fetcher) fill(ctx context.Context, blocks []*block, groupSize int) (int
 func (f *fetcher) fillGroup(ctx context.Context, group []*block) error {
 	var batch []upstream.Request
 	withReceipts := f.hasBlockReceipts()
+	group = slices.DeleteFunc(slices.Clone(group), func(b *block) bool { return b.whole })
 	for _, b := range group {
 		var name any = b.Hash
 		if b.headerJSON == nil {
@@ -220,15 +233,17 @@ func (f *fetcher) fillGroup(ctx context.Context, group []*block) error {
 	for _, b := range group {
 		if b.headerJSON == nil {
 			found, err := f.readBlock(batch[0].Result)
-			if err != nil || found.Number != b.Number {
-				if found, err = f.find(ctx, b.Ref, batch[0]); err != nil {
-					return err
-				}
+			if b.absent = err != nil || found.Number != b.Number; b.absent {
+				b.lastErr = cmp.Or(batch[0].Err, err, errNull)
+			} else {
+				*b = *found
 			}
-			*b, batch = *found, batch[1:]
+			batch = batch[1:]
 		}
 		if withReceipts && !b.asked {
-			f.takeAll(b, batch[0])
+			if !b.absent {
+				f.takeAll(b, batch[0])
+			}
 			batch = batch[1:]
 		}
 		if err := f.complete(ctx, b); err != nil {

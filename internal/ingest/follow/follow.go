@@ -58,6 +58,7 @@ type Follower struct {
 	lastAtHead *upstream.Node
 	polling    polling
 	progress   progress
+	recent     recent
 	// blockBytes is the size of recent blocks, by which fetches are grouped.
 	blockBytes int
 
@@ -112,7 +113,7 @@ func (f *Follower) setBusy(since time.Time) {
 // Run follows until ctx ends, and then returns nil. It outlasts the errors of
 // the upstream and of Write. It may be called again once it has returned.
 func (f *Follower) Run(ctx context.Context) error {
-	f.lastAtHead = nil
+	f.lastAtHead, f.recent = nil, recent{} // in a cluster, others may have written meanwhile
 	f.setReady(errNotStarted)
 	stop := f.listen()
 	defer func() { stop() }()

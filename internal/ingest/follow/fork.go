@@ -29,6 +29,15 @@ func (f *fetcher) askForFork(ctx context.Context) {
 	f.devNode = devNode{asked: true, isDev: metadata.InstanceID != "", fork: metadata.ForkedNetwork.ForkBlockNumber}
 }
 
+// ForkBlock returns the last block that the active node has taken from a provider, if it is a fork.
+func ForkBlock(ctx context.Context, client *upstream.Client) (number uint64, isFork bool) {
+	node := newFetcher(client, client.Active())
+	if node.askForFork(ctx); node.fork == nil {
+		return 0, false
+	}
+	return *node.fork, true
+}
+
 // tag is a node's safe or finalized block.
 type tag struct {
 	name string

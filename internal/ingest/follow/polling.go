@@ -13,6 +13,8 @@ const (
 	maxPoll = 12 * time.Second
 	// maxMissed is how many blocks in a row may come unannounced before we subscribe afresh.
 	maxMissed = 3
+	// maxSeconds is how far a timestamp may be after its parent's, or ahead of our clock, and still be believed.
+	maxSeconds = 24 * 60 * 60
 )
 
 // polling decides when to poll. Only its atomic fields are shared with the subscription.
@@ -27,7 +29,10 @@ type polling struct {
 }
 
 func (p *polling) noteBlock(h chain.Header) {
-	if h.Parent == p.last.Hash && h.Time >= p.last.Time {
+	if h.Skipped() {
+		return
+	}
+	if h.Parent == p.last.Hash && h.Time >= p.last.Time && h.Time-p.last.Time < maxSeconds {
 		seconds := min(h.Time-p.last.Time, uint64(maxPoll/time.Second))
 		p.gaps = append(p.gaps[max(len(p.gaps)-15, 0):], time.Duration(seconds)*time.Second)
 	}

@@ -2,6 +2,7 @@ package follow
 
 import (
 	"bytes"
+	"cmp"
 	"log/slog"
 	"strings"
 	"testing"
@@ -19,6 +20,7 @@ func TestPollsFollowTheBlockTime(t *testing.T) {
 		gaps                 []uint64
 		age, want            time.Duration
 		subscribed, onDemand bool
+		clock                uint64 // the last block's time, unless set
 	}{
 		{name: "nothing known", want: 250 * ms},
 		{name: "12 s, just after a block", gaps: []uint64{12, 24, 12}, want: 12 * s},
@@ -29,6 +31,8 @@ func TestPollsFollowTheBlockTime(t *testing.T) {
 		{name: "2 s, due", gaps: []uint64{2, 2}, age: 2 * s, want: 250 * ms},
 		{name: "four a second", gaps: []uint64{0, 0, 0, 1}, want: 250 * ms},
 		{name: "idle for an hour", gaps: []uint64{3600}, want: 12 * s},
+		{name: "12 s, the last in milliseconds", gaps: []uint64{12, 1_700_000_000_000}, want: s, clock: 1_700_000_024},
+		{name: "only a gap that can't be believed", gaps: []uint64{1_700_000_000}, want: 250 * ms},
 		{name: "on demand", gaps: []uint64{3600}, onDemand: true, want: 250 * ms},
 		{name: "announced, 12 s", gaps: []uint64{12}, age: 2 * s, subscribed: true, want: 12 * s},
 		{name: "announced, overdue", gaps: []uint64{12}, age: 14 * s, subscribed: true, want: 6 * s},
@@ -40,7 +44,7 @@ func TestPollsFollowTheBlockTime(t *testing.T) {
 			h = chain.Header{Ref: chain.Ref{Hash: common.Hash{byte(i + 2)}}, Parent: common.Hash{byte(i + 1)}, Time: h.Time + gap}
 			p.noteBlock(h)
 		}
-		if got := p.untilPoll(time.Unix(int64(h.Time), 0).Add(c.age)); got != c.want {
+		if got := p.untilPoll(time.Unix(int64(cmp.Or(c.clock, h.Time)), 0).Add(c.age)); got != c.want {
 			t.Errorf("%s: waits %v, want %v", c.name, got, c.want)
 		}
 	}

@@ -17,7 +17,7 @@ import (
 
 // complete asks for what b lacks of a valid receipt for each transaction: all at once while that may help, and then singly.
 func (f *fetcher) complete(ctx context.Context, b *block) error {
-	if b.whole {
+	if b.absent {
 		return nil
 	}
 	if len(b.missing()) > 0 && !b.singly && f.hasBlockReceipts() {
@@ -30,6 +30,9 @@ func (f *fetcher) complete(ctx context.Context, b *block) error {
 	}
 	for range 2 { // the header's bloom doesn't say which receipt is wrong, so all are then asked for again
 		if err := f.fetchSingly(ctx, b); err != nil {
+			return err
+		}
+		if err := f.dropElsewhere(ctx, b); err != nil {
 			return err
 		}
 		if len(b.missing()) > 0 {
@@ -75,6 +78,7 @@ func (f *fetcher) fetchSingly(ctx context.Context, b *block) error {
 			r, err := b.check(compact(result), blooms)
 			switch {
 			case err != nil:
+				b.noteElsewhere(index, result)
 				return err
 			case r.TxHash != b.txs[index]:
 				return fmt.Errorf("asked for the receipt of %s, got that of %s", b.txs[index], r.TxHash)
@@ -124,7 +128,9 @@ func (f *fetcher) takeAll(b *block, answer upstream.Request) {
 				continue
 			}
 		}
-		b.keep(next, r)
+		if b.receipts[next].JSON == nil {
+			b.keep(next, r)
+		}
 		next++
 	}
 	// Some nodes leave a system transaction, such as Polygon's state sync, out
@@ -154,6 +160,6 @@ func (b *block) check(raw []byte, blooms *bloomer) (chain.Receipt, error) {
 }
 
 func (b *block) keep(index int, r chain.Receipt) {
-	b.size += len(r.JSON) - len(b.receipts[index].JSON)
+	b.size += len(r.JSON)
 	b.receipts[index] = r
 }

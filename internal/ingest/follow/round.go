@@ -77,7 +77,18 @@ func (f *Follower) isReorg(node *fetcher, view *journal.View, tip *block) bool {
 	}
 	// Below the journal there are no hashes to compare. A node that is syncing
 	// has older blocks than ours; a development node that was restarted may too.
-	return tip.Number >= view.Base().Number || tip.Time > view.Oldest.Time || f.isDev(node)
+	return tip.Number >= view.Base().Number || f.isDev(node) || f.isNewer(view, tip.Header)
+}
+
+// isNewer reports whether h was made after most of the journal's first three blocks. So no one odd timestamp decides.
+func (f *Follower) isNewer(view *journal.View, h chain.Header) bool {
+	count, older := min(view.Head.Number-view.Oldest.Number+1, 3), uint64(0)
+	for i := range count {
+		if ours, err := f.cfg.Journal.Canonical(view.Oldest.Number + i); err == nil && ours.Time < h.Time {
+			older++
+		}
+	}
+	return 2*older > count && h.Time < uint64(time.Now().Unix())+maxSeconds
 }
 
 // isDev goes by the node too, since a fork has the ID of the chain that it forks.
@@ -134,41 +145,16 @@ func (f *Follower) advance(ctx context.Context, node *fetcher, tip *tip) error {
 	return nil
 }
 
-// fetchRun returns whole blocks from number first towards tip: at least one,
-// each the parent of the next.
-func (f *Follower) fetchRun(ctx context.Context, node *fetcher, first uint64, tip *tip) ([]*block, error) {
-	run := make([]*block, min(tip.Number-first, maxRun-1)+1)
-	for i := range run {
-		run[i] = &block{Header: chain.Header{Ref: chain.Ref{Number: first + uint64(i)}}}
-	}
-	if last := len(run) - 1; run[last].Number == tip.Number {
-		run[last] = tip.block
-	}
-	whole, err := node.fill(ctx, run, f.groupSize())
-	if err != nil {
-		return nil, err
-	}
-	size := 0
-	for i, b := range run[:whole] {
-		if i > 0 && b.lacksParent() {
-			b.Parent = run[i-1].Hash
-		}
-		if i > 0 && b.Parent != run[i-1].Hash {
-			return nil, fmt.Errorf("upstream %s changed its chain at block %d while that was being read", node, b.Number)
-		}
-		size += b.size
-	}
-	f.blockBytes = size / whole
-	return slices.Clone(run[:whole]), nil // lets go of the blocks after a failed one
-}
-
 // walkBack extends branch downwards until it meets the canonical chain. It
 // returns the blocks that the journal lacks, and where they meet.
 func (f *Follower) walkBack(ctx context.Context, node *fetcher, view *journal.View, branch []*block) (_ []*block, fork chain.Ref, err error) {
 	if err := node.link(ctx, branch[0]); err != nil {
 		return nil, fork, err
 	}
-	var below []*block
+	var (
+		below []*block
+		known *block
+	)
 	for h := branch[0].Header; ; {
 		if h.Number <= view.Base().Number {
 			return nil, fork, errOtherChain
@@ -180,11 +166,11 @@ func (f *Follower) walkBack(ctx context.Context, node *fetcher, view *journal.Vi
 			break
 		}
 		if h, err = f.cfg.Journal.Header(fork); errors.Is(err, journal.ErrNotFound) {
-			b, err := node.header(ctx, fork)
+			b, err := node.parent(ctx, fork, known)
 			if err != nil {
 				return nil, fork, err
 			}
-			below, h = append(below, b), b.Header
+			below, h, known = append(below, b), b.Header, b.below
 		} else if err != nil {
 			return nil, fork, journalError{err}
 		}
@@ -222,12 +208,21 @@ func (f *Follower) write(ctx context.Context, tip *tip, u chain.Update) error {
 			return nil
 		}
 	}
+	if err := f.dropRepeats(u); err != nil {
+		return err
+	}
+	for _, b := range u.Blocks {
+		if b.Skipped() {
+			u.Derived = append(u.Derived, chain.BlockDerived{Block: b.Ref, Derived: &chain.Derived{}})
+		}
+	}
 	if err := f.cfg.Write(ctx, u); err != nil {
 		return journalError{fmt.Errorf("writing to the journal: %w", err)}
 	}
 	f.setBusy(time.Now())
 	for _, b := range u.Blocks {
 		f.polling.noteBlock(b.Header)
+		f.recent.add(b)
 	}
 	return nil
 }

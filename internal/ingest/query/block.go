@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
@@ -26,18 +27,22 @@ type Outline[T interface{ id() common.Hash }] struct {
 	WithdrawalsRoot *common.Hash
 }
 
-// check makes sure that this is the whole of the block that the journal holds.
+// check makes sure that this is the whole of the block that the journal holds. It takes out the
+// transactions that have no receipt there, which are those that the node has listed before.
 func (o *Outline[T]) check(block *chain.Block) error {
 	if o.Hash != block.Hash {
 		return fmt.Errorf("asked for block %s, got %s", block.Hash, o.Hash)
 	}
-	if count := len(o.Transactions); count < paidFor(block.Receipts) || count > len(block.Receipts) {
-		return fmt.Errorf("the block has %d transactions for %d receipts", len(o.Transactions), len(block.Receipts))
-	}
-	for i, tx := range o.Transactions {
-		if tx.id() != block.Receipts[i].TxHash {
-			return fmt.Errorf("transaction %d is %s, but its receipt is for %s", i, tx.id(), block.Receipts[i].TxHash)
+	listed, matched := len(o.Transactions), 0
+	o.Transactions = slices.DeleteFunc(o.Transactions, func(tx T) bool {
+		if matched == len(block.Receipts) || tx.id() != block.Receipts[matched].TxHash {
+			return true
 		}
+		matched++
+		return false
+	})
+	if matched < paidFor(block.Receipts) {
+		return fmt.Errorf("the block has %d transactions for %d receipts, and lacks %s", listed, len(block.Receipts), block.Receipts[matched].TxHash)
 	}
 	for _, w := range o.Withdrawals {
 		if w == nil {

@@ -53,18 +53,15 @@ type traceItem[T any] struct {
 }
 
 // parseTraces pairs a block's traces with its transactions: by hash, or by
-// position if the node names none and the counts agree. A system call
-// without a trace gets the zero T.
+// position if the node names none and the counts agree. Traces with one hash go in order.
+// A system call or a repeat without a trace gets the zero T.
 func parseTraces[T any](raw []byte, txs []chain.Receipt, parse func(*jx.Decoder) (T, error)) ([]T, error) {
 	var items []traceItem[T]
-	named := map[common.Hash]int{}
+	named := map[common.Hash][]int{}
 	err := jx.DecodeBytes(raw).Arr(func(d *jx.Decoder) error {
 		item, err := parseTraceItem(d, parse)
 		if item.txHash != (common.Hash{}) {
-			if _, twice := named[item.txHash]; twice {
-				return fmt.Errorf("two traces of transaction %s", item.txHash)
-			}
-			named[item.txHash] = len(items)
+			named[item.txHash] = append(named[item.txHash], len(items))
 		}
 		items = append(items, item)
 		return err
@@ -81,11 +78,12 @@ func parseTraces[T any](raw []byte, txs []chain.Receipt, parse func(*jx.Decoder)
 	}
 	results := make([]T, len(txs))
 	for i, tx := range txs {
-		at, found := named[tx.TxHash]
-		if len(named) == 0 {
-			at, found = i, i < len(items)
+		at, found := i, len(named) == 0 && i < len(items)
+		left, traced := named[tx.TxHash]
+		if len(left) > 0 {
+			at, found, named[tx.TxHash] = left[0], true, left[1:]
 		}
-		if !found && i >= required {
+		if !found && (traced || i >= required) {
 			continue
 		}
 		if !found {

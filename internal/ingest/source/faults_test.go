@@ -159,7 +159,7 @@ func TestNodesQuirks(t *testing.T) {
 		"a trace too few, and no hashes": {traceErr: "1 traces without hashes for 6", fault: editTraces("racer", func(list []object) []object {
 			return []object{{"result": list[0]["result"]}}
 		})},
-		"one trace twice":  {fault: editTraces("racer", func(list []object) []object { return append(list, list[0]) }), traceErr: "two traces"},
+		"one trace twice":  {fault: editTraces("racer", func(list []object) []object { return append(list, list[0]) })},
 		"no traces":        {fault: editTraces("racer", func(list []object) []object { return list[:0] }), traceErr: "no traces"},
 		"results are {}":   {fault: editEach(func(item object) { item["result"] = object{} }), traceErr: "not a diff"},
 		"results are null": {fault: editEach(func(item object) { item["result"] = nil }), traceErr: "no result"},

@@ -1,0 +1,104 @@
+package follow
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/store/journal"
+)
+
+const (
+	// recentTxs is how many transactions are remembered, at the least.
+	recentTxs = 1 << 15
+	// recentBlocks are read back at a start. Hedera takes a transaction again for 90 blocks.
+	recentBlocks = 128
+	// maxPlaces bounds the blocks that are remembered for one hash, which a chain may have in every block.
+	maxPlaces = 4
+)
+
+// recent finds the latest transactions in the journal. It is in memory, because looking
+// each of a block's up in the journal's index would take longer than all else. The zero value is ready.
+type recent struct {
+	// newer and older give, by the start of a hash, the numbers of the blocks of any branch that have it.
+	newer, older map[[8]byte][]uint64
+}
+
+func (rc *recent) add(b *chain.Block) {
+	if rc.newer == nil || len(rc.newer) >= recentTxs {
+		rc.newer, rc.older = map[[8]byte][]uint64{}, rc.newer
+	}
+	for i := range b.Receipts {
+		key := [8]byte(b.Receipts[i].TxHash[:])
+		numbers := rc.newer[key]
+		rc.newer[key] = append(numbers[max(len(numbers)+1-maxPlaces, 0):], b.Number)
+	}
+}
+
+func (rc *recent) load(j *journal.Journal) error {
+	for ref, left := j.View().Head.Ref, recentBlocks; left > 0 && len(rc.newer) < recentTxs; left-- {
+		b, err := j.Block(ref)
+		if err != nil {
+			return ignoreNotFound(err)
+		}
+		rc.add(b)
+		ref = b.ParentRef()
+	}
+	return nil
+}
+
+// ancestors returns those ancestors of blocks, which are about to be stored, that may share a transaction with them.
+func (rc *recent) ancestors(j *journal.Journal, blocks []*chain.Block) (found []*chain.Block, _ error) {
+	if rc.newer == nil {
+		if err := rc.load(j); err != nil {
+			return nil, err
+		}
+	}
+	var numbers []uint64
+	for _, b := range blocks {
+		for i := range b.Receipts {
+			key := [8]byte(b.Receipts[i].TxHash[:])
+			numbers = append(append(numbers, rc.newer[key]...), rc.older[key]...)
+		}
+	}
+	slices.Sort(numbers)
+	ref := blocks[0].ParentRef()
+	for _, number := range slices.Backward(slices.Compact(numbers)) {
+		if number >= blocks[0].Number {
+			continue
+		}
+		var err error
+		if ref, err = ancestor(j, ref, number); err != nil {
+			return found, ignoreNotFound(err)
+		}
+		b, err := j.Block(ref)
+		if err != nil {
+			return found, ignoreNotFound(err)
+		}
+		found = append(found, b)
+	}
+	return found, nil
+}
+
+// ancestor returns the block with that number on the branch that ends with ref.
+func ancestor(j *journal.Journal, ref chain.Ref, number uint64) (chain.Ref, error) {
+	for ref.Number > number {
+		if canonical, err := j.IsCanonical(ref); canonical && err == nil {
+			h, err := j.Canonical(number)
+			return h.Ref, err
+		}
+		h, err := j.Header(ref)
+		if err != nil {
+			return ref, err
+		}
+		ref = h.ParentRef()
+	}
+	return ref, nil
+}
+
+func ignoreNotFound(err error) error {
+	if errors.Is(err, journal.ErrNotFound) {
+		return nil
+	}
+	return err
+}
