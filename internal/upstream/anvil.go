@@ -10,11 +10,11 @@ import (
 // anvilFork keeps an anvil that forks another chain from freezing.
 //
 // anvil reads the state of any block but its latest under one lock, and holds it
-// while it fetches what it lacks from its provider. A second such read waits for
-// the lock on a thread that the provider's reply needs, and neither ever ends.
-// So our reads are made at the pending block first, which takes no such lock and
-// leaves nothing to fetch. That doesn't cover clients' reads, or the slots of a
-// contract that anvil has created since, so round trips that read state also take turns.
+// while it fetches what it lacks from its provider. Other such reads wait for the
+// lock on threads that the first one needs, and then none ever ends. So round trips
+// that read state take turns. A client that asks anvil directly takes none, so our
+// reads are also made at the pending block first: that needs no such lock, and
+// leaves nothing to fetch under it.
 type anvilFork struct {
 	isAnvil, isFork atomic.Bool
 	turn            slots

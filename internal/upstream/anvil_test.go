@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -31,33 +32,45 @@ func TestAForkedAnvilIsNotFrozen(t *testing.T) {
 		_, err := c.Call(ctx, "eth_getStorageAt", account, "0x1", "0x1")
 		return err
 	}
-	for name, other := range map[string]read{
-		"by our own reads": own,
-		"with clients' reads that are passed on": func(ctx context.Context, c *Client, _ *nodes.Process, account common.Address) error {
+	for name, others := range map[string]struct {
+		count byte
+		read  read
+	}{
+		"by our own reads": {3, own},
+		"with clients' reads that are passed on": {3, func(ctx context.Context, c *Client, _ *nodes.Process, account common.Address) error {
 			_, err := c.Forward(ctx, "eth_getBalance", json.RawMessage(fmt.Sprintf(`["%s","0x1"]`, account)))
 			return err
-		},
-		"with reads that go to it directly": func(ctx context.Context, _ *Client, anvil *nodes.Process, _ common.Address) error {
+		}},
+		"with a client that reads from it directly": {1, func(ctx context.Context, _ *Client, anvil *nodes.Process, _ common.Address) error {
 			return anvil.RPC().CallContext(ctx, nil, "eth_getBalance", common.Address{}, "0x1") // it has this one
-		},
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			anvil := nodes.Anvil(t, "--fork-url", provider)
 			anvil.Call(t, nil, "eth_getBalance", common.Address{}, "latest")
 			anvil.Call(t, nil, "anvil_mine", 2)
 			c, ctx := dial(t, Config{}, anvil.WSURL()), testkit.Context(t)
-			var readers sync.WaitGroup
-			for i, reader := range []read{own, own, other, other} {
+			var (
+				readers sync.WaitGroup
+				done    atomic.Bool
+			)
+			for reader := range others.count {
 				readers.Go(func() {
-					for j := range 8 {
-						if err := reader(ctx, c, anvil, common.Address{1, byte(i), byte(j)}); err != nil {
-							t.Errorf("anvil has stopped answering: %v", err)
+					for i := byte(0); !done.Load(); i++ {
+						if err := others.read(ctx, c, anvil, common.Address{1, reader, i}); err != nil {
+							t.Errorf("another's read failed: %v", err)
 							return
 						}
 					}
 				})
 			}
-			readers.Wait()
+			defer readers.Wait()
+			defer done.Store(true)
+			for i := range 8 {
+				if err := own(ctx, c, anvil, common.Address{2, byte(i)}); err != nil {
+					t.Fatalf("anvil has stopped answering: %v", err)
+				}
+			}
 		})
 	}
 }
