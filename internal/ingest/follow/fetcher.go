@@ -48,7 +48,8 @@ type fetcher struct {
 	strict       bool
 	singlesUntil atomic.Int64 // Unix time until which receipts are asked for one by one
 
-	devNode
+	fork            *uint64 // the last block that it has taken from a provider, if any
+	askedForFork    bool
 	safe, finalized tag
 	head            uint64 // the latest block's number, when it was last asked for
 	stall           stall

@@ -2,40 +2,19 @@ package follow
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
-// devNode is what anvil or Hardhat says of itself. One that has forked a chain
-// passes each call about an older block on to its provider.
-type devNode struct {
-	asked, isDev bool
-	// fork is the last block that it has taken from the provider; nil if it is no fork.
-	fork *uint64
-}
-
-// askForFork takes any failure for a no.
+// askForFork finds out whether the node is anvil or Hardhat forking a chain. It
+// then passes each call about a block up to the fork on to its provider.
 func (f *fetcher) askForFork(ctx context.Context) {
-	var metadata struct {
-		InstanceID    string
-		ForkedNetwork struct{ ForkBlockNumber *uint64 }
+	fork := f.ForkBlock(ctx)
+	if fork != nil && f.fork != nil && *fork != *f.fork {
+		f.safe.ref, f.finalized.ref = nil, nil
 	}
-	one := []upstream.Request{{Method: "hardhat_metadata"}} // anvil has it too
-	if f.Ask(ctx, once, one) == nil && json.Unmarshal(one[0].Result, &metadata) != nil {
-		metadata.ForkedNetwork.ForkBlockNumber = nil
-	}
-	f.devNode = devNode{asked: true, isDev: metadata.InstanceID != "", fork: metadata.ForkedNetwork.ForkBlockNumber}
-}
-
-// ForkBlock returns the last block that the active node has taken from a provider, if it is a fork.
-func ForkBlock(ctx context.Context, client *upstream.Client) (number uint64, isFork bool) {
-	node := newFetcher(client, client.Active())
-	if node.askForFork(ctx); node.fork == nil {
-		return 0, false
-	}
-	return *node.fork, true
+	f.fork, f.askedForFork = fork, true
 }
 
 // tag is a node's safe or finalized block.

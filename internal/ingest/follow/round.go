@@ -28,7 +28,7 @@ func (f *Follower) round(ctx context.Context, node *fetcher, hint *chain.Ref) er
 	f.cfg.Metrics.UpstreamHead.Set(float64(tip.Number))
 	view := f.cfg.Journal.View()
 	// A development node may have been started again, as a fork of a later block.
-	if !node.asked || node.isDev && tip.Hash != view.Head.Hash && tip.Parent != view.Head.Hash {
+	if !node.askedForFork || f.isDev(node) && tip.Hash != view.Head.Hash && tip.Parent != view.Head.Hash {
 		node.askForFork(ctx)
 	}
 	f.polling.onDemand = f.isDev(node)
@@ -93,7 +93,7 @@ func (f *Follower) isNewer(view *journal.View, h chain.Header) bool {
 
 // isDev goes by the node too, since a fork has the ID of the chain that it forks.
 func (f *Follower) isDev(node *fetcher) bool {
-	return node.isDev || upstream.IsDevChain(f.cfg.Upstream.ChainID())
+	return node.fork != nil || upstream.IsDevChain(f.cfg.Upstream.ChainID())
 }
 
 // advance moves the head once: to tip, or as far towards it as one fetch goes.
