@@ -67,20 +67,22 @@ func (f *Follower) fetcherFor(node *upstream.Node) *fetcher {
 }
 
 // ErrNoBlock says that the node gave no block for a number. It may have pruned it, or the chain may have skipped that height.
-var ErrNoBlock = errors.New("no such block")
+var ErrNoBlock = errors.New("no block")
 
 // Fetch reads one block from the active node, and checks it as following does.
 // singly says that its receipts had to be asked for one by one.
 func Fetch(ctx context.Context, client *upstream.Client, number uint64) (_ *chain.Block, singly bool, err error) {
 	f := newFetcher(client, client.Active())
-	one := []*block{numbered(number)}
-	if err := f.fillGroup(ctx, one); err != nil {
+	b, err := f.find(ctx, chain.Ref{Number: number}, byNumber(hexutil.Uint64(number)))
+	if err != nil {
+		return nil, false, fmt.Errorf("%w: %w", ErrNoBlock, err)
+	}
+	if err := f.fillGroup(ctx, []*block{b}); err != nil {
 		return nil, false, err
 	}
-	if one[0].absent {
-		return nil, false, fmt.Errorf("upstream %s: block %d: %w: %w", f, number, ErrNoBlock, one[0].lastErr)
-	}
-	return toChainBlocks(one)[0], !f.hasBlockReceipts(), nil
+	one := toChainBlocks([]*block{b})
+	dropRepeats(nil, one)
+	return one[0], !f.hasBlockReceipts(), nil
 }
 
 func (f *fetcher) hasBlockReceipts() bool { return time.Now().Unix() >= f.singlesUntil.Load() }
@@ -234,9 +236,7 @@ func (f *fetcher) fillGroup(ctx context.Context, group []*block) error {
 	for _, b := range group {
 		if b.headerJSON == nil {
 			found, err := f.readBlock(batch[0].Result)
-			if b.absent = err != nil || found.Number != b.Number; b.absent {
-				b.lastErr = cmp.Or(batch[0].Err, err, errNull)
-			} else {
+			if b.absent = err != nil || found.Number != b.Number; !b.absent {
 				*b = *found
 			}
 			batch = batch[1:]

@@ -47,24 +47,27 @@ func (rc *recent) load(j *journal.Journal) error {
 	return nil
 }
 
-// ancestors returns those ancestors of blocks, which are about to be stored, that may share a transaction with them.
-func (rc *recent) ancestors(j *journal.Journal, blocks []*chain.Block) (found []*chain.Block, _ error) {
+// ancestors returns those ancestors of an update's blocks that may share a transaction with them.
+func (rc *recent) ancestors(j *journal.Journal, u chain.Update) (found []*chain.Block, _ error) {
+	if u.Reset || len(u.Blocks) == 0 {
+		return nil, nil
+	}
 	if rc.newer == nil {
 		if err := rc.load(j); err != nil {
 			return nil, err
 		}
 	}
 	var numbers []uint64
-	for _, b := range blocks {
+	for _, b := range u.Blocks {
 		for i := range b.Receipts {
 			key := [8]byte(b.Receipts[i].TxHash[:])
 			numbers = append(append(numbers, rc.newer[key]...), rc.older[key]...)
 		}
 	}
 	slices.Sort(numbers)
-	ref := blocks[0].ParentRef()
+	ref := u.Blocks[0].ParentRef()
 	for _, number := range slices.Backward(slices.Compact(numbers)) {
-		if number >= blocks[0].Number {
+		if number >= u.Blocks[0].Number {
 			continue
 		}
 		var err error

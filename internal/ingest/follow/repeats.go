@@ -17,14 +17,8 @@ import (
 // Some nodes, such as Hedera's, list a transaction again each time that it was
 // sent: in the same block or in a later one. The journal has it once on a branch.
 
-// dropRepeats takes out of u's blocks the receipts that their branch has already.
-func (f *Follower) dropRepeats(u chain.Update) (err error) {
-	var ancestors []*chain.Block
-	if !u.Reset && len(u.Blocks) > 0 {
-		if ancestors, err = f.recent.ancestors(f.cfg.Journal, u.Blocks); err != nil {
-			return journalError{err}
-		}
-	}
+// dropRepeats takes out of blocks the receipts that they, or their ancestors, have already.
+func dropRepeats(ancestors, blocks []*chain.Block) {
 	seen := map[common.Hash][]*chain.Receipt{}
 	for _, b := range ancestors {
 		for i := range b.Receipts {
@@ -32,7 +26,7 @@ func (f *Follower) dropRepeats(u chain.Update) (err error) {
 			seen[r.TxHash] = append(seen[r.TxHash], r)
 		}
 	}
-	for _, b := range u.Blocks {
+	for _, b := range blocks {
 		kept := make([]chain.Receipt, 0, len(b.Receipts))
 		for i := range b.Receipts {
 			r := &b.Receipts[i]
@@ -44,7 +38,6 @@ func (f *Follower) dropRepeats(u chain.Update) (err error) {
 		}
 		b.Receipts = kept
 	}
-	return nil
 }
 
 // repeats reports whether r adds nothing to an earlier receipt with its hash. A

@@ -208,9 +208,11 @@ func (f *Follower) write(ctx context.Context, tip *tip, u chain.Update) error {
 			return nil
 		}
 	}
-	if err := f.dropRepeats(u); err != nil {
-		return err
+	ancestors, err := f.recent.ancestors(f.cfg.Journal, u)
+	if err != nil {
+		return journalError{err}
 	}
+	dropRepeats(ancestors, u.Blocks)
 	for _, b := range u.Blocks {
 		if b.Skipped() {
 			u.Derived = append(u.Derived, chain.BlockDerived{Block: b.Ref, Derived: &chain.Derived{}})
