@@ -18,7 +18,7 @@ var Profiles = map[string]Profile{
 // From besu-eth/besu: RpcErrorType, EthGetBalance, EthGetTransactionCount, EthGetProof,
 // AbstractDebugTraceBlock, DebugTraceBlockStreamer, DebugTraceTransactionStepFactory and
 // StateTraceResult; and its docs of --bonsai-historical-block-limit. Unconfirmed: the
-// size of a batch, and the reply to a call at a state that is gone.
+// size of a batch, and the reply to eth_call at a state that is gone.
 var Besu = Profile{
 	Version: "besu/v25.11.0/linux-x86_64/openjdk-java-21",
 	States: History{Keeps: 512, Gone: Reply{Result: "null"}, ByMethod: map[string]Reply{
@@ -55,7 +55,8 @@ var Nethermind = Profile{
 //
 // From paradigmxyz/reth: rpc-eth-types/src/error/mod.rs, args/pruning.rs and the help of
 // reth node; and revm-inspectors: tracing/debug.rs and tracing/builder/geth.rs.
-// Unconfirmed: which methods say 4444, and the code for an unknown tracer.
+// Unconfirmed: which methods say 4444, and the code for an unknown tracer. Left out:
+// with --minimal it finds no transaction by its hash.
 var Reth, RethMinimal = reth(10_064, 0), reth(64, 10_064)
 
 func reth(receipts, blocks uint64) Profile {
