@@ -20,7 +20,7 @@ func serveCommand() *cli.Command {
 		Flags: slices.Concat(upstreamFlags(), []cli.Flag{
 			stringFlag("", "data-dir", "ethpush-data", "the `FOLDER` for the journal and the registry"),
 			&cli.Uint64Flag{
-				Name: "start-block", Sources: env("start-block"), DefaultText: "96 below the head",
+				Name: "start-block", Sources: env("start-block"), DefaultText: "96 below the head or the finalized block, if the node has them",
 				Usage: "start an empty journal at block `N`",
 			},
 			stringFlag("", "account-source", probe.ModeAuto, "the `SOURCE` of account changes: auto, replay, trace or off"),

@@ -147,9 +147,6 @@ func (c *Client) identify(ctx context.Context) error {
 // ChainID returns the chain that the nodes are on.
 func (c *Client) ChainID() uint64 { return c.chainID }
 
-// IsDevChain reports whether a chain ID is that of geth --dev, anvil or Hardhat.
-func IsDevChain(id uint64) bool { return id == 1337 || id == 31337 }
-
 // Len returns how many nodes there are.
 func (c *Client) Len() int { return len(c.nodes) }
 

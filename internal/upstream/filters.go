@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// filterPatience is how long a call waits for a node before its filter counts
+	// filterTimeout is how long a call waits for a node before its filter counts
 	// as lost. It outlasts a blip, and is well within viem's time-out of 10 s.
-	filterPatience = 3 * time.Second
+	filterTimeout = 3 * time.Second
 	// ownIDLength is that of the IDs of the server's own filters, which come here once they have expired.
 	ownIDLength = len("0x") + 32
 )
@@ -71,7 +71,7 @@ func (c *Client) useFilter(ctx context.Context, method string, params json.RawMe
 	likelyExpired := id == ids[0] && len(id) == ownIDLength
 	if likelyExpired {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, filterPatience)
+		ctx, cancel = context.WithTimeout(ctx, filterTimeout)
 		defer cancel()
 	} else if c.hasReplaced(n) && n.staysAway(ctx) {
 		return nil, ErrNoFilter
@@ -97,11 +97,11 @@ func (c *Client) hasReplaced(n *Node) bool {
 	return n.health.failed && !c.active.health.failed
 }
 
-// staysAway reports whether the node gives no answer for all of filterPatience.
+// staysAway reports whether the node gives no answer for all of filterTimeout.
 func (n *Node) staysAway(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, filterPatience)
+	ctx, cancel := context.WithTimeout(ctx, filterTimeout)
 	defer cancel()
-	return retry.NewBackoff(firstReconnect, filterPatience/4).Until(ctx, func() error {
+	return retry.NewBackoff(firstReconnect, filterTimeout/4).Until(ctx, func() error {
 		_, err := n.forward(ctx, "eth_chainId", nil)
 		if errors.As(err, new(*api.Error)) { // a refusal is an answer too
 			return nil

@@ -85,6 +85,12 @@ func Unsupported(err error) bool {
 	return errors.As(err, &e) && refusalIn(e) == noMethod
 }
 
+// Throttled reports whether err is a node that would answer if it were asked less.
+func Throttled(err error) bool {
+	f, ok := errors.AsType[*failure](err)
+	return ok && (f.kind == throttled || f.busy)
+}
+
 // TooLarge reports whether err says that the reply would be, or was, too large.
 func TooLarge(err error) bool {
 	var (

@@ -86,7 +86,7 @@ func (c *checker) tracer(context.Context) *finding {
 	case r == nil:
 		return nil
 	case !r.Tracer:
-		return found(limited, enableDebug+", if the node has this tracer", "no prestateTracer: %v", r.WhyNoTracer)
+		return found(limited, probe.EnableDebug+", if the node has this tracer", "no prestateTracer: %v", r.WhyNoTracer)
 	case !r.Diffs:
 		return found(limited, "use a node whose tracer has diffMode", "prestateTracer gives no diffs, which the trace source needs: %v", r.WhyNoTracer)
 	case !r.TracedTransactions():

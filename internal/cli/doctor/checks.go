@@ -25,9 +25,8 @@ const (
 	// sampleBatch is about the number of receipts in a block.
 	sampleBatch = 100
 
-	enableEth   = "enable the eth API (geth, reth, Erigon: add eth to --http.api or --ws.api)"
-	enableDebug = "enable the debug API (geth, reth, Erigon: add debug to --http.api or --ws.api)"
-	sendOne     = "send a transaction, and run doctor again"
+	enableEth = "enable the eth API (geth, reth, Erigon: add eth to --http.api or --ws.api)"
+	sendOne   = "send a transaction, and run doctor again"
 )
 
 // checker is one node, and what the checks so far have learnt of it.
@@ -97,13 +96,16 @@ func (c *checker) receipts(ctx context.Context) *finding {
 	var (
 		block  *chain.Block
 		singly bool
-		err    error
 	)
 	for back := range min(uint64(c.head.Number)+1, sampleDepth) {
-		if block, singly, err = follow.Fetch(ctx, c.Client, uint64(c.head.Number)-back); err != nil {
+		older, olderSingly, err := follow.Fetch(ctx, c.Client, uint64(c.head.Number)-back)
+		if back > 0 && errors.Is(err, follow.ErrNoBlock) { // a skipped height
+			continue
+		}
+		if err != nil {
 			return found(broken, "use a node that keeps receipts (reth: don't prune them)", "%v", err)
 		}
-		if len(block.Receipts) > 0 {
+		if block, singly = older, olderSingly; len(block.Receipts) > 0 {
 			break
 		}
 	}
@@ -180,4 +182,27 @@ func (c *checker) pending(ctx context.Context) *finding {
 	}
 	stop()
 	return found(works, "", "newPendingTransactions can be relayed")
+}
+
+// limits comes last, since a limit shows only once the other rows' work has met it.
+func (c *checker) limits(context.Context) *finding {
+	var met []string
+	limits := c.Active().Limits()
+	for _, limit := range []struct {
+		met  bool
+		text string
+	}{
+		{limits.Traces > 0, fmt.Sprint("traces at once: ", limits.Traces)},
+		{limits.TracesSingly, "no trace in a batch"},
+		{limits.Connections > 0, fmt.Sprint("connections: ", limits.Connections)},
+		{limits.ReadsInTurn, "one read of state at a time, or a forked anvil may freeze"},
+	} {
+		if limit.met {
+			met = append(met, limit.text)
+		}
+	}
+	if met == nil {
+		return nil
+	}
+	return found(limited, "", "ethpush keeps to these: %s", strings.Join(met, "; "))
 }

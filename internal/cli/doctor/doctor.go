@@ -105,6 +105,7 @@ func checkNode(ctx context.Context, out io.Writer, c *checker) (usable bool) {
 		{"Preimages", c.preimages},
 		{"Older blocks", c.olderBlocks},
 		{"Older state", c.olderState},
+		{"Limits", c.limits},
 	} {
 		f := check.run(ctx)
 		if ctx.Err() != nil {

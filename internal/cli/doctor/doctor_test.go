@@ -99,7 +99,7 @@ func TestDevelopmentNodes(t *testing.T) {
 	expect(t, []string{anvil.WSURL()}, true, "Node ok anvil", "Receipts untried", "Account updates untried", "Tracer untried", "Preimages untried")
 	expect(t, paid(anvil), true, "Receipts ok", "Account updates ok .* tried on block 1", "Tracer ok", "Preimages ok")
 	fork := nodes.Anvil(t, "--fork-url", anvil.HTTPURL())
-	expect(t, []string{fork.WSURL()}, true, "Account updates untried", "Tracer untried", "Older blocks ok .* is a fork")
+	expect(t, []string{fork.WSURL()}, true, "Account updates untried", "Tracer untried", "Older blocks ok .* is a fork", "Limits limited .* may freeze")
 	expect(t, paid(fork), true, "Account updates ok .* tried on block 2", "Tracer ok")
 	expect(t, paid(nodes.Hardhat(t)), true, "Node ok Hardhat", "Receipts limited fetched one by one", "Account updates ok", "Tracer limited")
 }
@@ -122,7 +122,7 @@ func TestANodeWithLittleHistory(t *testing.T) {
 	reth.Receipts.Keeps = 4
 	p := nodes.NewProxy(t, c.HTTPURL())
 	p.Imitate(reth)
-	expect(t, []string{p.WSURL()}, true, "Receipts ok", "Account updates ok", "Older blocks limited .* receipts, so a new journal starts at block 5")
+	expect(t, []string{p.WSURL()}, true, "Receipts ok", "Account updates ok", "Older blocks limited .* receipts, so a new journal starts no earlier than block 5")
 }
 
 func TestNodesThatCannotBeUsed(t *testing.T) {
@@ -139,4 +139,13 @@ func TestNodesThatCannotBeUsed(t *testing.T) {
 	expect(t, []string{nowhere, c.WSURL()}, false, "Upstream 1 Node FAILS .* check that the node is running", "Receipts ok")
 	expect(t, []string{nowhere}, false, "^$")
 	expect(t, nil, false, "^$")
+}
+
+func TestASkippedHeightIsNoFault(t *testing.T) {
+	t.Parallel()
+	c := geth(t, devnet.ChainID, devnet.Config{})
+	c.Add()
+	p := nodes.NewProxy(t, c.HTTPURL())
+	p.SetFault(nodes.Refuse(nil, "requested epoch was a null round", `["0x2"`))
+	expect(t, []string{p.WSURL()}, true, "Receipts ok .* 2 in block 1")
 }

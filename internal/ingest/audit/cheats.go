@@ -4,16 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/source"
+	"github.com/ethpush/ethpush/internal/upstream"
 )
-
-// developmentNode matches the nodes whose cheat codes write to the state of their newest block.
-var developmentNode = regexp.MustCompile(`(?i)^(anvil|hardhat)`)
 
 var errUnsettled = errors.New("the node's state after the block changed while it was read")
 
@@ -44,7 +41,7 @@ func (a *Audit) hasCheatCodes(ctx context.Context) (bool, error) {
 		}
 		a.version.Store(version)
 	}
-	return developmentNode.MatchString(*version), nil
+	return upstream.IsDevNode(*version), nil
 }
 
 // readAgain fails if a value after the block has changed. While such a node mines,

@@ -8,6 +8,7 @@ import (
 	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/source"
 	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/upstream"
 )
 
 const (
@@ -80,8 +81,8 @@ func (d *deriver) judge(ctx context.Context, t *tries, err error) verdict {
 		t.healthySince = time.Now()
 	}
 	t.request.Failures, t.request.LastErr = t.request.Failures+1, err
-	if !wasLast {
-		t.request.LastTry = d.overdue(ctx, t, unanswered)
+	if overdue := d.overdue(ctx, t, err); !overdue || !wasLast {
+		t.request.LastTry = overdue
 		return tryAgain
 	}
 	// With the state gone, a source that needs none for an empty block would hide the loss of its system calls.
@@ -95,13 +96,13 @@ func (d *deriver) judge(ctx context.Context, t *tries, err error) verdict {
 }
 
 // overdue reports whether a block has failed on a healthy node for as long as it may.
-func (d *deriver) overdue(ctx context.Context, t *tries, unanswered bool) bool {
+func (d *deriver) overdue(ctx context.Context, t *tries, err error) bool {
 	limit, failing := d.GiveUpAfter, time.Since(t.healthySince)
-	if unanswered {
+	if errors.Is(err, source.ErrUnreachable) {
 		limit *= unansweredFactor
 	}
-	if failing >= limit {
-		return true
+	if failing >= limit || upstream.Throttled(err) { // a block that is only throttled can be had
+		return failing >= limit
 	}
 	// A run of blocks that can't be had shares one wait, however long the run is.
 	number := t.request.Number

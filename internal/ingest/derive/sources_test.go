@@ -3,6 +3,7 @@ package derive
 import (
 	"context"
 	"errors"
+	"net/http"
 	"testing"
 	"time"
 
@@ -10,8 +11,12 @@ import (
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/source"
+	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/ingesttest"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
+	"github.com/ethpush/ethpush/internal/upstream"
 )
 
 // toy is a source that derive knows nothing of. It signs its work with its name, as a change of code.
@@ -35,6 +40,15 @@ func (s toy) Derive(_ context.Context, request source.Request) (*chain.Derived, 
 	return changes.Finish(s.lacks), nil
 }
 
+func (r *rig) schedule(sources ...source.Source) {
+	ingesttest.Start(r.t, func(ctx context.Context) error {
+		d := newDeriver(r.Config)
+		d.Sources = sources
+		d.schedule(ctx)
+		return nil
+	})
+}
+
 func TestSourcesAreAskedInOrder(t *testing.T) {
 	r := newRig(t, devnet.Config{})
 	r.GiveUpAfter = time.Millisecond
@@ -55,12 +69,7 @@ func TestSourcesAreAskedInOrder(t *testing.T) {
 			return map[uint64]error{4: errRefused}[request.Number]
 		}},
 	}
-	ingesttest.Start(t, func(ctx context.Context) error {
-		d := newDeriver(r.Config)
-		d.Sources = sources
-		d.schedule(ctx)
-		return nil
-	})
+	r.schedule(sources...)
 	for i, want := range []struct {
 		source string
 		lacks  chain.Parts
@@ -79,4 +88,26 @@ func TestSourcesAreAskedInOrder(t *testing.T) {
 		}
 	}
 	r.awaitCount(r.Metrics.SourceFallbacks, 3)
+}
+
+func TestABlockThatIsThrottledIsWaitedFor(t *testing.T) {
+	testkit.SkipIfShort(t)
+	r := newRig(t, devnet.Config{})
+	r.HoldUpFor = time.Nanosecond
+	blocks := r.Grow(2)
+	r.follow(blocks...)
+	limited := nodes.NewProxy(t, r.HTTPURL())
+	node := query.Node{Client: ingesttest.Dial(t, upstream.Config{}, limited.HTTPURL())}
+	limited.SetFault(func(x *nodes.Exchange) { x.Status = http.StatusTooManyRequests })
+	_, throttled := node.Height(t.Context())
+
+	r.schedule(toy{"only", 0, func(request source.Request) error {
+		if request.Number == 1 && request.Failures < minFailures {
+			return throttled
+		}
+		return nil
+	}})
+	if r.changes(blocks[0]).Missing() {
+		t.Error("it was given up")
+	}
 }

@@ -7,6 +7,10 @@ import (
 	"github.com/ethpush/ethpush/internal/ingest/trace"
 )
 
+// EnableDebug says how to give a node its tracers.
+const EnableDebug = "enable the node's debug API (geth, reth, Erigon: add debug to --http.api or --ws.api; " +
+	"Besu: DEBUG to --rpc-http-api or --rpc-ws-api; Nethermind: Debug to --JsonRpc.EnabledModules)"
+
 func (r *Report) offerReplay(named bool) offer {
 	switch {
 	case r.Rules == nil:
@@ -40,7 +44,7 @@ func (r *Report) offerTrace(named bool) offer {
 			trace.KeccakTracer, trace.ERC7562Tracer, better)
 	}
 	return offer{
-		source: trace.New(r.node, trace.Config{PreimageTracer: r.PreimageTracer, CheckWithdrawals: r.Rules != nil}),
+		source: trace.New(r.node, trace.Config{PreimageTracer: r.PreimageTracer, KnownRules: r.Rules != nil}),
 		reason: reason,
 	}
 }
@@ -67,6 +71,5 @@ func (r *Report) lacksTracer() string {
 	if r.Tracer {
 		return fmt.Sprintf("the node's prestateTracer gives no diffs (%v): use a node whose tracer has diffMode", r.WhyNoTracer)
 	}
-	return fmt.Sprintf("the node has no usable prestateTracer (%v): enable the node's debug API (geth, reth, Erigon: add debug to --http.api or --ws.api)",
-		r.WhyNoTracer)
+	return fmt.Sprintf("the node has no usable prestateTracer (%v): %s", r.WhyNoTracer, EnableDebug)
 }

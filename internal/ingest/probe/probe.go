@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/params"
@@ -84,15 +83,12 @@ func (r *Report) test(ctx context.Context, calls ...*query.Call) error {
 	return nil
 }
 
-// developmentNode matches the nodes that keep their own rules under any chain ID, as when they fork a network.
-var developmentNode = regexp.MustCompile(`(?i)^(anvil|hardhat)`)
-
 // chooseRules returns nil if they are unknown. first is zero if the node no longer has its genesis block.
 func chooseRules(chainID uint64, genesis *params.ChainConfig, version string, first common.Hash) *replay.Rules {
 	switch {
 	case genesis != nil:
 		return replay.GivenRules(genesis)
-	case upstream.IsDevChain(chainID) || developmentNode.MatchString(version):
+	case upstream.IsDevChain(chainID) || upstream.IsDevNode(version):
 		return replay.GuessedRules(chainID)
 	}
 	return replay.PublicRules(chainID, first)

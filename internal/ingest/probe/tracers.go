@@ -78,10 +78,12 @@ var errIncomplete = errors.New("the tracer's answer is incomplete")
 
 // newTrial takes a nil complete for a tracer whose every well-formed result will do.
 func newTrial[T any](sample *chain.Block, how query.TraceOptions, parse func(*jx.Decoder) (T, error), complete func(T) bool) *trial {
-	if sample == nil { // which shows only whether the node has the method
-		sample = &chain.Block{}
+	// With no block to name, the node's refusal still shows whether it has the method.
+	onBlock := query.Into(new(json.RawMessage), "debug_traceBlockByHash")
+	if sample != nil {
+		onBlock = query.Traces(new([]T), sample, how, parse)
 	}
-	return &trial{how: how, onBlock: query.Traces(new([]T), sample, how, parse), takeCall: func(raw json.RawMessage) error {
+	return &trial{how: how, onBlock: onBlock, takeCall: func(raw json.RawMessage) error {
 		result, err := parse(jx.DecodeBytes(raw))
 		if err == nil && complete != nil && !complete(result) {
 			return errIncomplete

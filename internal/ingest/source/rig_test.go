@@ -50,7 +50,7 @@ func sourcesOn(node query.Node, report *probe.Report) *sources {
 		node: node, report: report,
 		replay:   replay.New(node, replay.Config{Rules: report.Rules, Tracer: report.Tracer}),
 		untraced: replay.New(node, replay.Config{Rules: report.Rules}),
-		trace:    trace.New(node, trace.Config{PreimageTracer: report.PreimageTracer, CheckWithdrawals: report.Rules != nil}),
+		trace:    trace.New(node, trace.Config{PreimageTracer: report.PreimageTracer, KnownRules: report.Rules != nil}),
 	}
 }
 
@@ -193,8 +193,12 @@ func checkChain(t *testing.T, geth *devnet.Node, genesis *params.ChainConfig) []
 			t.Fatalf("trace of block %d: %v", number, err)
 		}
 		sameChanges(t, fmt.Sprintf("trace of block %d", number), traced.Changes, traceable(replayed))
-		tracedLacks := chain.SystemCalls
-		if geth.Chain().GetHeaderByNumber(number).Difficulty.Sign() > 0 {
+		var tracedLacks chain.Parts
+		header := geth.Chain().GetHeaderByNumber(number)
+		if header.ParentBeaconRoot != nil {
+			tracedLacks = chain.SystemCalls
+		}
+		if header.Difficulty.Sign() > 0 {
 			tracedLacks |= chain.MiningRewards
 		}
 		if replayed.Lacks != 0 || traced.Lacks != tracedLacks {

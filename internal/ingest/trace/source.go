@@ -20,8 +20,9 @@ const Name = "trace"
 type Config struct {
 	// PreimageTracer is a key of PreimageParsers, or empty if the node has none.
 	PreimageTracer string
-	// CheckWithdrawals says that a block's withdrawalsRoot is known to be that of its withdrawals.
-	CheckWithdrawals bool
+	// KnownRules says that the chain runs Ethereum's. A block's withdrawalsRoot is then
+	// that of its withdrawals, and it has no system calls before Cancun.
+	KnownRules bool
 }
 
 // Source implements source.Source.
@@ -44,9 +45,9 @@ func (*Source) Name() string { return Name }
 // Lacks implements source.Source.
 func (s *Source) Lacks() chain.Parts {
 	if s.cfg.PreimageTracer == "" {
-		return chain.SystemCalls | chain.MiningRewards | chain.Preimages
+		return chain.SystemParts | chain.Preimages
 	}
-	return chain.SystemCalls | chain.MiningRewards
+	return chain.SystemParts
 }
 
 // Derive implements source.Source.
@@ -56,7 +57,10 @@ func (s *Source) Derive(ctx context.Context, request source.Request) (*chain.Der
 	if err != nil {
 		return nil, err
 	}
-	lacks := chain.SystemCalls
+	var lacks chain.Parts
+	if !s.cfg.KnownRules || t.body.ParentBeaconBlockRoot != nil {
+		lacks |= chain.SystemCalls
+	}
 	if !t.body.Difficulty.IsZero() {
 		lacks |= chain.MiningRewards
 	}

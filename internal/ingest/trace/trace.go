@@ -31,8 +31,9 @@ type trace struct {
 // body is all of a block that trace needs.
 type body struct {
 	query.Outline[query.TxOutline]
-	Uncles    []common.Hash
-	ExtraData string
+	Uncles                []common.Hash
+	ExtraData             string
+	ParentBeaconBlockRoot *common.Hash
 }
 
 // transition is what a transaction did to one account.
@@ -97,7 +98,7 @@ func (t *trace) fetch(ctx context.Context) error {
 	if err := t.node.Ask(ctx, calls...); err != nil {
 		return query.BlockError(block, err)
 	}
-	if t.cfg.CheckWithdrawals && !t.body.WithdrawalsMatch() {
+	if t.cfg.KnownRules && !t.body.WithdrawalsMatch() {
 		return query.ErrWithdrawals
 	}
 	for i, receipt := range t.request.Receipts {

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// receiptPatience is how long the upstream has to better a receipt that the
+	// receiptTimeout is how long the upstream has to better a receipt that the
 	// journal has. It may know of a re-org that the journal has yet to follow.
-	receiptPatience = 250 * time.Millisecond
+	receiptTimeout = 250 * time.Millisecond
 	// latePause is how long an upstream that took longer isn't asked for those, so that a batch waits only once.
 	latePause = time.Second
 )
@@ -27,7 +27,7 @@ func (p *Proxy) Receipt(ctx context.Context, c Call, tx *common.Hash) ([]byte, e
 			return receipt, nil
 		}
 		var cancel context.CancelFunc
-		asking, cancel = context.WithTimeout(ctx, receiptPatience)
+		asking, cancel = context.WithTimeout(ctx, receiptTimeout)
 		defer cancel()
 	}
 	result, err := p.forward(asking, c)
