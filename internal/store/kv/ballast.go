@@ -35,7 +35,7 @@ func (b Ballast) Guard() vfs.FS {
 // Allocate makes as much of the ballast as the disk can spare and set aside. All else works without.
 func (b Ballast) Allocate() {
 	_ = b.FS.MkdirAll(b.Dir, 0o750)
-	for i := 0; i < ballastFiles && hasRoom(b.FS, b.Dir, reserve+ballastFileBytes); i++ {
+	for i := 0; i < ballastFiles && hasRoom(b.FS, b.Dir, reserve+ballastFiles*ballastFileBytes); i++ {
 		if file, err := b.FS.OpenReadWrite(b.file(i), vfs.WriteCategoryUnspecified); err == nil {
 			_, _ = file.Preallocate(0, ballastFileBytes), file.Close()
 		}
