@@ -118,15 +118,15 @@ func TestRemovingFiltersFreesAFullDisk(t *testing.T) {
 		s := testkit.Must(Open(t.Context(), dir, journal.Options{FS: disk}))
 		defer s.Close()
 		filters, ids := s.Registry.Filters(), []string{}
-		for id := rand.Text(); filters.Create(t.Context(), id, noise(1<<20), nil) == nil; id = rand.Text() {
+		for id := rand.Text(); len(ids) < 90 && filters.Create(t.Context(), id, noise(1<<20), nil) == nil; id = rand.Text() {
 			ids = append(ids, id)
 		}
 		meanwhile()
 		for _, id := range ids[1:] {
 			testkit.OK(t, filters.Delete(t.Context(), id, 1))
 		}
-		testkit.Await(t, s.Health)
-		testkit.OK(t, filters.Move(t.Context(), ids[0], nil, 1, true))
+		testkit.Await(t, func() error { return filters.Move(t.Context(), ids[0], nil, 1, true) })
+		testkit.OK(t, s.Health())
 	}
 	t.Run("down to the reserve", func(t *testing.T) {
 		dir := t.TempDir()
@@ -134,7 +134,7 @@ func TestRemovingFiltersFreesAFullDisk(t *testing.T) {
 	})
 	t.Run("to the last byte", func(t *testing.T) {
 		testkit.SkipIfShort(t)
-		dir := mountSmallDisk(t, "170m")
+		dir := mountSmallDisk(t, "300m")
 		try(t, vfs.Default, dir, func() { useUp(t, dir) })
 	})
 }

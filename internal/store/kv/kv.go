@@ -32,7 +32,7 @@ type Options struct {
 	Log *slog.Logger
 	// FS replaces the file system, to keep a database in memory or to inject faults.
 	FS vfs.FS
-	// ManualCompaction has files rewritten only by Compact, since that takes space before it frees any.
+	// ManualCompaction has files rewritten only by Compact, which may use all the space that there is.
 	ManualCompaction bool
 }
 
@@ -95,6 +95,9 @@ func (db *DB) pebbleOptions() *pebble.Options {
 			FlushEnd:        db.flushEnded,
 			BackgroundError: func(err error) { db.opts.Log.Debug(db.kind.Name+" upkeep failed", "err", err) },
 		},
+	}
+	if !db.opts.ManualCompaction {
+		opts.FS = sparingFS{opts.FS}
 	}
 	// Records are compressed already, or are mostly addresses.
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })

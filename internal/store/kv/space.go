@@ -1,7 +1,11 @@
 package kv
 
 import (
+	"context"
 	"fmt"
+	"slices"
+	"syscall"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -26,6 +30,34 @@ func (db *DB) NearlyFull() bool { return NearlyFull(db.opts.FS, db.dir) }
 
 func full(dir string) error {
 	return fmt.Errorf("the disk that holds %s is full; free some space or lower --retain", dir)
+}
+
+// Reclaim gives back the bytes of a large record that has been deleted, along with a small one. If there is no
+// room to rewrite their files, it cuts them out instead, so that each file goes with its last record.
+func (db *DB) Reclaim(ctx context.Context, large, small []byte) error {
+	after := func(key []byte) []byte { return append(slices.Clip(key), 0) }
+	// Pebble's own compactions go first, and one that keeps failing never gives way.
+	brief, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if hasRoom(db.opts.FS, db.dir, reserve/2) && db.Compact(brief, large, after(large)) == nil {
+		return nil
+	}
+	if err := db.Excise(ctx, large, after(large)); err != nil {
+		return err
+	}
+	return db.Excise(ctx, small, after(small))
+}
+
+// sparingFS keeps compactions from the end of the reserve. One that can't finish would
+// use up the disk, and the ballast too, under the small writes that are freeing space.
+type sparingFS struct{ vfs.FS }
+
+func (fs sparingFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if category == "pebble-compaction" && !hasRoom(fs, fs.PathDir(name), reserve/4) {
+		time.Sleep(50 * time.Millisecond) // Pebble tries again at once
+		return nil, syscall.ENOSPC
+	}
+	return fs.FS.Create(name, category)
 }
 
 // Commit writes a batch, unless the database has failed or the write would use the reserve.

@@ -106,7 +106,7 @@ func (f Filters) Delete(ctx context.Context, id string, revision uint64) error {
 		})
 	})
 	if err == nil && size >= worthCompacting {
-		_ = db.Compact(ctx, request, append(request, 0)) // the filter is gone either way
+		_ = db.Reclaim(ctx, request, filterKey(stateSpace, id)) // the filter is gone either way
 	}
 	return err
 }
