@@ -29,7 +29,7 @@ func (a *Audit) allowForCheatCodes(ctx context.Context) error {
 	for _, c := range a.claims {
 		c.holdsAfter = c.holdsAfter && otherFees && c.Field == chain.Balance
 	}
-	return a.readAgain(ctx, a.WrongAfter())
+	return a.ReadAgain(ctx, a.WrongAfter())
 }
 
 func (a *Audit) hasCheatCodes(ctx context.Context) (bool, error) {
@@ -44,9 +44,9 @@ func (a *Audit) hasCheatCodes(ctx context.Context) (bool, error) {
 	return upstream.IsDevNode(*version), nil
 }
 
-// readAgain fails if a value after the block has changed. While such a node mines,
+// ReadAgain fails if a value after the block has changed. While a development node mines,
 // a read at its newest block can be answered from the next one.
-func (a *Audit) readAgain(ctx context.Context, keys []source.Key) error {
+func (a *Audit) ReadAgain(ctx context.Context, keys []source.Key) error {
 	again := query.NewState(a.block.Hash)
 	for _, key := range keys {
 		again.Want(key)

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"context"
 	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -8,12 +9,11 @@ import (
 	"github.com/holiman/uint256"
 
 	"github.com/ethpush/ethpush/internal/ingest/audit"
-	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/source"
 )
 
 // A development node with the OP Stack's rules runs Ethereum's EVM, but charges
-// more and burns nothing. Hardhat's receipts state the fees, and anvil's diffs
+// more and burns nothing. Hardhat's receipts state the fees, and anvil's prestates
 // show them. Where neither does, the audit finds them after the transactions.
 
 var vaults = []common.Address{audit.BaseFeeVault, audit.L1FeeVault, audit.OperatorFeeVault}
@@ -24,54 +24,76 @@ func (r *replay) isPaid(vault common.Address) bool {
 	return r.post.Wants(key) && !slices.Equal(r.parent.Value(key), r.post.Value(key))
 }
 
-// fetchFees gets what paying the vaults needs, if the node pays them.
-func (r *replay) fetchFees() error {
-	paid := slices.DeleteFunc(slices.Clone(vaults), func(vault common.Address) bool { return !r.isPaid(vault) })
-	for _, vault := range paid {
-		r.parent.WantAccount(vault)
+// settleVaults makes sure of the vaults' balances after the block, which the last transaction's fees may be taken from.
+func (r *replay) settleVaults(ctx context.Context) error {
+	var paid []source.Key
+	for _, vault := range vaults {
+		if r.prestates != nil && r.isPaid(vault) {
+			paid = append(paid, source.BalanceOf(vault))
+		}
 	}
-	calls := r.parent.Flush()
-	if len(paid) > 0 && r.prestates != nil {
-		calls = append(calls, query.Optional(query.Diffs(&r.diffs, r.request.Block)))
-	}
-	return r.fetch(calls...)
+	return r.audit.ReadAgain(ctx, paid)
 }
 
 // chargeFees takes the fees that transaction i's receipt states. That is before it runs, as on the node.
 func (x *execution) chargeFees(i int) {
-	receipt, sender := &x.receipts[i], x.messages[i].From
-	if receipt.L1Fee == nil {
-		return
+	if receipt := &x.receipts[i]; receipt.L1Fee != nil {
+		x.charge(i, new(uint256.Int).Add(&receipt.L1Fee.Int, receipt.OperatorFee()))
 	}
-	fees := new(uint256.Int).Add(&receipt.L1Fee.Int, receipt.OperatorFee())
-	if x.state.GetBalance(sender).Lt(fees) {
-		x.fail(mismatch("the sender of transaction %d cannot pay the L1 fee in its receipt", i))
-		return
+}
+
+func (x *execution) charge(i int, fee *uint256.Int) {
+	if sender := x.messages[i].From; x.state.GetBalance(sender).Lt(fee) {
+		x.fail(mismatch("the sender of transaction %d cannot pay its L2 fees", i))
+	} else {
+		x.state.SubBalance(sender, fee, tracing.BalanceDecreaseGasBuy)
 	}
-	x.state.SubBalance(sender, fees, tracing.BalanceDecreaseGasBuy)
 }
 
 // payFees gives the vaults their shares of transaction i.
 func (x *execution) payFees(i int) {
-	receipt := &x.receipts[i]
-	pay := func(vault common.Address, fee *uint256.Int) {
-		if x.isPaid(vault) {
-			x.state.AddBalance(vault, fee, tracing.BalanceIncreaseRewardTransactionFee)
+	for _, vault := range vaults {
+		if !x.isPaid(vault) {
+			continue
 		}
-	}
-	switch {
-	case receipt.L1Fee != nil:
-		pay(audit.L1FeeVault, &receipt.L1Fee.Int)
-		pay(audit.OperatorFeeVault, receipt.OperatorFee())
-		if baseFee := x.body.BaseFeePerGas; baseFee != nil {
-			pay(audit.BaseFeeVault, new(uint256.Int).Mul(&baseFee.Int, &receipt.GasUsed.Int))
-		}
-	case x.diffs != nil:
-		for _, address := range append(slices.Clip(vaults), x.messages[i].From) {
-			if after := x.diffs[i].Post[address]; after != nil && after.Balance != nil {
-				x.state.note(address)
-				x.state.SetBalance(address, after.Balance.Clone(), tracing.BalanceChangeUnspecified)
+		fee := x.statedFee(i, vault)
+		if fee == nil {
+			// The base fee is in the gas price, which the sender has paid.
+			if fee = x.observedFee(i, vault); vault != audit.BaseFeeVault {
+				x.charge(i, fee)
 			}
 		}
+		x.state.AddBalance(vault, fee, tracing.BalanceIncreaseRewardTransactionFee)
 	}
+}
+
+// statedFee returns a vault's share by transaction i's receipt, or nil if that is not an L2's.
+func (x *execution) statedFee(i int, vault common.Address) *uint256.Int {
+	switch receipt := &x.receipts[i]; {
+	case receipt.L1Fee == nil || x.body.BaseFeePerGas == nil:
+		return nil
+	case vault == audit.L1FeeVault:
+		return &receipt.L1Fee.Int
+	case vault == audit.OperatorFeeVault:
+		return receipt.OperatorFee()
+	default:
+		return new(uint256.Int).Mul(&x.body.BaseFeePerGas.Int, &receipt.GasUsed.Int)
+	}
+}
+
+// observedFee returns how much more the node has in a vault after transaction i, if that touched it.
+func (x *execution) observedFee(i int, vault common.Address) *uint256.Int {
+	theirs := new(uint256.Int)
+	switch {
+	case x.prestates == nil || x.prestates[i][vault] == nil:
+		return theirs
+	case i+1 < len(x.prestates):
+		*theirs = x.prestates[i+1][vault].Over(source.Account{}).Balance
+	default:
+		theirs.SetBytes(x.post.Value(source.BalanceOf(vault)))
+	}
+	if _, less := theirs.SubOverflow(theirs, x.state.GetBalance(vault)); less {
+		theirs.Clear()
+	}
+	return theirs
 }

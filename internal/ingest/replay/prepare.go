@@ -46,7 +46,7 @@ func (s *Source) prepare(ctx context.Context, request source.Request) (*replay, 
 	if err := r.fetch(slices.Concat(r.parent.Flush(), r.post.Flush(), r.codeCalls(), r.uncleCalls(), r.blobFeeCalls())...); err != nil {
 		return nil, err
 	}
-	return r, r.fetchFees()
+	return r, r.settleVaults(ctx)
 }
 
 // fetchBlock gets the block and its prestates. A tracer that fails only makes the replay slower.

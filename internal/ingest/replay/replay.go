@@ -34,7 +34,6 @@ type replay struct {
 	ancestors map[uint64]common.Hash
 
 	prestates    []query.Prestate // nil without a tracer
-	diffs        []query.Diff     // nil unless they are needed for the fees
 	parent, post *query.State
 	audit        *audit.Audit
 	codes        *blockCode
