@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"slices"
 	"sync/atomic"
+
+	"github.com/ethereum/go-ethereum/common"
 )
 
 // anvilFork keeps an anvil that forks another chain from freezing.
@@ -42,22 +44,49 @@ func (n *Node) detectFork(ctx context.Context) {
 
 // sendToFork is send for such an anvil.
 func (n *Node) sendToFork(ctx context.Context, requests []Request) error {
-	var atPending []Request
+	if !slices.ContainsFunc(requests, func(r Request) bool { return readsState(r.Method) }) {
+		return n.send(ctx, requests)
+	}
+	var (
+		slotReads []*Request
+		nonces    []Request // of their accounts, at their blocks
+	)
+	for i, r := range requests {
+		requests[i].Result, requests[i].Err = nil, nil
+		if r.Method == "eth_getStorageAt" && len(r.Params) == 3 {
+			slotReads = append(slotReads, &requests[i])
+			nonces = append(nonces, Request{Method: "eth_getTransactionCount", Params: []any{r.Params[0], r.Params[2]}})
+		}
+	}
+	pending := atPending(slices.Concat(nonces, requests))
+	if err := n.send(ctx, pending); err != nil {
+		return err
+	}
+	if err := n.fork.turn.take(ctx); err != nil {
+		return err
+	}
+	defer n.fork.turn.release()
+	if err := n.send(ctx, nonces); err != nil {
+		return err
+	}
+	// A contract that was created after the block had only empty slots there. They are not
+	// asked for: anvil would fetch them for that block, though it didn't for the pending one.
+	for i, r := range slotReads {
+		if now := pending[i].Result; string(nonces[i].Result) == `"0x0"` && now != nil && string(now) != `"0x0"` {
+			r.Result = json.RawMessage(`"` + common.Hash{}.Hex() + `"`)
+		}
+	}
+	return n.sendEach(ctx, slices.DeleteFunc(pointersTo(requests), hasResult))
+}
+
+// atPending returns the requests that name a block, with the pending block in its place.
+func atPending(requests []Request) (moved []Request) {
 	for _, r := range requests {
 		if i := blockParam[r.Method]; i > 0 && i < len(r.Params) {
 			params := slices.Clone(r.Params)
 			params[i] = "pending"
-			atPending = append(atPending, Request{Method: r.Method, Params: params})
+			moved = append(moved, Request{Method: r.Method, Params: params})
 		}
 	}
-	if err := n.send(ctx, atPending); err != nil {
-		return err
-	}
-	if slices.ContainsFunc(requests, func(r Request) bool { return readsState(r.Method) }) {
-		if err := n.fork.turn.take(ctx); err != nil {
-			return err
-		}
-		defer n.fork.turn.release()
-	}
-	return n.send(ctx, requests)
+	return moved
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/crypto"
 
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
@@ -91,4 +92,30 @@ func TestOnlyAForkIsReadInTurn(t *testing.T) {
 	anvil.Call(t, nil, "anvil_reset", map[string]any{"forking": map[string]any{"jsonRpcUrl": nodes.Anvil(t).HTTPURL()}})
 	testkit.OK(t, c.Active().Verify(t.Context())) // as the follower does when the chain changes
 	expect(true, 2)
+}
+
+func TestAForkFetchesNoSlotOfAContractThatItCreated(t *testing.T) {
+	t.Parallel()
+	provider := nodes.NewProxy(t, nodes.Anvil(t).HTTPURL())
+	anvil := nodes.Anvil(t, "--fork-url", provider.HTTPURL())
+	var accounts []common.Address
+	anvil.Call(t, &accounts, "eth_accounts")
+	anvil.Call(t, nil, "evm_setAutomine", false)
+	anvil.Call(t, nil, "evm_mine")
+	anvil.Call(t, nil, "eth_sendTransaction", map[string]any{"from": accounts[0], "data": "0x602a600155"}) // slot 1 = 42
+	anvil.Call(t, nil, "anvil_mine", 2)
+	var fetched atomic.Bool
+	contract := crypto.CreateAddress(accounts[0], 0)
+	provider.SetFault(nodes.Edit("eth_getStorageAt", func(c *nodes.Call) {
+		fetched.CompareAndSwap(false, common.HexToAddress(c.Param(0)) == contract)
+	}))
+	c := dial(t, Config{}, anvil.WSURL())
+	for block, want := range map[string]common.Hash{"0x1": {}, "0x2": {31: 42}} {
+		if got := testkit.Must(c.Call(t.Context(), "eth_getStorageAt", contract, "0x1", block)); string(got) != `"`+want.Hex()+`"` {
+			t.Errorf("at block %s got %s, want %s", block, got, want)
+		}
+	}
+	if fetched.Load() {
+		t.Error("anvil fetched the slot under its lock")
+	}
 }

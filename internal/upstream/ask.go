@@ -29,10 +29,7 @@ func (n *Node) Ask(ctx context.Context, retries Retries, requests []Request) err
 }
 
 func ask(ctx context.Context, send func(context.Context, []Request) error, retries Retries, requests []Request) error {
-	open := make([]*Request, len(requests))
-	for i := range requests {
-		open[i] = &requests[i]
-	}
+	open := pointersTo(requests)
 	backoff := retry.NewBackoff(retries.FirstPause, retries.FirstPause<<retries.Tries)
 	for try := 0; try < retries.Tries && len(open) > 0; try++ {
 		if try > 0 {

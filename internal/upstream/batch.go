@@ -23,6 +23,21 @@ const (
 	firstRetry = 10 * time.Millisecond
 )
 
+// send gets an answer to each request.
+func (n *Node) send(ctx context.Context, requests []Request) error {
+	return n.sendEach(ctx, pointersTo(requests))
+}
+
+func pointersTo(requests []Request) []*Request {
+	pointers := make([]*Request, len(requests))
+	for i := range requests {
+		pointers[i] = &requests[i]
+	}
+	return pointers
+}
+
+func hasResult(r *Request) bool { return r.Result != nil }
+
 // sendInBatches gets an answer to each request, in batches as small as the node needs.
 func (n *Node) sendInBatches(ctx context.Context, requests []*Request) error {
 	waiting := slices.Clone(requests)

@@ -45,18 +45,14 @@ func (f *failure) blames(traces int) bool {
 	return traces > 0 && f.kind == refused && refusalIn(f.answer) != tooLarge || traces > 1 && f.busy && !f.newConnection
 }
 
-// send gets an answer to each request. Some nodes take no trace in a batch, and
+// sendEach gets an answer to each request. Some nodes take no trace in a batch, and
 // have no common words for it: so until one has, a trace that fails there is tried alone.
-func (n *Node) send(ctx context.Context, requests []Request) error {
-	open := make([]*Request, len(requests))
-	for i := range requests {
-		open[i] = &requests[i]
-	}
+func (n *Node) sendEach(ctx context.Context, requests []*Request) error {
 	if n.traces.singly() {
-		return n.sendTracesSingly(ctx, open)
+		return n.sendTracesSingly(ctx, requests)
 	}
-	err := n.sendInBatches(ctx, open)
-	open = slices.DeleteFunc(open, func(r *Request) bool { return r.Result != nil })
+	err := n.sendInBatches(ctx, requests)
+	open := slices.DeleteFunc(slices.Clone(requests), hasResult)
 	unproven := err == nil && len(requests) > 1 && countTraces(open) > 0 && !n.traces.batched.Load()
 	if !unproven && !errors.Is(err, errBatchedTrace) {
 		return err
@@ -90,7 +86,7 @@ func isTrace(method string) bool {
 }
 
 func hasTraceResult(requests []*Request) bool {
-	return slices.ContainsFunc(requests, func(r *Request) bool { return isTrace(r.Method) && r.Result != nil })
+	return slices.ContainsFunc(requests, func(r *Request) bool { return isTrace(r.Method) && hasResult(r) })
 }
 
 func countTraces(requests []*Request) (count int) {
