@@ -14,7 +14,7 @@ const (
 	CodeInternal       = -32603 // the journal, the cluster or the upstream failed
 	CodeNotFound       = -32000 // no such filter or subscription
 	CodeUnknownBlock   = -32001 // the cursor's block is unknown here; see ErrorData.Reason
-	CodeGap            = -32002 // the next blocks lack their changes or preimages
+	CodeGap            = -32002 // the next blocks lack changes that the filter could have selected
 	CodeUnsupported    = -32004 // this upstream cannot provide what was selected
 	CodeLimit          = -32005 // the message names the limit and its flag
 	CodePruned         = 4444   // the starting position is older than what is retained

@@ -56,7 +56,7 @@ func TestMainnetBlocks(t *testing.T) {
 	}
 	replayAll("empty at first")
 
-	var slots, resolved, offset, nested int
+	var slots, resolved, offset, nested, hashedAhead int
 	for i, changes := range replayAll("full") {
 		block := blocks[i]
 		// The recorded state is partial, so its root is no header's. geth's run of it is the oracle.
@@ -71,6 +71,9 @@ func TestMainnetBlocks(t *testing.T) {
 			}
 			slots++
 			if len(c.Preimages) == 0 {
+				if c.Slot.Big().BitLen() > 64 { // a hash that the compiler has worked out
+					hashedAhead++
+				}
 				continue
 			}
 			resolved++
@@ -86,8 +89,8 @@ func TestMainnetBlocks(t *testing.T) {
 			}
 		}
 	}
-	if got, want := [...]int{len(blocks), slots, resolved, offset, nested}, [...]int{10, 2726, 2036, 159, 315}; got != want {
-		t.Errorf("blocks, changed slots, and those resolved, with an offset and nested are %v, want %v", got, want)
+	if got, want := [...]int{len(blocks), slots, resolved, offset, nested, hashedAhead}, [...]int{10, 2726, 2036, 159, 315, 13}; got != want {
+		t.Errorf("blocks, changed slots, and those resolved, with an offset, nested and hashed ahead are %v, want %v", got, want)
 	}
 }
 
