@@ -33,7 +33,8 @@ func TestSubscribersGetAnOPNodesBalances(t *testing.T) {
 				anvil.Call(t, &balance, "eth_getBalance", address, hexutil.Uint64(number))
 				return balance
 			}
-			// anvil can deadlock if it traces while it mines, so each block waits for the last one's updates.
+			proxy.TakeTraffic()
+			// Each block waits for the last one's updates, so that it has one transaction.
 			for item, mined := (testkit.Item{Marker: true}), uint64(0); !item.Marker || item.Number < blocks; {
 				if item.Marker && item.Number == mined {
 					anvil.Call(t, nil, "eth_sendTransaction", map[string]any{"from": testkit.Addr(0), "to": testkit.Addr(1), "value": "0x1"})
@@ -50,6 +51,9 @@ func TestSubscribersGetAnOPNodesBalances(t *testing.T) {
 					}
 					balances[address] = update["balanceUpdate"]
 				}
+			}
+			if traces := proxy.TakeTraffic().Calls["debug_traceBlockByHash"]; traces > 0 && fault == nil {
+				t.Errorf("%d traces, any of which can freeze an anvil that is mining", traces)
 			}
 			// The sender, the recipient, the miner, and the vaults for the base fee and the L1 fee.
 			if len(balances) != 5 {

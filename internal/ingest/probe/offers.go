@@ -21,9 +21,11 @@ func (r *Report) offerReplay(named bool) offer {
 	state := "state from the node's prestateTracer"
 	if !r.Tracer {
 		state = "plain state reads since the node has no prestateTracer"
+	} else if r.DevNode {
+		state = "plain state reads since a trace can freeze an anvil that is mining"
 	}
 	return offer{
-		source: replay.New(r.node, replay.Config{Rules: r.Rules, Tracer: r.Tracer}),
+		source: replay.New(r.node, replay.Config{Rules: r.Rules, Tracer: r.Tracer, SpareTracer: r.DevNode}),
 		reason: "blocks are replayed under " + r.Rules.Name + ", with " + state,
 	}
 }

@@ -21,6 +21,8 @@ import (
 type Report struct {
 	// Rules are those that replay would use, or nil if they are unknown.
 	Rules *replay.Rules
+	// DevNode says that the node is anvil or Hardhat.
+	DevNode bool
 	// StateReads says that the node reads state at a block's hash. Every source needs it.
 	StateReads bool
 	// Tracer says that debug_traceBlockByHash has the prestateTracer, and Diffs that this has a diff mode.
@@ -58,7 +60,8 @@ func Run(ctx context.Context, client *upstream.Client, genesis *params.ChainConf
 	if err := r.test(ctx, state, query.Into(&first, "eth_getBlockByNumber", "0x0", false), query.Into(&version, "web3_clientVersion")); err != nil {
 		return nil, err
 	}
-	r.Rules = chooseRules(r.chainID, genesis, version, first.Hash)
+	r.DevNode = upstream.IsDevNode(version)
+	r.Rules = r.chooseRules(genesis, first.Hash)
 	r.StateReads, r.whyNoState = state.Err == nil, state.Err
 	return r, r.probeTracers(ctx, head)
 }
@@ -84,14 +87,14 @@ func (r *Report) test(ctx context.Context, calls ...*query.Call) error {
 }
 
 // chooseRules returns nil if they are unknown. first is zero if the node no longer has its genesis block.
-func chooseRules(chainID uint64, genesis *params.ChainConfig, version string, first common.Hash) *replay.Rules {
+func (r *Report) chooseRules(genesis *params.ChainConfig, first common.Hash) *replay.Rules {
 	switch {
 	case genesis != nil:
 		return replay.GivenRules(genesis)
-	case upstream.IsDevChain(chainID) || upstream.IsDevNode(version):
-		return replay.GuessedRules(chainID)
+	case upstream.IsDevChain(r.chainID) || r.DevNode:
+		return replay.GuessedRules(r.chainID)
 	}
-	return replay.PublicRules(chainID, first)
+	return replay.PublicRules(r.chainID, first)
 }
 
 // Exceeds reports whether r found all that an earlier report did, and more.

@@ -14,7 +14,7 @@ import (
 
 // A development node with the OP Stack's rules runs Ethereum's EVM, but charges
 // more and burns nothing. Hardhat's receipts state the fees, and anvil's prestates
-// show them. Where neither does, the audit finds them after the transactions.
+// show them, as do the vaults' balances after a lone transaction. Where nothing does, the audit finds them after the transactions.
 
 var vaults = []common.Address{audit.BaseFeeVault, audit.L1FeeVault, audit.OperatorFeeVault}
 
@@ -24,15 +24,20 @@ func (r *replay) isPaid(vault common.Address) bool {
 	return r.post.Wants(key) && !slices.Equal(r.parent.Value(key), r.post.Value(key))
 }
 
-// settleVaults makes sure of the vaults' balances after the block, which the last transaction's fees may be taken from.
-func (r *replay) settleVaults(ctx context.Context) error {
+// prepareFees fetches what observedFee needs, if the node pays the vaults.
+func (r *replay) prepareFees(ctx context.Context) error {
 	var paid []source.Key
 	for _, vault := range vaults {
-		if r.prestates != nil && r.isPaid(vault) {
+		if r.isPaid(vault) {
 			paid = append(paid, source.BalanceOf(vault))
 		}
 	}
-	return r.audit.ReadAgain(ctx, paid)
+	if len(paid) > 0 && len(r.messages) > 1 && r.tracer && r.spareTracer {
+		if err := r.fetch(r.prestateCall()); err != nil {
+			return err
+		}
+	}
+	return r.audit.ReadAgain(ctx, paid) // the last transaction's fees are taken from them
 }
 
 // chargeFees takes the fees that transaction i's receipt states. That is before it runs, as on the node.
@@ -85,9 +90,9 @@ func (x *execution) statedFee(i int, vault common.Address) *uint256.Int {
 func (x *execution) observedFee(i int, vault common.Address) *uint256.Int {
 	theirs := new(uint256.Int)
 	switch {
-	case x.prestates == nil || x.prestates[i][vault] == nil:
+	case len(x.messages) > 1 && (x.prestates == nil || x.prestates[i][vault] == nil):
 		return theirs
-	case i+1 < len(x.prestates):
+	case i+1 < len(x.messages):
 		*theirs = x.prestates[i+1][vault].Over(source.Account{}).Balance
 	default:
 		theirs.SetBytes(x.post.Value(source.BalanceOf(vault)))

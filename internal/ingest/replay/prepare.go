@@ -46,7 +46,7 @@ func (s *Source) prepare(ctx context.Context, request source.Request) (*replay, 
 	if err := r.fetch(slices.Concat(r.parent.Flush(), r.post.Flush(), r.codeCalls(), r.uncleCalls(), r.blobFeeCalls())...); err != nil {
 		return nil, err
 	}
-	return r, r.settleVaults(ctx)
+	return r, r.prepareFees(ctx)
 }
 
 // fetchBlock gets the block and its prestates. A tracer that fails only makes the replay slower.
@@ -55,22 +55,18 @@ func (r *replay) fetchBlock() error {
 	if !r.usesTracer(r.request) || len(r.request.Receipts) == 0 {
 		return query.BlockError(block, r.fetch(block))
 	}
-	prestates := func(options ...string) *query.Call {
-		how := query.Tracer(query.PrestateTracer, append(options, "includeEmpty")...)
-		return query.Optional(query.Traces(&r.prestates, r.request.Block, how, query.ParsePrestate))
-	}
 	if r.needsCode.Load() {
-		if err := r.fetch(block, prestates()); err != nil {
+		if err := r.fetch(block, r.prestateCall()); err != nil {
 			return query.BlockError(block, err)
 		}
 	} else {
-		if err := r.fetch(block, prestates("disableCode")); err != nil {
+		if err := r.fetch(block, r.prestateCall("disableCode")); err != nil {
 			return query.BlockError(block, err)
 		}
 		// Some nodes leave the code out and give no hash for it, so that a contract looks like a plain account.
 		if code, hashes := r.codeShown(); r.prestates != nil && !code && !hashes {
 			r.prestates = nil
-			if err := r.fetch(prestates()); err != nil {
+			if err := r.fetch(r.prestateCall()); err != nil {
 				return err
 			}
 		}
@@ -79,6 +75,11 @@ func (r *replay) fetchBlock() error {
 		r.needsCode.Store(!hashes)
 	}
 	return nil
+}
+
+func (r *replay) prestateCall(options ...string) *query.Call {
+	how := query.Tracer(query.PrestateTracer, append(options, "includeEmpty")...)
+	return query.Optional(query.Traces(&r.prestates, r.request.Block, how, query.ParsePrestate))
 }
 
 // codeShown reports whether the prestates have any code, and any hash of code.

@@ -31,14 +31,17 @@ type Config struct {
 	Rules *Rules
 	// Tracer says that the node has the prestateTracer, which saves most state reads.
 	Tracer bool
+	// SpareTracer keeps the tracer for what only it can show: how an L2's fees divide among a block's transactions.
+	SpareTracer bool
 }
 
 // Source implements source.Source. Between blocks it keeps only code, by its hash.
 type Source struct {
-	node    query.Node
-	rules   *Rules
-	tracer  bool
-	auditor *audit.Auditor
+	node        query.Node
+	rules       *Rules
+	tracer      bool
+	spareTracer bool
+	auditor     *audit.Auditor
 
 	code  *lru.SizeConstrainedCache[common.Hash, []byte]
 	jumps vm.JumpDestCache
@@ -53,7 +56,7 @@ type Source struct {
 // New returns a source that reads state from node.
 func New(node query.Node, cfg Config) *Source {
 	return &Source{
-		node: node, rules: cfg.Rules, tracer: cfg.Tracer, auditor: audit.New(node),
+		node: node, rules: cfg.Rules, tracer: cfg.Tracer, spareTracer: cfg.SpareTracer, auditor: audit.New(node),
 		code:  lru.NewSizeConstrainedCache[common.Hash, []byte](codeCacheBytes),
 		jumps: core.NewJumpDestCache(),
 	}
@@ -87,7 +90,7 @@ func (s *Source) Derive(ctx context.Context, request source.Request) (*chain.Der
 // usesTracer is false for every other try while the node doesn't answer. The
 // prestates may be too much for it, and replay is as exact without them.
 func (s *Source) usesTracer(request source.Request) bool {
-	return s.tracer && (request.Failures%2 == 0 || !errors.Is(request.LastErr, source.ErrUnreachable))
+	return s.tracer && !s.spareTracer && (request.Failures%2 == 0 || !errors.Is(request.LastErr, source.ErrUnreachable))
 }
 
 func mismatch(format string, args ...any) error {

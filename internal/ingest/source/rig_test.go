@@ -48,7 +48,7 @@ func newSources(t testing.TB, url string, genesis *params.ChainConfig) *sources 
 func sourcesOn(node query.Node, report *probe.Report) *sources {
 	return &sources{
 		node: node, report: report,
-		replay:   replay.New(node, replay.Config{Rules: report.Rules, Tracer: report.Tracer}),
+		replay:   replay.New(node, replay.Config{Rules: report.Rules, Tracer: report.Tracer, SpareTracer: report.DevNode}),
 		untraced: replay.New(node, replay.Config{Rules: report.Rules}),
 		trace:    trace.New(node, trace.Config{PreimageTracer: report.PreimageTracer, KnownRules: report.Rules != nil}),
 	}

@@ -80,7 +80,8 @@ func TestAProfileChangesAnswers(t *testing.T) {
 		{"eth_getBlockByNumber", []any{"0x1", false}, "4444 pruned"},
 		{"eth_getBlockByNumber", []any{"0x0", false}, `"number":"0x0"`},
 	} {
-		if got := reply(client, c.method, c.params...); got != c.want && !(strings.Contains(c.want, ":") && strings.Contains(got, c.want)) {
+		got, isPart := reply(client, c.method, c.params...), strings.Contains(c.want, ":")
+		if got != c.want && (!isPart || !strings.Contains(got, c.want)) {
 			t.Errorf("%s%v: got %s, want %s", c.method, c.params, got, c.want)
 		}
 	}
