@@ -2,6 +2,7 @@ package clients
 
 import (
 	"net/http"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -35,10 +36,19 @@ func TestPageBehindAnAPIKey(t *testing.T) {
 	start(t, "testdata", "node", "key.js", chromium, server.Addr, key).finish()
 	watch(t, "--url", "ws://"+server.Addr+"/"+key, me.Hex())
 	eachClient(t, func(t *testing.T, follow func(*testing.T, job) *follower, scheme string) {
-		if _, failure := follow(t, job{URLs: []string{scheme + server.Addr}, Stream: testkit.Receipts}).failure(); !strings.Contains(failure.Message, "401") {
+		want := "401"
+		if strings.HasSuffix(t.Name(), "TypeScript/ws") && hasBuiltInWebSocket() {
+			want = "could not connect"
+		}
+		if _, failure := follow(t, job{URLs: []string{scheme + server.Addr}, Stream: testkit.Receipts}).failure(); !strings.Contains(failure.Message, want) {
 			t.Errorf("with no key, got %q", failure.Message)
 		}
 	})
+}
+
+// hasBuiltInWebSocket reports whether Node is 22 or later. Its WebSocket, like a browser's, hides the status that refused it.
+func hasBuiltInWebSocket() bool {
+	return exec.Command("node", "-e", "process.exit(globalThis.WebSocket ? 0 : 1)").Run() == nil
 }
 
 func TestPageLogic(t *testing.T) {

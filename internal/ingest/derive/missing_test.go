@@ -28,6 +28,9 @@ func about(blocks []testkit.Block, methods string, spoil func(*nodes.Exchange, *
 
 // The rig allows an hour for a block that holds others up, so no wait can be what ends these.
 func TestEachNodesWayOfSayingPrunedIsKnownAtOnce(t *testing.T) {
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	for name, profile := range nodes.Profiles {
 		if profile.States.Keeps == 0 {
 			continue

@@ -44,6 +44,11 @@ func newRig(t *testing.T, node devnet.Config) *rig {
 	r.Upstream, r.Journal = ingesttest.Dial(t, upstream.Config{}, r.proxy.HTTPURL()), ingesttest.OpenJournal(t)
 	r.Write, r.Log, r.Metrics = r.Journal.Apply, slog.New(slog.NewTextHandler(&r.log, nil)), metrics.New()
 	r.HoldUpFor = time.Hour // so that a busy machine makes no block overdue
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(r.log.Tail())
+		}
+	})
 	r.follow(r.Head())
 	return r
 }

@@ -170,7 +170,7 @@ export class Socket {
 }
 
 /**
- * Node says why a connection failed. Browsers don't.
+ * The `ws` package says why a connection failed. Browsers don't, nor does the WebSocket built into Node 22.
  * @param {unknown} event
  */
 export function connectError(event) {
