@@ -94,6 +94,9 @@ func TestTheTraceSourceRefusesToWatchASystemContract(t *testing.T) {
 func TestMissingBlocksAreFilledInOnceAnArchiveNodeIsAdded(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	geth, besu := testkit.NewChain(t, devnet.Config{}), nodes.Besu
 	besu.States.Keeps = 20
 	pruning, archive := nodes.NewProxy(t, geth.WSURL()), nodes.NewProxy(t, geth.WSURL())

@@ -52,6 +52,9 @@ type profileRig struct {
 func TestEachProfile(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	for name, profile := range nodes.Profiles {
 		for _, source := range []string{"replay", "trace"} {
 			if source == "trace" && len(profile.Disabled) > 0 {

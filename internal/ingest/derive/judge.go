@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
+
 	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/source"
 	"github.com/ethpush/ethpush/internal/store/journal"
@@ -63,7 +65,7 @@ func (d *deriver) judge(ctx context.Context, t *tries, err error) verdict {
 	if pruned {
 		t.pruned++
 	}
-	if t.failed < minFailures {
+	if t.failed < minFailures && !pruned {
 		return tryAgain
 	}
 	if !unanswered && t.refused >= minFailures && !d.isCanonical(block.Ref) {
@@ -74,8 +76,11 @@ func (d *deriver) judge(ctx context.Context, t *tries, err error) verdict {
 		t.healthySince = time.Time{}
 		return tryAgain
 	}
-	if pruned && t.pruned >= minFailures && block.Number+pruneDepth <= height {
+	if pruned && block.Number+pruneDepth <= height && (t.pruned >= minFailures || d.confirmPruned(ctx, block.Parent)) {
 		return stateGone
+	}
+	if t.failed < minFailures {
+		return tryAgain
 	}
 	if t.healthySince.IsZero() {
 		t.healthySince = time.Now()
@@ -93,6 +98,11 @@ func (d *deriver) judge(ctx context.Context, t *tries, err error) verdict {
 		return stateGone
 	}
 	return nextSource
+}
+
+// confirmPruned is one small read, where another try would trace the block again.
+func (d *deriver) confirmPruned(ctx context.Context, parent common.Hash) bool {
+	return errors.Is(d.node.Ask(ctx, query.AnyState(parent)), source.ErrPruned)
 }
 
 // overdue reports whether a block has failed on a healthy node for as long as it may.

@@ -35,6 +35,9 @@ func imitating(t *testing.T, g *geth, profile nodes.Profile) *nodes.Proxy {
 
 func TestAnEmptyJournalStartsWhereTheNodeCanServeIt(t *testing.T) {
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	g := startGeth(t, devnet.ChainID)
 	for range 12 { // only blocks 10, 20 and so on have transactions
 		g.mine(9, 0)

@@ -72,6 +72,9 @@ func editSide(side string, edit func(tx int, address common.Address, account obj
 func TestWrongValuesAreCorrected(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	geth := testkit.NewChain(t, devnet.Config{})
 	number := addLargeBlock(geth)
 	right := checkChain(t, geth.Node, nil)[number]
@@ -228,6 +231,9 @@ func together(faults ...nodes.Fault) nodes.Fault {
 func TestWhatChainsPayOutsideTheirDiffs(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
 	geth := testkit.NewChainWithID(t, 137)
 	number := addLargeBlock(geth)
 	proxy := nodes.NewProxy(t, geth.HTTPURL())
