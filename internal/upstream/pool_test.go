@@ -85,7 +85,11 @@ func TestANodeThatTakesFewConnectionsGetsFewer(t *testing.T) {
 			url := startServer(t, nil).urls["http"]
 			p := nodes.NewProxy(t, url)
 			p.Imitate(nodes.Profile{Connections: connections})
-			c, crowd := dial(t, Config{HealthInterval: time.Hour}, strings.Replace(p.HTTPURL(), "http", scheme, 1), url), newCrowd(t, p)
+			// A client's read whose connection breaks may be passed to the standby, which is no failover.
+			standby := nodes.NewProxy(t, url)
+			standby.SetFault(nodes.Edit("eth_getLogs", func(c *nodes.Call) { c.Answer("[]") }))
+			c := dial(t, Config{HealthInterval: time.Hour}, strings.Replace(p.HTTPURL(), "http", scheme, 1), standby.HTTPURL())
+			crowd := newCrowd(t, p)
 			n := c.nodes[0]
 			crowd.add(t, 60, func() (json.RawMessage, error) {
 				return c.Forward(t.Context(), "eth_getLogs", json.RawMessage(`["hold"]`))
