@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -70,22 +71,34 @@ func TestHeadJumps(t *testing.T) {
 }
 
 func TestReorgsMoveTheHeadOnce(t *testing.T) {
-	g, _, r := following(t, devnet.ChainID, 3)
+	g, p, r := following(t, devnet.ChainID, 3)
+	// geth's latest block climbs the new branch during a re-org, which a poll must not see here.
+	var moving sync.RWMutex
+	p.SetFault(func(x *nodes.Exchange) {
+		moving.RLock()
+		defer moving.RUnlock()
+		x.Forward()
+	})
+	move := func(head *types.Block) {
+		moving.Lock()
+		defer moving.Unlock()
+		g.Move(head)
+	}
 	// Heads 3, 2', 4'.
 	branch := g.grow(g.Node.Chain().GetBlockByNumber(1), 3, 2)
-	g.Move(branch[0])
+	move(branch[0])
 	r.expect(branch[0], branch[0])
-	g.Move(branch[2])
+	move(branch[2])
 	r.expect(branch[2], branch[1:]...)
 	// Head 5, then 6' on an unannounced 5'.
 	five := g.mine(1, 1)
 	r.expect(five[0], five...)
 	branch = g.grow(branch[2], 2, 3)
-	g.Move(branch[1])
+	move(branch[1])
 	r.expect(branch[1], branch...)
 	// Deep, and much longer.
 	branch = g.grow(g.Node.Chain().Genesis(), 40, 1)
-	g.Move(branch[39])
+	move(branch[39])
 	r.expect(branch[39], branch...)
 	r.agree(g.client)
 	if got := strings.Count(r.log.String(), "msg=re-org"); got != 3 || !strings.Contains(r.log.String(), "abandoned=6") {
