@@ -60,12 +60,16 @@ func (c *checker) derive(ctx context.Context, number uint64) *finding {
 	}
 	sources := c.choice.Sources
 	if c.derived, err = deriveWith(ctx, sources[0], block); err == nil {
+		c.derivedBy = sources[0].Name()
 		return nil
 	}
 	then := "its changes would be missing"
 	for _, fallback := range sources[1:] {
 		if c.derived, _ = deriveWith(ctx, fallback, block); c.derived != nil {
-			then = fmt.Sprintf("its changes would come from %s, without %s", fallback.Name(), c.derived.Lacks.Name())
+			c.derivedBy, then = fallback.Name(), "its changes would come from "+fallback.Name()
+			if c.derived.Lacks != 0 {
+				then += ", without " + c.derived.Lacks.Name()
+			}
 			break
 		}
 	}
@@ -108,8 +112,8 @@ func (c *checker) preimages(context.Context) *finding {
 		return found(limited, "", "none while %s fails", info.Name)
 	case !c.report.TracedTransactions():
 		return found(untried, "", "no recent block has a transaction to take them from")
-	case c.derived.Lacks == 0:
-		return found(works, "", "from %s", info.Name)
+	case c.derivedBy == replay.Name:
+		return found(works, "", "from %s", replay.Name)
 	}
 	return found(works, "", "from %s", c.report.PreimageTracer)
 }

@@ -38,8 +38,9 @@ type checker struct {
 	head   *blockID
 	report *probe.Report
 	choice probe.Choice
-	// derived is the data of the last block that was tried, if any source gave it.
-	derived *chain.Derived
+	// derived is the data of the last block that was tried, if any source gave it, and derivedBy that source's name.
+	derived   *chain.Derived
+	derivedBy string
 }
 
 type blockID struct {

@@ -108,11 +108,18 @@ func TestAChainThatHasOutrunItsRules(t *testing.T) {
 	t.Parallel()
 	rules := devnet.MainnetRules()
 	rules.PragueTime, rules.OsakaTime = nil, nil
-	var out strings.Builder
-	cfg := Config{Upstream: upstream.Config{URLs: []string{geth(t, devnet.ChainID, devnet.Config{}).WSURL()}}, Genesis: rules, Out: &out}
-	testkit.OK(t, Run(t.Context(), cfg))
-	testkit.Contains(t, strings.Join(strings.Fields(out.String()), " "),
+	p := nodes.NewProxy(t, geth(t, devnet.ChainID, devnet.Config{}).WSURL())
+	table := func() string {
+		var out strings.Builder
+		testkit.OK(t, Run(t.Context(), Config{Upstream: upstream.Config{URLs: []string{p.WSURL()}}, Genesis: rules, Out: &out}))
+		return strings.Join(strings.Fields(out.String()), " ")
+	}
+	testkit.Contains(t, table(),
 		"Account updates limited replay fails on block 1, so its changes would come from trace, without system calls", "a fork that these rules lack")
+
+	// Before Cancun there are no system calls, so the fallback lacks nothing.
+	p.SetFault(nodes.Edit("eth_getBlockByHash", func(c *nodes.Call) { c.Replace(`"parentBeaconBlockRoot"`, `"unknown"`) }))
+	testkit.Contains(t, table(), "its changes would come from trace: ", "Preimages ok from keccak256PreimageTracer")
 }
 
 func TestANodeWithLittleHistory(t *testing.T) {
