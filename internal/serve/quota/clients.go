@@ -32,20 +32,21 @@ func (cs *Clients) Assign(conn *Connection, name string) (c *Client, passed *Lim
 	defer cs.mu.Unlock()
 	if name != "" {
 		c = cs.named(name)
+	} else if c = conn.client; c == nil || !c.exempt {
+		c = newExemptClient(cs.guard)
 	}
 	switch {
 	case conn.closed, conn.counted && conn.client == c:
 		return c, nil
 	case !conn.counted && cs.connections >= cs.guard.Max(Connections):
 		return nil, new(Connections)
-	case c != nil && c.connections >= cs.guard.Max(ClientConnections):
+	case c.connections >= c.Max(ClientConnections):
 		return nil, new(ClientConnections)
 	}
 	cs.uncount(conn)
 	conn.counted, conn.client = true, c
-	if cs.connections++; c != nil {
-		c.connections++
-	}
+	cs.connections++
+	c.connections++
 	return c, nil
 }
 
@@ -69,9 +70,8 @@ func (cs *Clients) uncount(conn *Connection) {
 	if !conn.counted {
 		return
 	}
-	if cs.connections--; conn.client != nil {
-		conn.client.connections--
-	}
+	cs.connections--
+	conn.client.connections--
 	conn.counted, conn.client = false, nil
 }
 

@@ -2,7 +2,10 @@
 // one's flag, default and refusal, and counts what is in use. The packages that do the work enforce them.
 package quota
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Limit names a bound that is a number.
 type Limit uint8
@@ -28,6 +31,9 @@ const (
 	ClientCatchUps
 	ClientBytes
 )
+
+// OfClient reports whether each client has a value of its own for the limit, which its flag's name says.
+func (l Limit) OfClient() bool { return strings.HasPrefix(LimitFlags[l].Name, "max-client-") }
 
 // Timeout names a bound that is a duration.
 type Timeout uint8

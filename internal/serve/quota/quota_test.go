@@ -117,7 +117,7 @@ func TestReconnectingDoesNotRefillARateAndClientsWhoLeftAreForgotten(t *testing.
 
 func TestAnOverdraftRefusesTheClientsNextRequestsUntilItIsReleased(t *testing.T) {
 	c := newClient(NewGuard(Limits{ClientBytes: 10}, Timeouts{}, metrics.New()))
-	first, second, exempt := Memory{Client: c}, Memory{Client: c}, Memory{}
+	first, second, exempt := Memory{Client: c}, Memory{Client: c}, Memory{Client: newExemptClient(c.guard)}
 	if first.Reserve(10) != nil || exempt.Reserve(1<<30) != nil {
 		t.Fatal("refused within the limit")
 	}
