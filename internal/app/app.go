@@ -3,6 +3,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,7 +90,8 @@ func Start(ctx context.Context, cfg Config) (*App, error) {
 		cfg.Log = slog.New(slog.DiscardHandler)
 	}
 	a := &App{cfg: cfg, metrics: metrics.New()}
-	a.guard = quota.NewGuard(cfg.Server.Limits, cfg.Server.Timeouts, a.metrics)
+	a.guard = quota.NewGuard(withinOpenFiles(cfg.Server.Limits, cfg.Log), cfg.Server.Timeouts, a.metrics)
+	a.guard.Log = cfg.Log
 	a.ctx, a.stop = context.WithCancelCause(context.Background())
 	a.closed = sync.OnceValue(a.close)
 	// What is quickest to check comes first.
@@ -100,6 +102,18 @@ func Start(ctx context.Context, cfg Config) (*App, error) {
 		}
 	}
 	return a, nil
+}
+
+// withinOpenFiles lowers the limit on connections, so that they can't take the files that the store and the upstreams need.
+func withinOpenFiles(limits quota.Limits, log *slog.Logger) quota.Limits {
+	const ownFiles = 2048 // each of two databases keeps up to 1,000 open
+	files := maxOpenFiles()
+	fit := max(files-min(files/8, ownFiles)-rpc.OverLimitSlots, files/4)
+	if fit < cmp.Or(limits[quota.Connections], quota.LimitFlags[quota.Connections].Default) {
+		limits[quota.Connections] = fit
+		log.Info("lowered --max-connections to fit the limit on open files; raise that for more", "connections", fit, "files", files)
+	}
+	return limits
 }
 
 func (a *App) listen(context.Context) (err error) {

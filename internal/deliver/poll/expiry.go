@@ -17,10 +17,10 @@ func (f *Filters) delete(ctx context.Context, id deliver.ID, revision uint64) er
 	return err
 }
 
-func (f *Filters) expire(ctx context.Context, id deliver.ID, revision uint64) error {
+func (f *Filters) expire(ctx context.Context, id deliver.ID, owner string, revision uint64) error {
 	err := f.delete(ctx, id, revision)
 	if err == nil {
-		f.Quota.FilterExpired()
+		f.Quota.FilterExpired(makerOf(id, owner))
 	}
 	return err
 }
@@ -96,15 +96,19 @@ func (f *Filters) Sweep(ctx context.Context) {
 	f.mu.Lock()
 	f.sweeps++
 	f.mu.Unlock()
-	idle, longestIdle := map[deliver.ID]uint64{}, time.Now()
+	type idleFilter struct {
+		owner    string
+		revision uint64
+	}
+	idle, longestIdle := map[deliver.ID]idleFilter{}, time.Now()
 	err := f.Store.Each(ctx, func(name string, raw []byte, revision uint64) {
 		id, ok := deliver.ParseID(name)
 		state, err := decode[storedState](raw)
 		if !ok || err != nil { // a later release's; a poll of it says so
 			return
 		}
-		if f.remember(id, int(state.Entries), nil); f.expired(id, &state) {
-			idle[id] = revision
+		if f.remember(id, &state, nil); f.expired(id, &state) {
+			idle[id] = idleFilter{state.Owner, revision}
 		} else if polled := time.Unix(0, int64(state.Polled)); polled.Before(longestIdle) {
 			longestIdle = polled
 		}
@@ -114,8 +118,8 @@ func (f *Filters) Sweep(ctx context.Context) {
 		return
 	}
 	f.firstExpiry = longestIdle.Add(f.Timeout)
-	for id, revision := range idle {
-		if err := f.expire(ctx, id, revision); err != nil {
+	for id, filter := range idle {
+		if err := f.expire(ctx, id, filter.owner, filter.revision); err != nil {
 			f.firstExpiry = time.Time{}
 			if !errors.Is(err, registry.ErrConflict) && !errors.Is(err, registry.ErrNotFound) {
 				f.restartIdleTime() // what refuses this may have refused the polls at another server

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
@@ -30,13 +32,18 @@ type Store interface {
 
 // Quota counts filters, each with so many list entries, against a server's limits.
 type Quota interface {
-	// TakeFilter counts a new filter, or returns the refusal.
-	TakeFilter(entries int) error
 	// AddFilter counts one that is stored already, whatever the limits.
-	AddFilter(entries int)
-	ReleaseFilter(entries int)
+	AddFilter(m Maker, entries int)
+	ReleaseFilter(m Maker, entries int)
 	// FilterExpired notes that one was removed for going unpolled.
-	FilterExpired()
+	FilterExpired(m Maker)
+}
+
+// Client is who asks for a new filter.
+type Client interface {
+	Tag() Tag
+	// TakeFilter counts the filter in the Quota, or returns the refusal.
+	TakeFilter(m Maker, entries int) error
 }
 
 // ErrNotFound says that the owner has no filter with that ID.
@@ -62,6 +69,8 @@ type Filters struct {
 	Config
 	// firstExpiry is the soonest that a sweep could find an idle filter.
 	firstExpiry time.Time
+	// storingLarge has one slot, so that a poll's write never waits behind many large requests.
+	storingLarge *semaphore.Weighted
 
 	mu     sync.Mutex
 	known  map[deliver.ID]*known
@@ -73,26 +82,40 @@ type Filters struct {
 
 // New returns the filters in cfg.Store. Run keeps count of them.
 func New(cfg Config) *Filters {
-	return &Filters{Config: cfg, known: make(map[deliver.ID]*known), since: time.Now()}
+	return &Filters{Config: cfg, storingLarge: semaphore.NewWeighted(1), known: make(map[deliver.ID]*known), since: time.Now()}
 }
 
 // Create stores w, which was made from params, as a filter of owner's.
-func (f *Filters) Create(ctx context.Context, owner string, w *walk.Walker, params [][]byte) (deliver.ID, error) {
-	request, err := newStoredRequest(w.Stream, params)
+func (f *Filters) Create(ctx context.Context, c Client, owner string, w *walk.Walker, params [][]byte) (deliver.ID, error) {
+	stored, err := newStoredRequest(w.Stream, params)
 	if err != nil {
 		return deliver.ID{}, err
 	}
-	id := deliver.NewID()
-	if err := f.admit(id, &w.Request); err != nil {
+	id, request := newID(c.Tag()), encode(stored)
+	state := storedState{Owner: owner, Entries: countedEntries(w.Entries, request), Polled: uint64(time.Now().UnixNano())}
+	state.save(w)
+	if err := f.admit(c, id, &state); err != nil {
 		return id, err
 	}
-	state := storedState{Owner: owner, Entries: uint32(w.Entries), Polled: uint64(time.Now().UnixNano())}
-	state.save(w)
-	if err := f.Store.Create(ctx, id.String(), encode(request), encode(state)); err != nil {
+	if err := f.store(ctx, id, request, encode(state)); err != nil {
 		f.forget(id)
 		return id, fmt.Errorf("storing the filter: %w", err)
 	}
+	f.remember(id, &state, new(w.Request))
 	return id, nil
+}
+
+// largeRequest is the size from which requests are stored one at a time.
+const largeRequest = 64 << 10
+
+func (f *Filters) store(ctx context.Context, id deliver.ID, request, state []byte) error {
+	if len(request) >= largeRequest {
+		if err := f.storingLarge.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer f.storingLarge.Release(1)
+	}
+	return f.Store.Create(ctx, id.String(), request, state)
 }
 
 // Remove uninstalls a filter.
@@ -131,7 +154,7 @@ func (f *Filters) load(ctx context.Context, id deliver.ID) (storedState, uint64,
 	}
 	state, err := decode[storedState](raw)
 	if err == nil && f.expired(id, &state) {
-		if err = f.expire(ctx, id, revision); err == nil {
+		if err = f.expire(ctx, id, state.Owner, revision); err == nil {
 			err = registry.ErrNotFound
 		}
 	}
@@ -139,7 +162,7 @@ func (f *Filters) load(ctx context.Context, id deliver.ID) (storedState, uint64,
 }
 
 // request returns what a filter asks for, which is parsed once at each server.
-func (f *Filters) request(ctx context.Context, id deliver.ID) (*streams.Request, error) {
+func (f *Filters) request(ctx context.Context, id deliver.ID, state *storedState) (*streams.Request, error) {
 	if request := f.parsed(id); request != nil {
 		return request, nil
 	}
@@ -159,6 +182,6 @@ func (f *Filters) request(ctx context.Context, id deliver.ID) (*streams.Request,
 	if err != nil {
 		return nil, fmt.Errorf("the filter's stored request: %w", err)
 	}
-	f.remember(id, int(request.Entries), &request)
+	f.remember(id, state, &request)
 	return &request, nil
 }

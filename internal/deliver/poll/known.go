@@ -1,6 +1,7 @@
 package poll
 
 import (
+	"math"
 	"time"
 
 	"github.com/ethpush/ethpush/internal/deliver"
@@ -9,6 +10,7 @@ import (
 
 // known is what this server holds in memory about a stored filter.
 type known struct {
+	maker   Maker
 	entries int
 	request *streams.Request // nil until it is polled here
 	sweep   int              // it was still stored when the sweep of this number began
@@ -17,26 +19,31 @@ type known struct {
 	noticed time.Time
 }
 
-// admit counts a new filter against the limits.
-func (f *Filters) admit(id deliver.ID, request *streams.Request) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if err := f.Quota.TakeFilter(int(request.Entries)); err != nil {
+// admit counts a new filter against the limits. No sweep misses it before it is stored and remembered.
+func (f *Filters) admit(c Client, id deliver.ID, state *storedState) error {
+	k := newKnown(id, state)
+	if err := c.TakeFilter(k.maker, k.entries); err != nil {
 		return err
 	}
-	f.known[id] = &known{entries: int(request.Entries), request: request, sweep: f.sweeps}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	k.sweep, f.known[id] = math.MaxInt, k
 	return nil
 }
 
+func newKnown(id deliver.ID, state *storedState) *known {
+	return &known{maker: makerOf(id, state.Owner), entries: int(state.Entries)}
+}
+
 // remember counts a filter that is stored already. request may be nil.
-func (f *Filters) remember(id deliver.ID, entries int, request *streams.Request) {
+func (f *Filters) remember(id deliver.ID, state *storedState, request *streams.Request) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	k := f.known[id]
 	if k == nil {
-		k = &known{entries: entries}
+		k = newKnown(id, state)
 		f.known[id] = k
-		f.Quota.AddFilter(entries)
+		f.Quota.AddFilter(k.maker, k.entries)
 	}
 	if k.sweep = f.sweeps; request != nil {
 		k.request = request
@@ -61,6 +68,6 @@ func (f *Filters) forget(id deliver.ID) {
 func (f *Filters) drop(id deliver.ID) {
 	if k := f.known[id]; k != nil {
 		delete(f.known, id)
-		f.Quota.ReleaseFilter(k.entries)
+		f.Quota.ReleaseFilter(k.maker, k.entries)
 	}
 }

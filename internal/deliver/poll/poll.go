@@ -39,7 +39,7 @@ type consumer struct {
 
 func (c *consumer) Load(ctx context.Context) (*walk.Walker, error) {
 	f := c.filters
-	request, err := f.request(ctx, c.id)
+	request, err := f.request(ctx, c.id, &c.state)
 	if err != nil {
 		return nil, err
 	}

@@ -42,22 +42,24 @@ func (s *store) Move(ctx context.Context, id string, state []byte, revision uint
 	return s.Filters.Move(ctx, id, state, revision, durable)
 }
 
-// tally is a Quota with room for two filters.
+// tally is a Quota, and its one Client, with room for two filters.
 type tally struct{ filters, entries, expired int }
 
 var errFull = errors.New("full")
 
-func (q *tally) TakeFilter(entries int) error {
+func (q *tally) Tag() Tag { return 0 }
+
+func (q *tally) TakeFilter(m Maker, entries int) error {
 	if q.filters == 2 {
 		return errFull
 	}
-	q.AddFilter(entries)
+	q.AddFilter(m, entries)
 	return nil
 }
 
-func (q *tally) AddFilter(entries int)     { q.filters, q.entries = q.filters+1, q.entries+entries }
-func (q *tally) ReleaseFilter(entries int) { q.filters, q.entries = q.filters-1, q.entries-entries }
-func (q *tally) FilterExpired()            { q.expired++ }
+func (q *tally) AddFilter(_ Maker, n int)     { q.filters, q.entries = q.filters+1, q.entries+n }
+func (q *tally) ReleaseFilter(_ Maker, n int) { q.filters, q.entries = q.filters-1, q.entries-n }
+func (q *tally) FilterExpired(Maker)          { q.expired++ }
 
 type rig struct {
 	*Filters
@@ -91,7 +93,7 @@ func (r *rig) tryCreate(filter string) (deliver.ID, error) {
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	return r.Create(r.t.Context(), "alice", w, [][]byte{[]byte(filter)})
+	return r.Create(r.t.Context(), r.tally, "alice", w, [][]byte{[]byte(filter)})
 }
 
 func (r *rig) create(filter string) deliver.ID {

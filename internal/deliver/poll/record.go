@@ -35,6 +35,13 @@ func newStoredRequest(s *streams.Stream, params [][]byte) (storedRequest, error)
 	return r, nil
 }
 
+// countedEntries returns the entries that a filter counts for. Long values, and JSON's escapes, can make
+// an entry far larger than a hash, so a request counts for at least as many as the hashes that would fill it.
+func countedEntries(entries int32, request []byte) uint32 {
+	const optionBytes, hashBytes = 1024, 72
+	return uint32(max(int(entries), (len(request)-optionBytes)/hashBytes))
+}
+
 type storedState struct {
 	Owner   string
 	Entries uint32

@@ -107,19 +107,22 @@ func TestAKeyFileIsReadWholeOrNotAtAll(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	name, ok := keys.Identify(first)
-	if _, guessed := keys.Identify(first[1:]); !ok || guessed || strings.Contains(name, first) {
-		t.Fatalf("the key is %q, known: %t; a near miss is known: %t", name, ok, guessed)
+	has := func(key string) bool {
+		_, ok := keys.Find(KeyID(key))
+		return ok
+	}
+	if !has(first) || has(first[1:]) {
+		t.Fatalf("the key is known: %t; a near miss is known: %t", has(first), has(first[1:]))
 	}
 
 	for text, want := range map[string]string{second + "\ntoo-short": "line 2", "# none": "has no keys"} {
 		write(text)
-		if err := keys.Reload(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "too-short") || !keys.Has(name) {
-			t.Errorf("%q: got %v; the old key stays: %t", text, err, keys.Has(name))
+		if err := keys.Reload(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "too-short") || !has(first) {
+			t.Errorf("%q: got %v; the old key stays: %t", text, err, has(first))
 		}
 	}
 	write(second)
-	if err := keys.Reload(); err != nil || keys.Has(name) {
-		t.Errorf("got %v; the revoked key stays: %t", err, keys.Has(name))
+	if err := keys.Reload(); err != nil || has(first) {
+		t.Errorf("got %v; the revoked key stays: %t", err, has(first))
 	}
 }

@@ -2,29 +2,39 @@ package access
 
 import (
 	"crypto/sha256"
-	"crypto/subtle"
 	"encoding/hex"
 	"fmt"
 	"io"
 	"os"
-	"regexp"
-	"strings"
 	"sync/atomic"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/ethpush/ethpush/internal/serve/quota"
 )
 
 // Keys are the API keys in a file. It is safe for concurrent use.
 type Keys struct {
-	path    string
-	digests atomic.Pointer[[][sha256.Size]byte]
+	path string
+	byID atomic.Pointer[map[string]Key]
 }
 
-// A key must fit in a URL's path as it is, and be too long to guess.
-var wellFormedKey = regexp.MustCompile(`^[A-Za-z0-9_-]{16,256}$`)
+// Key is what the file says of one API key.
+type Key struct {
+	quota.Key
+	// Manage says that the key may manage what its client keeps at the server.
+	Manage bool
+}
 
-// LoadKeys reads a file that has one key on each line, and comments after #.
+// KeyID returns a lasting name for a key that doesn't reveal it. Stored filters hold it. Keys are
+// looked up by it, so the time that takes says nothing of how nearly a guess matches.
+func KeyID(key string) string {
+	digest := sha256.Sum256([]byte(key))
+	return hex.EncodeToString(digest[:])
+}
+
+// LoadKeys reads a key file.
 func LoadKeys(path string) (*Keys, error) {
 	k := &Keys{path: path}
 	return k, k.Reload()
@@ -42,38 +52,28 @@ func (k *Keys) Reload() error {
 	if err != nil {
 		return fmt.Errorf("cannot read --api-keys: %w", err)
 	}
-	var digests [][sha256.Size]byte
-	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n") {
-		key, _, _ := strings.Cut(line, "#")
-		if key = strings.TrimSpace(key); key == "" {
-			continue
-		}
-		if !wellFormedKey.MatchString(key) { // the line may be a secret, so it isn't quoted
-			return fmt.Errorf("%s, line %d: want one key of 16 to 256 letters, digits, - and _; put any remark after a #", k.path, i+1)
-		}
-		digests = append(digests, sha256.Sum256([]byte(key)))
+	keys, err := parseKeys(string(text))
+	if err != nil {
+		return fmt.Errorf("%s, %w", k.path, err)
 	}
-	if len(digests) == 0 {
+	if len(keys) == 0 {
 		return fmt.Errorf("%s has no keys; add one, such as the output of `openssl rand -hex 16`", k.path)
 	}
-	k.digests.Store(&digests)
+	k.byID.Store(&keys)
 	return nil
 }
 
-// Identify returns a lasting name for key that doesn't reveal it, and whether it is one of the keys.
-func (k *Keys) Identify(key string) (name string, ok bool) {
-	digest := sha256.Sum256([]byte(key))
-	name = hex.EncodeToString(digest[:])
-	return name, k.Has(name)
+// Find returns the key with that ID, if it is in the file.
+func (k *Keys) Find(id string) (key Key, ok bool) {
+	key, ok = (*k.byID.Load())[id]
+	return key, ok
 }
 
-// Has reports whether a name from Identify is still a key's. It takes the same
-// time whichever key matches, and however nearly.
-func (k *Keys) Has(name string) bool {
-	digest, _ := hex.DecodeString(name) // anything else matches no key
-	found := 0
-	for _, known := range *k.digests.Load() {
-		found |= subtle.ConstantTimeCompare(known[:], digest)
+// Clients returns each key's client, by the key's ID.
+func (k *Keys) Clients() map[string]quota.Key {
+	clients := map[string]quota.Key{}
+	for id, key := range *k.byID.Load() {
+		clients[id] = key.Key
 	}
-	return found == 1
+	return clients
 }

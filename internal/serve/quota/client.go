@@ -1,10 +1,11 @@
 package quota
 
 import (
+	"context"
 	"math"
+	"time"
 
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 
 	"github.com/ethpush/ethpush/api"
 )
@@ -12,43 +13,42 @@ import (
 // Unlimited is what Client.Max gives for a limit that the client is exempt from. Adding to it overflows.
 const Unlimited = math.MaxInt
 
-// Client is what one API key or address is using. A connection that is exempt
-// from the limits on clients is a Client of its own. It is safe for concurrent use.
+// Client is what one name, API key or address is using. One that also comes by
+// loopback has a second Client for that, which is exempt. It is safe for concurrent use.
 type Client struct {
-	guard  *Guard
+	*account
 	exempt bool
-	usage  *usage
 
-	rate        *rate.Limiter
-	walks       *semaphore.Weighted
-	bytes       Counter
-	connections int // guarded by Clients.mu
+	walks *semaphore.Weighted
+	held  amounts // by its connections; guarded by Guard.mu
 }
 
-// usage is what clients have been served.
-type usage struct{ notifications, bytes, forwarded Counter }
-
-func newClient(g *Guard) *Client {
-	return &Client{
-		guard: g,
-		usage: new(usage),
-		rate:  rate.NewLimiter(rate.Limit(g.Max(ClientRate)), g.Max(ClientRate)),
-		walks: semaphore.NewWeighted(int64(g.Max(ClientCatchUps))),
+func newClient(a *account, exempt bool) *Client {
+	c := &Client{account: a, exempt: exempt}
+	if most := c.Max(ClientCatchUps); most != Unlimited {
+		c.walks = semaphore.NewWeighted(int64(most))
 	}
+	return c
 }
-
-func newExemptClient(g *Guard) *Client { return &Client{guard: g, exempt: true, usage: new(usage)} }
 
 // Max returns a limit's value for this client. It may change when the keys are read again.
 func (c *Client) Max(l Limit) int {
+	if own := c.overrides.Load()[l]; own > 0 {
+		return own
+	}
 	if c.exempt && l.OfClient() {
 		return Unlimited
 	}
 	return c.guard.Max(l)
 }
 
-// Refuse counts a refusal of this client by a limit, and returns the error that names it.
-func (c *Client) Refuse(l Limit) *api.Error { return refuse(c.guard.metrics, LimitFlags[l], c.Max(l)) }
+// Refuse counts and logs a refusal of this client by a limit, and returns the error that names it.
+func (c *Client) Refuse(l Limit) *api.Error { return refuse(c.account, LimitFlags[l], c.Max(l)) }
+
+// Expire is Refuse for a timeout.
+func (c *Client) Expire(t Timeout) *api.Error {
+	return refuse(c.account, TimeoutFlags[t], c.guard.Duration(t))
+}
 
 // Sent counts what the client has been sent.
 func (c *Client) Sent(notifications, bytes int) {
@@ -61,11 +61,48 @@ func (c *Client) Forwarded() { c.usage.forwarded.Add(1) }
 
 // TakeRequest counts a request against the client's rate, or returns the refusal.
 func (c *Client) TakeRequest() *api.Error {
-	if c.exempt || c.rate.Allow() {
+	if c.Max(ClientRate) == Unlimited || c.requests.Allow() {
 		return nil
 	}
 	return c.Refuse(ClientRate)
 }
 
+// handshakeWait is the longest that a TLS handshake waits for its turn.
+const handshakeWait = 10 * time.Second
+
+// AwaitHandshake waits until the client may have another TLS handshake, which
+// takes far more work than a request. It refuses one that would wait too long.
+func (c *Client) AwaitHandshake(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, handshakeWait)
+	defer cancel()
+	if c.exempt || c.handshakes.Wait(ctx) == nil {
+		return nil
+	}
+	return c.Refuse(AddressHandshakes)
+}
+
 // Walks has a slot for each of the client's catch-ups and polls that may run at once. It is nil for an exempt client.
 func (c *Client) Walks() *semaphore.Weighted { return c.walks }
+
+// passed returns the limit that keeps the client's connections from holding more, or nil. It needs Guard.mu.
+func (c *Client) passed(more amounts) *Limit {
+	if passed := c.guard.pools.passed(c.holder, more); passed != nil {
+		return passed
+	}
+	for _, b := range clientBounds {
+		held := c.held
+		if c.overrides.Load()[b.limit] > 0 { // then loopback counts too
+			held = c.account.held()
+		}
+		if r := b.resource; more[r] > 0 && held[r]+more[r] > c.Max(b.limit) {
+			return new(b.limit)
+		}
+	}
+	return nil
+}
+
+// add counts more, which may be negative, whatever the limits. It needs Guard.mu.
+func (c *Client) add(more amounts) {
+	c.held = c.held.plus(more)
+	c.guard.pools.add(c.holder, more)
+}

@@ -2,28 +2,46 @@ package quota
 
 import (
 	"cmp"
+	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/metrics"
 )
 
-// Guard is a server's bounds, and the pools that all its clients share. It is safe for concurrent use.
+// Guard is a server's bounds, its clients, and the pools that they share. It is safe for concurrent use.
 type Guard struct {
+	// Log hears of refusals. It may be set before the guard is used.
+	Log *slog.Logger
+
 	limits   Limits
 	timeouts Timeouts
 	metrics  *metrics.Metrics
+	logged   logWindow
 
-	filters Counter
-	// entries counts the list entries of subscriptions and HTTP filters alike.
-	entries Counter
+	mu        sync.Mutex
+	keys      map[string]Key     // by ID
+	overrides map[holder]*Limits // for each client that has a key
+	accounts  map[identity]*account
+	// pruneAt is the size at which accounts is next cleared of clients that have left.
+	pruneAt int
+	pools   pools
+	// stored is what each key's HTTP filters hold. It follows the key from client to client.
+	stored tally[string]
+	usages map[string]*usage // by label
 }
 
-// NewGuard returns a guard that counts its refusals in m.
+// NewGuard returns a guard that reports to m.
 func NewGuard(limits Limits, timeouts Timeouts, m *metrics.Metrics) *Guard {
-	g := &Guard{limits: limits, timeouts: timeouts, metrics: m}
+	g := &Guard{
+		Log: slog.New(slog.DiscardHandler), limits: limits, timeouts: timeouts, metrics: m,
+		accounts: map[identity]*account{}, stored: tally[string]{}, usages: map[string]*usage{},
+	}
 	fillDefaults(g.limits[:], LimitFlags[:], m)
 	fillDefaults(g.timeouts[:], TimeoutFlags[:], m)
+	g.pools = newPools(&g.limits)
+	m.WatchClients(g.report)
 	return g
 }
 
@@ -41,54 +59,14 @@ func (g *Guard) Max(l Limit) int { return g.limits[l] }
 func (g *Guard) Duration(t Timeout) time.Duration { return g.timeouts[t] }
 
 // Refuse counts a refusal by a limit, and returns the error that names it.
-func (g *Guard) Refuse(l Limit) *api.Error { return refuse(g.metrics, LimitFlags[l], g.Max(l)) }
+func (g *Guard) Refuse(l Limit) *api.Error { return g.Unknown().Refuse(l) }
 
 // Expire is Refuse for a timeout.
-func (g *Guard) Expire(t Timeout) *api.Error {
-	return refuse(g.metrics, TimeoutFlags[t], g.Duration(t))
+func (g *Guard) Expire(t Timeout) *api.Error { return g.Unknown().Expire(t) }
+
+// Unknown is a client of which nothing is known.
+func (g *Guard) Unknown() *Client {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.account(identity{holder: holder{label: unknownLabel}}).client(false)
 }
-
-func refuse[T int | time.Duration](m *metrics.Metrics, flag Flag[T], value T) *api.Error {
-	m.Refusals.WithLabelValues(flag.Name).Inc()
-	return api.Errorf(api.CodeLimit, "over the limit of %v %s (--%s)", value, flag.What, flag.Name)
-}
-
-// TakeOne counts one more in used, which l bounds, and its list entries in the
-// server's total; or counts neither, and returns the refusal.
-func (g *Guard) TakeOne(used *Counter, l Limit, entries int) error {
-	if !used.Take(1, g.Max(l)) {
-		return g.Refuse(l)
-	}
-	if !g.entries.Take(entries, g.Max(TotalEntries)) {
-		used.Add(-1)
-		return g.Refuse(TotalEntries)
-	}
-	return nil
-}
-
-// ReleaseEntries gives list entries back.
-func (g *Guard) ReleaseEntries(n int) { g.entries.Add(-n) }
-
-// TakeFilter counts a new HTTP filter with that many list entries, or returns the refusal.
-func (g *Guard) TakeFilter(entries int) error {
-	err := g.TakeOne(&g.filters, Filters, entries)
-	if err == nil {
-		g.metrics.Filters.Inc()
-	}
-	return err
-}
-
-// AddFilter counts a filter that is stored already, whatever the limits.
-func (g *Guard) AddFilter(entries int) { g.addFilters(1, entries) }
-
-// ReleaseFilter undoes TakeFilter or AddFilter.
-func (g *Guard) ReleaseFilter(entries int) { g.addFilters(-1, -entries) }
-
-func (g *Guard) addFilters(n, entries int) {
-	g.filters.Add(n)
-	g.entries.Add(entries)
-	g.metrics.Filters.Add(float64(n))
-}
-
-// FilterExpired counts a refusal. The client will hear only "filter not found".
-func (g *Guard) FilterExpired() { _ = g.Expire(FilterTimeout) }

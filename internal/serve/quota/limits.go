@@ -26,7 +26,9 @@ const (
 	Connections
 	InFlight
 	Fragments
+	AddressHandshakes
 	ClientConnections
+	ClientSubscriptions
 	ClientRate
 	ClientCatchUps
 	ClientBytes
@@ -54,24 +56,26 @@ type Flag[T int | time.Duration] struct {
 
 // LimitFlags has the flag of each Limit.
 var LimitFlags = [...]Flag[int]{
-	RequestBytes:      {"max-request-bytes", 8 << 20, "bytes in one request"},
-	BatchLength:       {"max-batch-length", 1000, "requests in one batch"},
-	JSONDepth:         {"max-json-depth", 64, "levels of JSON nesting"},
-	BatchReplyBytes:   {"max-batch-reply-bytes", 32 << 20, "bytes of replies to one batch"},
-	ForwardBytes:      {"max-forward-bytes", 32 << 20, "bytes in the upstream's reply to a client's call"},
-	FilterEntries:     {"max-filter-entries", 100_000, "list entries in one filter"},
-	TotalEntries:      {"max-total-entries", 10_000_000, "list entries in all filters together"},
-	Subscriptions:     {"max-subscriptions", 1000, "subscriptions on one connection"},
-	Filters:           {"max-filters", 100_000, "HTTP filters"},
-	PollItems:         {"max-poll-items", 10_000, "items in one poll's reply"},
-	PollBytes:         {"max-poll-bytes", 16 << 20, "bytes in one poll's reply"},
-	Connections:       {"max-connections", 100_000, "connections"},
-	InFlight:          {"max-in-flight", 32, "requests in flight on one socket"},
-	Fragments:         {"max-fragments", 65_536, "fragments in one WebSocket message"},
-	ClientConnections: {"max-client-connections", 1000, "connections of one client"},
-	ClientRate:        {"max-client-rate", 1000, "requests a second from one client"},
-	ClientCatchUps:    {"max-client-catchups", 4, "catch-ups and polls of one client at once"},
-	ClientBytes:       {"max-client-bytes", 64 << 20, "bytes of one client's requests and unread replies"},
+	RequestBytes:        {"max-request-bytes", 8 << 20, "bytes in one request"},
+	BatchLength:         {"max-batch-length", 1000, "requests in one batch"},
+	JSONDepth:           {"max-json-depth", 64, "levels of JSON nesting"},
+	BatchReplyBytes:     {"max-batch-reply-bytes", 32 << 20, "bytes of replies to one batch"},
+	ForwardBytes:        {"max-forward-bytes", 32 << 20, "bytes in the upstream's reply to a client's call"},
+	FilterEntries:       {"max-filter-entries", 100_000, "list entries in one filter"},
+	TotalEntries:        {"max-total-entries", 10_000_000, "list entries in all filters together"},
+	Subscriptions:       {"max-subscriptions", 1000, "subscriptions on one connection"},
+	Filters:             {"max-filters", 100_000, "HTTP filters"},
+	PollItems:           {"max-poll-items", 10_000, "items in one poll's reply"},
+	PollBytes:           {"max-poll-bytes", 16 << 20, "bytes in one poll's reply"},
+	Connections:         {"max-connections", 100_000, "connections"},
+	InFlight:            {"max-in-flight", 32, "requests in flight on one socket"},
+	Fragments:           {"max-fragments", 65_536, "fragments in one WebSocket message"},
+	AddressHandshakes:   {"max-handshake-rate", 200, "TLS handshakes a second from one address"},
+	ClientConnections:   {"max-client-connections", 1000, "connections of one client"},
+	ClientSubscriptions: {"max-client-subscriptions", 200_000, "subscriptions of one client"},
+	ClientRate:          {"max-client-rate", 1000, "requests a second from one client"},
+	ClientCatchUps:      {"max-client-catchups", 4, "catch-ups and polls of one client at once"},
+	ClientBytes:         {"max-client-bytes", 64 << 20, "bytes of one client's requests and unread replies"},
 }
 
 // TimeoutFlags has the flag of each Timeout.

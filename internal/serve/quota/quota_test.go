@@ -2,8 +2,8 @@ package quota
 
 import (
 	"errors"
+	"net/netip"
 	"reflect"
-	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/deliver/poll"
 	"github.com/ethpush/ethpush/internal/metrics"
 )
 
@@ -22,13 +23,28 @@ func refusedBy(t *testing.T, err error, flag string) {
 	}
 }
 
+func newGuard(limits Limits) *Guard { return NewGuard(limits, Timeouts{}, metrics.New()) }
+
+// address returns the nth of many peers.
+func address(n int) Peer { return Peer{Addr: netip.AddrFrom4([4]byte{198, 18, byte(n >> 8), byte(n)})} }
+
+var alice, bob = Peer{Key: "alice"}, Peer{Key: "bob"}
+
+// visit returns a peer's client, and leaves no connection open.
+func visit(g *Guard, p Peer) *Client {
+	conn, _ := g.Connect(p)
+	conn.Close()
+	return conn.Client()
+}
+
 func TestARefusalNamesItsValueAndFlagAndIsCounted(t *testing.T) {
 	m := metrics.New()
 	g := NewGuard(Limits{BatchLength: 7}, Timeouts{}, m)
+	c := visit(g, alice)
 	for want, got := range map[string]*api.Error{
-		"over the limit of 7 requests in one batch (--max-batch-length)":         g.Refuse(BatchLength),
-		"over the limit of 64 levels of JSON nesting (--max-json-depth)":         g.Refuse(JSONDepth),
-		"over the limit of 1m0s for a socket to take no bytes (--write-timeout)": g.Expire(WriteTimeout),
+		"over the limit of 7 requests in one batch (--max-batch-length)":         c.Refuse(BatchLength),
+		"over the limit of 64 levels of JSON nesting (--max-json-depth)":         c.Refuse(JSONDepth),
+		"over the limit of 1m0s for a socket to take no bytes (--write-timeout)": c.Expire(WriteTimeout),
 	} {
 		if got.Message != want {
 			t.Errorf("got %q; want %q", got.Message, want)
@@ -45,79 +61,77 @@ func TestARefusalNamesItsValueAndFlagAndIsCounted(t *testing.T) {
 
 func TestFiltersAndSubscriptionsShareTheEntriesAndARefusalKeepsNothing(t *testing.T) {
 	m := metrics.New()
-	g, subscriptions := NewGuard(Limits{Filters: 2, TotalEntries: 10}, Timeouts{}, m), &Counter{}
-	if err := errors.Join(g.TakeOne(subscriptions, Subscriptions, 6), g.TakeFilter(4)); err != nil {
+	g, maker := NewGuard(Limits{Filters: 2, TotalEntries: 10}, Timeouts{}, m), poll.Maker{Owner: alice.Key}
+	conn, _ := g.Connect(alice)
+	c := conn.Client()
+	if err := errors.Join(conn.Subscribe(6), c.TakeFilter(maker, 4)); err != nil {
 		t.Fatal(err)
 	}
-	refusedBy(t, g.TakeFilter(1), "max-total-entries")
-	g.ReleaseEntries(6)
-	if err := g.TakeFilter(6); err != nil {
+	refusedBy(t, c.TakeFilter(maker, 1), "max-total-entries")
+	conn.Unsubscribe(6)
+	if err := c.TakeFilter(maker, 6); err != nil {
 		t.Fatal(err)
 	}
-	refusedBy(t, g.TakeFilter(0), "max-filters")
-	g.AddFilter(5)
-	g.ReleaseFilter(4)
-	refusedBy(t, g.TakeOne(subscriptions, Subscriptions, 0), "max-total-entries")
-	if filters := testutil.ToFloat64(m.Filters); filters != 2 || subscriptions.Used() != 1 {
-		t.Errorf("counts %v filters and %d subscriptions", filters, subscriptions.Used())
+	refusedBy(t, c.TakeFilter(maker, 0), "max-filters")
+	g.AddFilter(maker, 5)
+	g.ReleaseFilter(maker, 4)
+	refusedBy(t, conn.Subscribe(1), "max-total-entries")
+	if n := testutil.ToFloat64(m.Filters); n != 2 || conn.held[subscriptions] != 0 {
+		t.Errorf("counts %v filters and %d subscriptions", n, conn.held[subscriptions])
 	}
 }
 
 func TestAConnectionCountsOnceForWhoeverItIsNowOf(t *testing.T) {
-	cs := NewClients(NewGuard(Limits{Connections: 3, ClientConnections: 1}, Timeouts{}, metrics.New()))
-	var conns [4]Connection
+	g := newGuard(Limits{Connections: 3, ClientConnections: 1})
+	conns := [4]Connection{{guard: g}, {guard: g}, {guard: g}, {guard: g}}
 	for i, step := range []struct {
 		conn   int
-		name   string
+		peer   Peer
 		passed *Limit
 	}{
-		{0, "alice", nil},
-		{0, "alice", nil},
-		{1, "alice", new(ClientConnections)},
-		{0, "bob", nil},
-		{1, "alice", nil},
-		{2, "", nil},
-		{3, "", new(Connections)},
+		{0, alice, nil},
+		{0, alice, nil},
+		{1, alice, new(ClientConnections)},
+		{0, bob, nil},
+		{1, alice, nil},
+		{2, Loopback, nil},
+		{2, bob, new(ClientConnections)},
+		{3, Loopback, new(Connections)},
 	} {
-		if _, passed := cs.Assign(&conns[step.conn], step.name); !reflect.DeepEqual(passed, step.passed) {
+		if _, passed := conns[step.conn].Assign(step.peer); !reflect.DeepEqual(passed, step.passed) {
 			t.Fatalf("step %d: got %v; want %v", i, passed, step.passed)
 		}
 	}
-	if !cs.Close(&conns[0]) || cs.Close(&conns[0]) {
+	if !conns[0].Close() || conns[0].Close() {
 		t.Error("not only the first Close counts")
 	}
-	cs.Assign(&conns[0], "bob")
-	if cs.Assign(&conns[3], "bob"); cs.Counted(&conns[0]) || !cs.Counted(&conns[3]) {
+	conns[0].Assign(bob)
+	if conns[3].Assign(bob); conns[3].OverLimit() {
 		t.Error("a closed connection keeps its place")
 	}
 }
 
 func TestReconnectingDoesNotRefillARateAndClientsWhoLeftAreForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cs := NewClients(NewGuard(Limits{ClientRate: 1}, Timeouts{}, metrics.New()))
-		visit := func(name string) *Client {
-			var conn Connection
-			defer cs.Close(&conn)
-			c, _ := cs.Assign(&conn, name)
-			return c
-		}
-		if refusal := visit("alice").TakeRequest(); refusal != nil {
+		g := newGuard(Limits{ClientRate: 1})
+		if refusal := visit(g, alice).TakeRequest(); refusal != nil {
 			t.Fatal(refusal)
 		}
 		for i := range 1000 {
-			visit(strconv.Itoa(i))
+			visit(g, address(i))
 		}
-		refusedBy(t, visit("alice").TakeRequest(), "max-client-rate")
+		refusedBy(t, visit(g, alice).TakeRequest(), "max-client-rate")
 		time.Sleep(time.Second)
-		if refusal := visit("alice").TakeRequest(); refusal != nil || len(cs.byName) > 100 {
-			t.Errorf("got %v, with %d clients remembered", refusal, len(cs.byName))
+		if refusal := visit(g, alice).TakeRequest(); refusal != nil || len(g.accounts) > 100 || len(g.pools.held) > 0 {
+			t.Errorf("got %v, with %d clients remembered and %d holders", refusal, len(g.accounts), len(g.pools.held))
 		}
 	})
 }
 
 func TestAnOverdraftRefusesTheClientsNextRequestsUntilItIsReleased(t *testing.T) {
-	c := newClient(NewGuard(Limits{ClientBytes: 10}, Timeouts{}, metrics.New()))
-	first, second, exempt := Memory{Client: c}, Memory{Client: c}, Memory{Client: newExemptClient(c.guard)}
+	g := newGuard(Limits{ClientBytes: 10})
+	c := visit(g, alice)
+	first, second, exempt := Memory{Client: c}, Memory{Client: c}, Memory{Client: visit(g, Loopback)}
 	if first.Reserve(10) != nil || exempt.Reserve(1<<30) != nil {
 		t.Fatal("refused within the limit")
 	}

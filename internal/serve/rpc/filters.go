@@ -20,7 +20,7 @@ func newFilter(s *streams.Stream) method {
 		if err != nil {
 			return nil, err
 		}
-		id, err := h.server.Filters.Create(ctx, h.owner, w, params)
+		id, err := h.server.Filters.Create(ctx, h.Client, h.owner, w, params)
 		return idResult(id), err
 	}
 }
@@ -64,7 +64,11 @@ func (h *handler) poll(ctx context.Context, id deliver.ID, cursor *string) ([]by
 		return nil, overdrawn
 	}
 	results, err := h.server.Filters.Poll(ctx, h.owner, id, cursor)
-	return jsonArray(results), err
+	if err != nil {
+		return nil, err
+	}
+	h.Client.Sent(len(results), 0) // the reply's bytes count when it is sent
+	return jsonArray(results), nil
 }
 
 func (h *handler) uninstallFilter(ctx context.Context, r *request) ([]byte, error) {

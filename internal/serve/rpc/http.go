@@ -17,13 +17,6 @@ import (
 	"github.com/ethpush/ethpush/internal/streams"
 )
 
-// caller is who sent a request.
-type caller struct {
-	client *quota.Client
-	// owner names the API key; it is empty on a server without keys.
-	owner string
-}
-
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	if !s.begin() {
 		refuse(w, r, http.StatusServiceUnavailable, api.Errorf(api.CodeInternal, "the server is shutting down"))
@@ -79,41 +72,6 @@ func (s *Server) serveRoot(w http.ResponseWriter, r *http.Request, reading bool)
 	}
 }
 
-// identify checks the API key, and counts the connection as its client's.
-func (s *Server) identify(r *http.Request) (who caller, status int, refusal *api.Error) {
-	key := strings.Trim(r.URL.Path, "/")
-	if key != "" && s.Keys == nil {
-		return who, http.StatusNotFound, denied("no such path; JSON-RPC is served at /")
-	}
-	c := connectionOf(r.Context())
-	name := s.Proxies.Client(c.remote, r.Header.Values("X-Forwarded-For")).String()
-	if s.Keys != nil {
-		if key == "" {
-			key = headerKey(r)
-		}
-		var ok bool
-		if who.owner, ok = s.Keys.Identify(key); !ok {
-			return who, http.StatusUnauthorized, denied("missing or unknown API key; send it as Authorization: Bearer KEY, or as the path /KEY")
-		}
-		name = who.owner
-	}
-	if c.remote.IsLoopback() && !s.Proxies.Trust(c.remote) {
-		name = ""
-	}
-	var passed *quota.Limit
-	if who.client, passed = s.clients.Assign(&c.count, name); passed != nil {
-		return who, http.StatusTooManyRequests, s.Guard.Refuse(*passed)
-	}
-	return who, 0, nil
-}
-
-func headerKey(r *http.Request) string {
-	if scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(key)
-	}
-	return r.Header.Get("X-API-Key")
-}
-
 func (s *Server) servePost(w http.ResponseWriter, r *http.Request, who caller) {
 	h := s.newHandler(who, nil)
 	defer h.Release()
@@ -125,33 +83,34 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request, who caller) {
 	// The read timeout is for the request's arrival. Left set, it would cancel a slow answer.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	if reply := h.answer(r.Context(), body); reply != nil {
+		who.client.Sent(0, len(reply))
 		writeJSON(w, http.StatusOK, reply)
 	}
 }
 
 // readBody takes memory as the bytes arrive, not as the header claims.
 func (h *handler) readBody(r *http.Request) (body []byte, status int, refusal *api.Error) {
-	g := h.server.Guard
-	for r.ContentLength <= int64(g.Max(quota.RequestBytes)) && len(body) <= g.Max(quota.RequestBytes) {
+	c := h.Client
+	for r.ContentLength <= int64(c.Max(quota.RequestBytes)) && len(body) <= c.Max(quota.RequestBytes) {
 		if len(body) == cap(body) {
 			more := max(len(body), 512)
-			body = slices.Grow(body, min(more, g.Max(quota.RequestBytes)+1-len(body)))
+			body = slices.Grow(body, min(more, c.Max(quota.RequestBytes)+1-len(body)))
 		}
 		n, err := r.Body.Read(body[len(body):cap(body)])
 		if refusal := h.Reserve(n); refusal != nil {
 			return nil, http.StatusTooManyRequests, refusal
 		}
 		switch body = body[:len(body)+n]; {
-		case err == nil, len(body) > g.Max(quota.RequestBytes):
+		case err == nil, len(body) > c.Max(quota.RequestBytes):
 		case errors.Is(err, io.EOF):
 			return body, 0, nil
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			return nil, http.StatusRequestTimeout, g.Expire(quota.ReadTimeout)
+			return nil, http.StatusRequestTimeout, c.Expire(quota.ReadTimeout)
 		default:
 			return nil, http.StatusBadRequest, api.Errorf(api.CodeParse, "the request's body is cut short")
 		}
 	}
-	return nil, http.StatusRequestEntityTooLarge, g.Refuse(quota.RequestBytes)
+	return nil, http.StatusRequestEntityTooLarge, c.Refuse(quota.RequestBytes)
 }
 
 func denied(format string, args ...any) *api.Error {

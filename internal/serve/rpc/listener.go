@@ -5,24 +5,16 @@ import (
 	"crypto/tls"
 	"net"
 	"net/netip"
-	"time"
 
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/serve/socket"
-)
-
-// A connection that is over a limit gets a moment to send a request, so that
-// it can be told why, or show an API key. Only so many do; the rest are dropped.
-const (
-	overLimitTime  = 2 * time.Second
-	overLimitSlots = 128
 )
 
 // listener counts connections from the moment they are accepted.
 type listener struct {
 	*net.TCPListener
 	server    *Server
-	overLimit quota.Counter
+	overLimit overLimit
 }
 
 // connection is one TCP connection.
@@ -30,47 +22,43 @@ type connection struct {
 	socket.StallConn
 	server *Server
 	remote netip.Addr
-
-	count quota.Connection
+	count  *quota.Connection
 }
 
 func (l *listener) Accept() (net.Conn, error) {
-	s := l.server
-	for {
-		tcp, err := l.AcceptTCP()
-		if err != nil {
-			return nil, err
-		}
-		c := &connection{StallConn: socket.StallConn{TCPConn: tcp, Guard: s.Guard}, server: s}
-		c.remote = tcp.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")
-		s.Metrics.Connections.Inc()
-		name := c.remote.String()
-		if c.remote.IsLoopback() || s.Proxies.Trust(c.remote) { // a proxy's requests say whose they are
-			name = ""
-		}
-		_, passed := s.clients.Assign(&c.count, name)
-		if passed == nil {
-			return c, nil
-		}
-		if l.overLimit.Take(1, overLimitSlots) {
-			time.AfterFunc(overLimitTime, func() {
-				defer l.overLimit.Add(-1)
-				if !s.clients.Counted(&c.count) {
-					_ = c.Close()
-				}
-			})
-			return c, nil
-		}
-		_ = s.Guard.Refuse(*passed) // counted, though there is nobody to tell
-		_ = c.Close()
+	tcp, err := l.AcceptTCP()
+	if err != nil {
+		return nil, err
 	}
+	s := l.server
+	s.Metrics.Connections.Inc()
+	c := &connection{server: s, remote: tcp.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")}
+	var passed *quota.Limit
+	c.count, passed = s.Guard.Connect(s.peerOf(c))
+	c.StallConn = socket.StallConn{TCPConn: tcp, Guard: c.count}
+	if passed != nil {
+		l.overLimit.add(c, *passed)
+	}
+	return c, nil
 }
 
+// local reports whether the connection is from this machine, and not from a trusted proxy on it.
+func (c *connection) local() bool { return c.remote.IsLoopback() && !c.server.Proxies.Trust(c.remote) }
+
 func (c *connection) Close() error {
-	if c.server.clients.Close(&c.count) {
+	if c.count.Close() {
 		c.server.Metrics.Connections.Dec()
 	}
 	return c.TCPConn.Close()
+}
+
+// paced returns a copy of config that makes each address wait its turn for a handshake.
+func paced(config *tls.Config) *tls.Config {
+	config = config.Clone()
+	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		return nil, hello.Conn.(*connection).count.Client().AwaitHandshake(hello.Context())
+	}
+	return config
 }
 
 type connectionKey struct{}

@@ -66,7 +66,6 @@ type Server struct {
 	Parts
 	http    *http.Server
 	idle    *socket.IdlePoller
-	clients *quota.Clients
 	methods map[string]method
 	proxy   *proxy.Proxy
 
@@ -87,9 +86,12 @@ const (
 func New(opts Options, parts Parts) *Server {
 	opts.Ping = cmp.Or(opts.Ping, 20*time.Second)
 	s := &Server{
-		Options: opts, Parts: parts, idle: socket.NewIdlePoller(), clients: quota.NewClients(parts.Guard), webSockets: map[*webSocket]struct{}{},
+		Options: opts, Parts: parts, idle: socket.NewIdlePoller(), webSockets: map[*webSocket]struct{}{},
 		methods: ownMethods(parts.Router.Streams),
 		proxy:   proxy.New(parts.Upstream, parts.Journal, opts.Allow, parts.Filters.Store),
+	}
+	if opts.Keys != nil {
+		s.Guard.SetKeys(opts.Keys.Clients())
 	}
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.route),
@@ -108,7 +110,7 @@ func New(opts Options, parts Parts) *Server {
 func (s *Server) Serve(tcp *net.TCPListener) error {
 	var l net.Listener = &listener{TCPListener: tcp, server: s}
 	if s.TLS != nil {
-		l = tls.NewListener(l, s.TLS)
+		l = tls.NewListener(l, paced(s.TLS))
 	}
 	if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
 		return err
@@ -147,24 +149,6 @@ func (s *Server) Close() {
 	}
 	s.running.Wait()
 	s.idle.Close()
-}
-
-// ReloadKeys reads the API keys again, and closes the sockets of those that are gone.
-func (s *Server) ReloadKeys() error {
-	if s.Keys == nil {
-		return nil
-	}
-	if err := s.Keys.Reload(); err != nil {
-		return err
-	}
-	s.eachWebSocket(s.checkKey)
-	return nil
-}
-
-func (s *Server) checkKey(ws *webSocket) {
-	if s.Keys != nil && !s.Keys.Has(ws.owner) {
-		ws.Close(socket.PolicyViolation, "the API key has been revoked")
-	}
 }
 
 // begin counts a request as running, unless the server is closing.

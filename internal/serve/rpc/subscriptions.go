@@ -49,7 +49,7 @@ func (h *handler) subscribe(ctx context.Context, r *request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := h.ws.count(int(w.Entries)); err != nil {
+	if err := h.ws.count.Subscribe(int(w.Entries)); err != nil {
 		return nil, err
 	}
 	sub := h.ws.session.Add(w)
@@ -85,12 +85,12 @@ func (h *handler) subscribeRelayed(ctx context.Context, name string, params [][]
 	default:
 		return nil, api.Errorf(api.CodeInvalidParams, "params: %s takes only true or false, for whole transactions", pendingName)
 	}
-	if err := h.ws.count(0); err != nil {
+	if err := h.ws.count.Subscribe(0); err != nil {
 		return nil, err
 	}
 	id, begin, err := h.server.proxy.Subscribe(ctx, h.ws, what)
 	if err != nil {
-		h.ws.uncount(1, 0)
+		h.ws.count.Unsubscribe(0)
 		return nil, err
 	}
 	h.afterReply = append(h.afterReply, begin)
@@ -107,9 +107,9 @@ func (h *handler) unsubscribe(_ context.Context, r *request) ([]byte, error) {
 		return nil, errNoSubscription
 	}
 	if sub := h.ws.session.Remove(id); sub != nil {
-		h.ws.uncount(1, int(sub.Entries))
+		h.ws.count.Unsubscribe(int(sub.Entries))
 	} else if h.server.proxy.Unsubscribe(h.ws, id) {
-		h.ws.uncount(1, 0)
+		h.ws.count.Unsubscribe(0)
 	} else {
 		return nil, errNoSubscription
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver"
@@ -17,11 +18,12 @@ import (
 // webSocket is a client's WebSocket, and the fanout.Sink of its subscriptions.
 type webSocket struct {
 	*socket.Conn
-	caller
+	// caller changes when the keys are read again.
+	caller  atomic.Pointer[caller]
+	count   *quota.Connection
 	server  *Server
 	session *fanout.Session
 
-	subscriptions, entries quota.Counter
 	// inFlight has a slot for each request being answered. While it is full the socket isn't read.
 	inFlight  chan struct{}
 	answering sync.WaitGroup
@@ -29,17 +31,19 @@ type webSocket struct {
 
 // serveSocket returns at once, so that net/http lets go of its buffers and its deep stack.
 func (s *Server) serveSocket(w http.ResponseWriter, r *http.Request, who caller) {
-	conn, err := socket.Upgrade(w, r, s.Guard, s.idle)
+	count := connectionOf(r.Context()).count
+	conn, err := socket.Upgrade(w, r, count, s.idle)
 	if err != nil {
 		return // the client has been told
 	}
-	ws := &webSocket{Conn: conn, caller: who, server: s, inFlight: make(chan struct{}, s.Guard.Max(quota.InFlight))}
+	ws := &webSocket{Conn: conn, count: count, server: s, inFlight: make(chan struct{}, s.Guard.Max(quota.InFlight))}
+	ws.caller.Store(&who)
 	ws.session = s.Hub.NewSession(conn.Context(), ws, who.client.Walks())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.webSockets[ws] = struct{}{}
 	// Either may have happened during the handshake.
-	if s.checkKey(ws); s.closing {
+	if s.applyKey(ws); s.closing {
 		ws.Abort()
 	}
 	s.running.Add(1) // until finish
@@ -59,7 +63,7 @@ func (ws *webSocket) run() {
 }
 
 func (ws *webSocket) read() (ok bool) {
-	h := ws.server.newHandler(ws.caller, ws)
+	h := ws.server.newHandler(*ws.caller.Load(), ws)
 	message, err := ws.Read(h.Reserve)
 	if err != nil {
 		h.Release()
@@ -93,6 +97,7 @@ func (ws *webSocket) respond(h *handler, message []byte) {
 }
 
 func (ws *webSocket) sendText(message []byte) {
+	ws.count.Client().Sent(0, len(message))
 	f := socket.NewFrames()
 	f.Add(nil, message, nil)
 	ws.Conn.Send(f)
@@ -119,25 +124,10 @@ func (ws *webSocket) finish() {
 	ws.answering.Wait()
 	ws.session.Close()
 	s.proxy.Forget(ws)
-	ws.uncount(ws.subscriptions.Used(), ws.entries.Used())
+	ws.count.UnsubscribeAll()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.webSockets, ws)
-}
-
-// count counts one more subscription, with that many list entries.
-func (ws *webSocket) count(entries int) error {
-	err := ws.server.Guard.TakeOne(&ws.subscriptions, quota.Subscriptions, entries)
-	if err == nil {
-		ws.entries.Add(entries)
-	}
-	return err
-}
-
-func (ws *webSocket) uncount(subscriptions, entries int) {
-	ws.subscriptions.Add(-subscriptions)
-	ws.entries.Add(-entries)
-	ws.server.Guard.ReleaseEntries(entries)
 }
 
 // Send implements fanout.Sink.

@@ -43,7 +43,7 @@ func FuzzFrames(f *testing.F) {
 		}
 		f.Add(seed)
 	}
-	guard := quota.NewGuard(quota.Limits{quota.RequestBytes: 512, quota.Fragments: 8}, quota.Timeouts{}, metrics.New())
+	guard, _ := quota.NewGuard(quota.Limits{quota.RequestBytes: 512, quota.Fragments: 8}, quota.Timeouts{}, metrics.New()).Connect(quota.Loopback)
 	f.Fuzz(func(t *testing.T, input []byte) {
 		peer, twin := &recorded{in: bytes.NewReader(input)}, &recorded{in: bytes.NewReader(input)}
 		c := &Conn{conn: peer, reader: peer, guard: guard}

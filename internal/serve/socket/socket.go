@@ -34,7 +34,7 @@ type Conn struct {
 	conn   net.Conn
 	reader io.Reader       // conn, after anything that came with the handshake
 	direct syscall.RawConn // nil under TLS
-	guard  *quota.Guard
+	guard  *quota.Connection
 	idle   *IdlePoller
 	heard  atomic.Bool // since the last Ping
 	ctx    context.Context
@@ -57,7 +57,7 @@ type Conn struct {
 func Wanted(r *http.Request) bool { return strings.EqualFold(r.Header.Get("Upgrade"), "websocket") }
 
 // Upgrade answers the handshake, or refuses it and closes the connection.
-func Upgrade(w http.ResponseWriter, r *http.Request, guard *quota.Guard, idle *IdlePoller) (*Conn, error) {
+func Upgrade(w http.ResponseWriter, r *http.Request, guard *quota.Connection, idle *IdlePoller) (*Conn, error) {
 	conn, buffered, _, err := ws.UpgradeHTTP(r, w)
 	if err != nil {
 		if conn != nil {

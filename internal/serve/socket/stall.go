@@ -14,7 +14,7 @@ import (
 // cannot go on after a deadline.
 type StallConn struct {
 	*net.TCPConn
-	Guard *quota.Guard
+	Guard *quota.Connection
 }
 
 func (c StallConn) Write(b []byte) (written int, err error) {
