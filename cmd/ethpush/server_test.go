@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"path/filepath"
@@ -99,6 +100,23 @@ func TestSIGHUPReadsTheKeysAgain(t *testing.T) {
 	if strings.Contains(p.Output(), "0123456789") {
 		t.Errorf("a key is in the log: %s", p.Output())
 	}
+}
+
+func TestConnectionsLeaveTheServerItsOwnFiles(t *testing.T) {
+	t.Parallel()
+	const files = 400
+	node := testkit.NewChain(t, devnet.Config{})
+	p := testkit.NewProcess(t, "-c", fmt.Sprintf(`ulimit -n %d && exec "$0" "$@"`, files), testkit.Binary(t),
+		"serve", "--upstream", node.WSURL(), "--data-dir", t.TempDir(), "--trusted-proxy", "127.0.0.1")
+	p.Binary = "sh"
+	p.Start()
+	p.AwaitListening()
+	for range files {
+		defer testkit.Must(net.Dial("tcp", p.Addr)).Close()
+	}
+	testkit.AwaitText(t, p.Output, "limit=max-connections")
+	testkit.AwaitHead(t, p.Addr, node.Add())
+	testkit.Contains(t, p.Output(), "lowered --max-connections")
 }
 
 // certify writes a new certificate for 127.0.0.1, and returns a client that trusts only it.

@@ -154,6 +154,11 @@ func connect(t testing.TB, addr string) *wire {
 	t.Helper()
 	conn, err := net.Dial("tcp", addr)
 	testkit.OK(t, err)
+	return newWire(t, conn)
+}
+
+func newWire(t testing.TB, conn net.Conn) *wire {
+	t.Helper()
 	t.Cleanup(func() { _ = conn.Close() })
 	testkit.OK(t, conn.SetDeadline(time.Now().Add(testkit.Timeout)))
 	return &wire{conn, t, bufio.NewReader(conn)}

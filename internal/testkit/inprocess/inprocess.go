@@ -69,3 +69,6 @@ func (s *Server) Restart() {
 		s.t.Fatalf("starting ethpush: %v", err)
 	}
 }
+
+// ReloadKeys does what SIGHUP does to the API keys.
+func (s *Server) ReloadKeys() error { return s.app.ReloadKeys() }
