@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/rlp"
@@ -47,14 +48,39 @@ type storedChange struct {
 
 // EncodeDerived returns the record of a block's derived data.
 func EncodeDerived(d *chain.Derived) []byte {
-	stored := storedDerived{Missing: d.Missing(), Preimages: !d.Lacks.Overlaps(chain.Preimages), Changes: make([]storedChange, len(d.Changes))}
-	for i, c := range d.Changes {
-		stored.Changes[i] = storedChange{c.Phase, c.TxIndex, c.TxHash, c.Address, c.Field,
-			c.Previous, c.Value, c.Destroyed, c.Slot, c.Preimages, c.Offset}
+	// RLP would hold all of a storedDerived, twice, so it is given one change at a time.
+	writeChanges := func(w io.Writer) {
+		var stored storedChange
+		for _, c := range d.Changes {
+			stored = storedChange{c.Phase, c.TxIndex, c.TxHash, c.Address, c.Field,
+				c.Previous, c.Value, c.Destroyed, c.Slot, c.Preimages, c.Offset}
+			_ = rlp.Encode(w, &stored) // RLP takes every value of these types
+		}
 	}
-	plain, _ := rlp.EncodeToBytes(&stored) // RLP takes every value of these types
+	var size counter
+	writeChanges(&size)
+	start := appendListHeader(nil, 2+rlp.ListSize(uint64(size)))
+	for _, flag := range []bool{d.Missing(), !d.Lacks.Overlaps(chain.Preimages)} {
+		encoded, _ := rlp.EncodeToBytes(flag)
+		start = append(start, encoded...)
+	}
+	start = appendListHeader(start, uint64(size))
+
 	label := binary.BigEndian.AppendUint32(append([]byte(labelMagic), derivedVersion), uint32(chain.AllParts&^d.Lacks))
-	return append(binary.BigEndian.AppendUint32(label, crc32.ChecksumIEEE(label)), pack(plain)...)
+	label = binary.BigEndian.AppendUint32(label, crc32.ChecksumIEEE(label))
+	return derivedPacker.pack(label, len(start)+int(size), func(w io.Writer) {
+		_, _ = w.Write(start)
+		writeChanges(w)
+	})
+}
+
+// appendListHeader starts an RLP list whose content has that many bytes.
+func appendListHeader(b []byte, size uint64) []byte {
+	if size < 56 {
+		return append(b, 0xc0+byte(size))
+	}
+	digits := bytes.TrimLeft(binary.BigEndian.AppendUint64(nil, size), "\x00")
+	return append(append(b, 0xf7+byte(len(digits))), digits...)
 }
 
 // DecodeDerived is the inverse of EncodeDerived.

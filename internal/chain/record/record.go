@@ -7,28 +7,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
+	"io"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/klauspost/compress/zstd"
 
 	"github.com/ethpush/ethpush/internal/chain"
 )
-
-// maxSize bounds what a damaged record can make us allocate.
-const maxSize = 1 << 30
-
-// The options are constant and valid, so these cannot fail. The small window
-// keeps the encoder's memory low; receipts repeat themselves at short range.
-var (
-	packer, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-		zstd.WithWindowSize(256<<10), zstd.WithLowerEncoderMem(true))
-	unpacker, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxSize))
-)
-
-// plainBuffers spares the collector a copy of every block, which would be a third of all garbage.
-var plainBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 const headerSize = 8 + 32 + 32 + 8
 
@@ -54,21 +38,21 @@ func DecodeHeader(b []byte) (chain.Header, error) {
 // EncodeBlock returns a zstd frame of length-prefixed parts: the header, the
 // header's JSON, and each receipt's JSON.
 func EncodeBlock(b *chain.Block) []byte {
-	buffer := plainBuffers.Get().(*[]byte)
-	defer plainBuffers.Put(buffer)
-	size := headerSize + len(b.HeaderJSON) + (len(b.Receipts)+2)*binary.MaxVarintLen32
-	for i := range b.Receipts {
-		size += len(b.Receipts[i].JSON)
+	write := func(w io.Writer) {
+		length := make([]byte, binary.MaxVarintLen64)
+		add := func(part []byte) {
+			_, _ = w.Write(length[:binary.PutUvarint(length, uint64(len(part)))])
+			_, _ = w.Write(part)
+		}
+		add(EncodeHeader(b.Header))
+		add(b.HeaderJSON)
+		for i := range b.Receipts {
+			add(b.Receipts[i].JSON)
+		}
 	}
-	plain := slices.Grow((*buffer)[:0], size)
-	add := func(part []byte) { plain = append(binary.AppendUvarint(plain, uint64(len(part))), part...) }
-	add(EncodeHeader(b.Header))
-	add(b.HeaderJSON)
-	for i := range b.Receipts {
-		add(b.Receipts[i].JSON)
-	}
-	*buffer = plain
-	return pack(plain)
+	var size counter
+	write(&size)
+	return blockPacker.pack(nil, int(size), write)
 }
 
 // DecodeBlock is the inverse of EncodeBlock. The result doesn't point into data.
@@ -110,5 +94,3 @@ func DecodeRawBlock(data []byte) (*chain.RawBlock, error) {
 	}
 	return b, nil
 }
-
-func pack(plain []byte) []byte { return packer.EncodeAll(plain, make([]byte, 0, len(plain)/8)) }

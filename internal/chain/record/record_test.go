@@ -4,14 +4,21 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
+	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/rlp"
 
 	"github.com/ethpush/ethpush/internal/chain"
 )
+
+func pack(plain []byte) []byte {
+	return blockPacker.pack(nil, len(plain), func(w io.Writer) { _, _ = w.Write(plain) })
+}
 
 func sampleBlock(t testing.TB) *chain.Block {
 	receipt, err := chain.ParseReceipt([]byte(`{"transactionHash":"` + common.Hash{7}.Hex() + `","l1Fee":"0x1","to":null,` +
@@ -37,6 +44,23 @@ func TestRecordsKeepEveryField(t *testing.T) {
 	}
 	if got, err := DecodeDerived(EncodeDerived(sampleChanges)); err != nil || !reflect.DeepEqual(got, sampleChanges) {
 		t.Errorf("got %+v, %v; want %+v", got, err, sampleChanges)
+	}
+}
+
+// The sizes cross each length of a list's header, and zstd's blocks.
+func TestDerivedDataIsTheRLPOfItsStoredForm(t *testing.T) {
+	for _, count := range []int{0, 1, 2, 3, 1000} {
+		for _, lacks := range []chain.Parts{0, chain.Preimages, chain.AllParts} {
+			d := &chain.Derived{Lacks: lacks, Changes: slices.Repeat(sampleChanges.Changes, count)}
+			data := EncodeDerived(d)
+			stored, err := unpackDerived(data) // RLP refuses all but the canonical form
+			if err != nil || len(stored.Changes) != count || stored.Missing != d.Missing() || stored.Preimages != (lacks == 0) {
+				t.Fatalf("%d changes that lack %b: got %+v, %v", count, lacks, stored, err)
+			}
+			if plain, _ := rlp.EncodeToBytes(&stored); count > 2 && Size(data) != len(plain) {
+				t.Errorf("%d changes have the size %d, want %d", count, Size(data), len(plain))
+			}
+		}
 	}
 }
 
