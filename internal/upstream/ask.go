@@ -33,6 +33,9 @@ func ask(ctx context.Context, send func(context.Context, []Request) error, retri
 	backoff := retry.NewBackoff(retries.FirstPause, retries.FirstPause<<retries.Tries)
 	for try := 0; try < retries.Tries && len(open) > 0; try++ {
 		if try > 0 {
+			if open = slices.DeleteFunc(open, isFinal); len(open) == 0 {
+				break
+			}
 			if err := backoff.Wait(ctx); err != nil {
 				return err
 			}
@@ -49,7 +52,8 @@ func ask(ctx context.Context, send func(context.Context, []Request) error, retri
 				r.Err = r.Check(r.Result)
 			}
 		}
-		open = slices.DeleteFunc(open, func(r *Request) bool { return r.Err == nil || Unsupported(r.Err) || TooLarge(r.Err) })
 	}
 	return nil
 }
+
+func isFinal(r *Request) bool { return r.Err == nil || Unsupported(r.Err) || TooLarge(r.Err) }

@@ -39,26 +39,45 @@ func (r response) only(id uint64) (jsonrpc.Reply, *failure) {
 	return jsonrpc.Reply{}, failf(badReply, "the reply answers another request")
 }
 
-// maxScratch is the largest buffer worth keeping for the next message.
-const maxScratch = 4 << 20
+// A message of unknown length is read into chunks, which are reused. So all that is allocated for
+// a usual one is its own size, and a huge one takes twice that for a moment.
+type chunk [256 << 10]byte
 
-var scratch = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+// maxSpareChunks is how many of a message's chunks are worth keeping for the next.
+const maxSpareChunks = 16
 
-// readMessage reads r to its end. A message of unknown length grows in a reused
-// buffer, so that what is allocated for it is just its own size.
+var spareChunks = sync.Pool{New: func() any { return new(chunk) }}
+
+// readMessage reads r to its end.
 func readMessage(r io.Reader, limit int64) ([]byte, error) {
-	buf := scratch.Get().(*bytes.Buffer)
-	buf.Reset()
-	n, err := buf.ReadFrom(io.LimitReader(r, limit+1))
-	message := buf.Bytes()
-	if buf.Cap() <= maxScratch {
-		message = bytes.Clone(message)
-		scratch.Put(buf)
+	var (
+		parts [][]byte
+		size  int64
+	)
+	for r = io.LimitReader(r, limit+1); ; {
+		c := spareChunks.Get().(*chunk)
+		if len(parts) < maxSpareChunks {
+			defer spareChunks.Put(c)
+		}
+		n, err := fill(c[:], r)
+		parts, size = append(parts, c[:n]), size+int64(n)
+		switch {
+		case size > limit:
+			return nil, tooLong(limit)
+		case err == io.EOF: //nolint:errorlint // a wrapped one is a connection that ended early
+			return bytes.Join(parts, nil), nil
+		case err != nil:
+			return nil, err
+		}
 	}
-	if n > limit {
-		return nil, tooLong(limit)
+}
+
+// fill is io.ReadFull, but keeps a message's end apart from r's own io.ErrUnexpectedEOF.
+func fill(buffer []byte, r io.Reader) (filled int, err error) {
+	for n := 0; filled < len(buffer) && err == nil; filled += n {
+		n, err = r.Read(buffer[filled:])
 	}
-	return message, err
+	return filled, err
 }
 
 func tooLong(limit int64) *failure {
