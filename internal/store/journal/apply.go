@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -131,15 +132,25 @@ func (e *edit) add(b *chain.Block, encoded []byte) error {
 	}
 	kv.Set(e.batch, blockKey(headerKind, b.Ref), record.EncodeHeader(b.Header))
 	kv.Set(e.batch, blockKey(receiptsKind, b.Ref), encoded)
-	for i := range b.Receipts {
-		kv.Set(e.batch, txKey(b.Number>>eraBits, b.Receipts[i].TxHash, b.Number), nil)
-	}
+	e.index(b)
 	if b.Number == 0 { // genesis has no updates
 		kv.Set(e.batch, blockKey(derivedKind, b.Ref), record.EncodeDerived(&chain.Derived{}))
 	} else {
 		kv.Set(e.batch, pendingKey(b.Ref), nil)
 	}
 	return nil
+}
+
+// index adds a block's transactions in the order of their keys, so that Pebble finds each one's place from the last.
+func (e *edit) index(b *chain.Block) {
+	starts := make([]uint64, len(b.Receipts))
+	for i := range b.Receipts {
+		starts[i] = txStart(b.Receipts[i].TxHash)
+	}
+	slices.Sort(starts)
+	for _, start := range starts {
+		kv.Set(e.batch, txKey(b.Number>>eraBits, start, b.Number), nil)
+	}
 }
 
 // setHead rewrites the canonical chain from the new head down to the fork.

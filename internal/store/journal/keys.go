@@ -56,8 +56,11 @@ func pendingKey(ref chain.Ref) []byte {
 	return append(numberKey(pendingSpace, ref.Number), ref.Hash[:]...)
 }
 
-func txKey(era uint64, tx common.Hash, number uint64) []byte {
-	return binary.BigEndian.AppendUint64(append(numberKey(txSpace, era), tx[:8]...), number)
+// txStart is as much of a transaction's hash as the index has.
+func txStart(tx common.Hash) uint64 { return binary.BigEndian.Uint64(tx[:]) }
+
+func txKey(era, start, number uint64) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(numberKey(txSpace, era), start), number)
 }
 
 func removeBelow(batch *pebble.Batch, space byte, number uint64) {

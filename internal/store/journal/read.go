@@ -155,7 +155,7 @@ func (j *Journal) Receipt(tx common.Hash) ([]byte, error) {
 	newest := view.Head.Number >> eraBits
 	for back := range min(newest-view.Oldest.Number>>eraBits+1, maxEras) {
 		era := newest - back
-		err := j.db.Scan(txKey(era, tx, 0), txKey(era, tx, math.MaxUint64), func(key, _ []byte) bool {
+		err := j.db.Scan(txKey(era, txStart(tx), 0), txKey(era, txStart(tx), math.MaxUint64), func(key, _ []byte) bool {
 			numbers = append(numbers, binary.BigEndian.Uint64(key[len(key)-8:]))
 			return true
 		})
