@@ -1,10 +1,11 @@
 package chain
 
 import (
-	"bytes"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -33,22 +34,36 @@ type Log struct {
 	Topics  []common.Hash
 }
 
-const jsonSpace = " \t\r\n"
-
 // ParseReceipt checks that raw is a receipt, and keeps it. Fields that it doesn't
 // know are left alone. raw must be well-formed JSON: every reply is checked for
 // that as it arrives, and every record has a checksum.
-func ParseReceipt(raw []byte) (Receipt, error) {
-	r := Receipt{JSON: bytes.Trim(raw, jsonSpace)}
-	// The bytes go out in WebSocket text frames, which a client must refuse if they are not UTF-8.
-	if !utf8.Valid(r.JSON) {
-		return Receipt{}, errors.New("receipt is not UTF-8")
+func ParseReceipt(raw []byte) (Receipt, error) { return readReceipt(newScanner(raw)) }
+
+// ParseReceipts is ParseReceipt for each element of a JSON array, in one pass. An element
+// that is no receipt has its error, and only its JSON. Any other value has no elements.
+func ParseReceipts(array []byte) iter.Seq2[Receipt, error] {
+	return func(yield func(Receipt, error) bool) {
+		s := newScanner(array)
+		for listed := s.enter('['); listed && s.more(); {
+			start := s.at
+			r, err := readReceipt(s)
+			if err != nil {
+				s.at = start
+				r.JSON = s.skip()
+			}
+			if !yield(r, err) {
+				return
+			}
+		}
 	}
-	s := newScanner(r.JSON)
+}
+
+func readReceipt(s *scanner) (r Receipt, _ error) {
 	if !s.enter('{') {
 		return Receipt{}, errors.New("receipt is not an object")
 	}
 	var (
+		start              = s.at - 1
 		created            common.Address
 		hasHash, hasCreate bool
 	)
@@ -76,6 +91,10 @@ func ParseReceipt(raw []byte) (Receipt, error) {
 		if err != nil {
 			return Receipt{}, fmt.Errorf("receipt: %s: %w", key, err)
 		}
+	}
+	// The bytes go out in WebSocket text frames, which a client must refuse if they are not UTF-8.
+	if r.JSON = s.text[start:s.at]; !utf8.Valid(r.JSON) {
+		return Receipt{}, errors.New("receipt is not UTF-8")
 	}
 	if !hasHash {
 		return Receipt{}, errors.New("receipt has no transactionHash")
@@ -116,8 +135,8 @@ func readList[T any](s *scanner, usually int, read func(*scanner, *T) error) (li
 		return nil, wantNull(s, "a list")
 	}
 	for err == nil && s.more() {
-		if list == nil {
-			list = make([]T, 0, usually)
+		if len(list) == cap(list) { // append would copy a long list five times over
+			list = slices.Grow(list, max(usually, len(list)))
 		}
 		list = append(list, *new(T))
 		err = read(s, &list[len(list)-1])

@@ -25,9 +25,13 @@ func FuzzParseReceipt(f *testing.F) {
 		f.Add(fmt.Appendf(nil, `{"transactionHash":"%s"%s`, hash, rest))
 	}
 	f.Add([]byte(`[ {"a":"\"]}\\"} , -1e3,null ,[[],{}],"" ]`))
+	f.Add(fmt.Appendf(nil, `[{"logs":[{"topics":[7]}],"transactionHash":"%s"}, {"transactionHash":"%[1]s"}]`, hash))
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		r, err := ParseReceipt(raw)
-		elements := slices.Collect(Elements(raw))
+		var elements [][]byte
+		for element := range ParseReceipts(raw) {
+			elements = append(elements, element.JSON)
+		}
 		if !json.Valid(raw) {
 			return
 		}

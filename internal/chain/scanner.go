@@ -2,7 +2,6 @@ package chain
 
 import (
 	"bytes"
-	"iter"
 
 	"github.com/go-faster/jx"
 )
@@ -19,6 +18,8 @@ type scanner struct {
 	// escapes says that the text has a backslash, so that a quote may not end a string.
 	escapes bool
 }
+
+const jsonSpace = " \t\r\n"
 
 func newScanner(text []byte) *scanner {
 	return &scanner{text: text, escapes: bytes.IndexByte(text, '\\') >= 0}
@@ -45,7 +46,12 @@ func (s *scanner) enter(open byte) bool {
 
 // more reports whether the object or array has another member, and otherwise steps out of it.
 func (s *scanner) more() bool {
-	return s.peek() != 0 && !s.enter('}') && !s.enter(']')
+	next := s.peek()
+	if next == '}' || next == ']' {
+		s.at++
+		return false
+	}
+	return next != 0
 }
 
 // str reads the string that comes next.
@@ -58,9 +64,13 @@ func (s *scanner) str() []byte {
 			return value
 		}
 	}
-	value, after, _ := bytes.Cut(rest[1:], []byte{'"'})
-	s.at = len(s.text) - len(after)
-	return value
+	length := bytes.IndexByte(rest[1:], '"')
+	if length < 0 {
+		s.at = len(s.text)
+		return nil
+	}
+	s.at += length + 2
+	return rest[1 : length+1]
 }
 
 // key reads the next member's name.
@@ -94,14 +104,4 @@ func (s *scanner) skip() []byte {
 		}
 	}
 	return s.text[start:s.at]
-}
-
-// Elements splits a JSON array, quickly and with no checks. It yields nothing for any other value.
-func Elements(array []byte) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		if s := newScanner(array); s.enter('[') {
-			for s.more() && yield(s.skip()) {
-			}
-		}
-	}
 }

@@ -123,8 +123,7 @@ func jxHex(d *jx.Decoder, dst []byte) (bool, error) {
 }
 
 func scanReceipts(list []byte) (receipts []Receipt, err error) {
-	for raw := range Elements(list) {
-		r, err := ParseReceipt(raw)
+	for r, err := range ParseReceipts(list) {
 		if err != nil {
 			return nil, err
 		}

@@ -206,7 +206,8 @@ func TestLoneRecordedReceiptsPassTheChecks(t *testing.T) {
 		var stated struct{ BlockHash common.Hash }
 		_ = json.Unmarshal(raw, &stated)
 		b := &block{Header: chain.Header{Ref: chain.Ref{Hash: stated.BlockHash}}}
-		if r, err := b.check(compact(raw), newBloomer()); err != nil || !sameJSON(r.JSON, raw) {
+		r := testkit.Must(chain.ParseReceipt(compact(raw)))
+		if err := b.check(&r, newBloomer()); err != nil || !sameJSON(r.JSON, raw) {
 			t.Errorf("%v: %.200s", err, raw)
 		}
 	}

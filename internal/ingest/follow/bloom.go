@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/bitutil"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/crypto"
 
@@ -23,50 +25,61 @@ func hasStrictHeaders(chainID uint64) bool {
 	return upstream.IsDevChain(chainID)
 }
 
-// bloomer works out the blooms of logs. Hashing is most of what checking a
-// block costs, and about half of the items recur, so it remembers them.
+// bloomer works out the blooms of logs.
 type bloomer struct {
 	keccak crypto.KeccakState
-	sum    [6]byte
-	known  map[string][6]byte
+	// known holds recent items by their last byte. Hashing is most of the cost, and about half of them recur.
+	known [256]hashedItem
+
+	// computed is one receipt's bloom. digits is the same in hex, which spares decoding the node's.
+	computed types.Bloom
+	digits   [2 * types.BloomByteLength]byte
 }
 
-func newBloomer() *bloomer {
-	return &bloomer{keccak: crypto.NewKeccakState(), known: map[string][6]byte{}}
+type hashedItem struct {
+	item   [common.HashLength]byte
+	length uint8
+	sum    [6]byte
 }
+
+func newBloomer() *bloomer { return &bloomer{keccak: crypto.NewKeccakState()} }
+
+var emptyBloomDigits = bytes.Repeat([]byte("00"), types.BloomByteLength)
 
 // agree reports whether r's logs explain its bloom, and if so adds them to covered.
 func (bl *bloomer) agree(r *chain.Receipt, covered *types.Bloom) bool {
-	var computed, stated types.Bloom
+	clear(bl.computed[:])
+	copy(bl.digits[:], emptyBloomDigits)
 	for i := range r.Logs {
 		log := &r.Logs[i]
-		bl.add(&computed, log.Address[:])
+		bl.add(log.Address[:])
 		for j := range log.Topics {
-			bl.add(&computed, log.Topics[j][:])
+			bl.add(log.Topics[j][:])
 		}
 	}
-	if digits := bytes.TrimPrefix(r.BloomHex, []byte("0x")); len(digits) == 2*len(stated) {
-		if _, err := hex.Decode(stated[:], digits); err != nil || !explains(&computed, &stated) {
+	if digits := bytes.TrimPrefix(r.BloomHex, []byte("0x")); len(digits) == len(bl.digits) && !bytes.Equal(digits, bl.digits[:]) {
+		var stated types.Bloom
+		if _, err := hex.Decode(stated[:], digits); err != nil || !explains(&bl.computed, &stated) {
 			return false
 		}
 	}
-	for i := range covered {
-		covered[i] |= computed[i]
-	}
+	bitutil.ORBytes(covered[:], covered[:], bl.computed[:])
 	return true
 }
 
-func (bl *bloomer) add(bloom *types.Bloom, item []byte) {
-	sum, ok := bl.known[string(item)]
-	if !ok {
+func (bl *bloomer) add(item []byte) {
+	known := &bl.known[item[len(item)-1]]
+	if !bytes.Equal(known.item[:known.length], item) {
+		known.length = uint8(copy(known.item[:], item))
 		bl.keccak.Reset()
 		_, _ = bl.keccak.Write(item) // a hash never fails
-		_, _ = bl.keccak.Read(bl.sum[:])
-		sum, bl.known[string(item)] = bl.sum, bl.sum
+		_, _ = bl.keccak.Read(known.sum[:])
 	}
-	for i := 0; i < len(sum); i += 2 {
-		bit := binary.BigEndian.Uint16(sum[i:]) % types.BloomBitLength
-		bloom[types.BloomByteLength-1-bit/8] |= 1 << (bit % 8)
+	for i := 0; i < len(known.sum); i += 2 {
+		bit := binary.BigEndian.Uint16(known.sum[i:]) % types.BloomBitLength
+		at := types.BloomByteLength - 1 - bit/8
+		bl.computed[at] |= 1 << (bit % 8)
+		hex.Encode(bl.digits[2*at:], bl.computed[at:at+1])
 	}
 }
 

@@ -75,8 +75,8 @@ func (f *fetcher) fetchSingly(ctx context.Context, b *block) error {
 	)
 	for _, index := range b.missing() {
 		keep := func(result json.RawMessage) error {
-			r, err := b.check(compact(result), blooms)
-			switch {
+			r, err := chain.ParseReceipt(compact(result))
+			switch err = cmp.Or(notNull(result), err, b.check(&r, blooms)); {
 			case err != nil:
 				b.noteElsewhere(index, result)
 				return err
@@ -116,9 +116,8 @@ func (f *fetcher) takeAll(b *block, answer upstream.Request) {
 		blooms   = newBloomer()
 		next     int
 	)
-	for raw := range chain.Elements(compact(answer.Result)) {
-		r, err := b.check(raw, blooms)
-		if err != nil {
+	for r, err := range chain.ParseReceipts(compact(answer.Result)) {
+		if err := cmp.Or(notNull(r.JSON), err, b.check(&r, blooms)); err != nil {
 			b.lastErr = err
 			continue
 		}
@@ -145,18 +144,15 @@ func (f *fetcher) takeAll(b *block, answer upstream.Request) {
 	}
 }
 
-// check parses a receipt, and makes sure that it is of this block and has its logs.
-func (b *block) check(raw []byte, blooms *bloomer) (chain.Receipt, error) {
-	r, err := chain.ParseReceipt(raw)
+// check makes sure that a receipt is of this block and has its logs.
+func (b *block) check(r *chain.Receipt, blooms *bloomer) error {
 	switch {
-	case err != nil:
-		err = cmp.Or(notNull(raw), err)
 	case r.BlockHash != b.Hash:
-		err = fmt.Errorf("the receipt of %s is from block %s", r.TxHash, r.BlockHash)
-	case !blooms.agree(&r, &b.covered):
-		err = fmt.Errorf("the bloom in the receipt of %s shows logs that it lacks", r.TxHash)
+		return fmt.Errorf("the receipt of %s is from block %s", r.TxHash, r.BlockHash)
+	case !blooms.agree(r, &b.covered):
+		return fmt.Errorf("the bloom in the receipt of %s shows logs that it lacks", r.TxHash)
 	}
-	return r, err
+	return nil
 }
 
 func (b *block) keep(index int, r chain.Receipt) {

@@ -19,24 +19,38 @@ const (
 
 // recent finds the latest transactions in the journal. It is in memory, because looking
 // each of a block's up in the journal's index would take longer than all else. The zero value is ready.
-type recent struct {
-	// newer and older give, by the start of a hash, the numbers of the blocks of any branch that have it.
-	newer, older map[[8]byte][]uint64
+type recent struct{ newer, older generation }
+
+// generation gives, by the start of a hash, the numbers of the blocks of any branch that have it.
+type generation struct {
+	last map[[8]byte]uint64
+	// earlier is for the few that recur, so that the collector has next to nothing to scan.
+	earlier map[[8]byte][]uint64
+}
+
+func (g *generation) appendNumbers(numbers []uint64, key [8]byte) []uint64 {
+	if last, ok := g.last[key]; ok {
+		return append(append(numbers, g.earlier[key]...), last)
+	}
+	return numbers
 }
 
 func (rc *recent) add(b *chain.Block) {
-	if rc.newer == nil || len(rc.newer) >= recentTxs {
-		rc.newer, rc.older = map[[8]byte][]uint64{}, rc.newer
+	g := &rc.newer
+	if g.last == nil || len(g.last) >= recentTxs {
+		rc.newer, rc.older = generation{make(map[[8]byte]uint64, len(g.last)), map[[8]byte][]uint64{}}, rc.newer
 	}
 	for i := range b.Receipts {
 		key := [8]byte(b.Receipts[i].TxHash[:])
-		numbers := rc.newer[key]
-		rc.newer[key] = append(numbers[max(len(numbers)+1-maxPlaces, 0):], b.Number)
+		if numbers := g.appendNumbers(nil, key); numbers != nil {
+			g.earlier[key] = numbers[max(len(numbers)+1-maxPlaces, 0):]
+		}
+		g.last[key] = b.Number
 	}
 }
 
 func (rc *recent) load(j *journal.Journal) error {
-	for ref, left := j.View().Head.Ref, recentBlocks; left > 0 && len(rc.newer) < recentTxs; left-- {
+	for ref, left := j.View().Head.Ref, recentBlocks; left > 0 && len(rc.newer.last) < recentTxs; left-- {
 		b, err := j.Block(ref)
 		if err != nil {
 			return ignoreNotFound(err)
@@ -47,12 +61,12 @@ func (rc *recent) load(j *journal.Journal) error {
 	return nil
 }
 
-// ancestors returns those ancestors of an update's blocks that may share a transaction with them.
+// ancestors returns those ancestors of an update's blocks that share a transaction with them.
 func (rc *recent) ancestors(j *journal.Journal, u chain.Update) (found []*chain.Block, _ error) {
 	if u.Reset || len(u.Blocks) == 0 {
 		return nil, nil
 	}
-	if rc.newer == nil {
+	if rc.newer.last == nil {
 		if err := rc.load(j); err != nil {
 			return nil, err
 		}
@@ -61,7 +75,7 @@ func (rc *recent) ancestors(j *journal.Journal, u chain.Update) (found []*chain.
 	for _, b := range u.Blocks {
 		for i := range b.Receipts {
 			key := [8]byte(b.Receipts[i].TxHash[:])
-			numbers = append(append(numbers, rc.newer[key]...), rc.older[key]...)
+			numbers = rc.newer.appendNumbers(rc.older.appendNumbers(numbers, key), key)
 		}
 	}
 	slices.Sort(numbers)
@@ -78,7 +92,9 @@ func (rc *recent) ancestors(j *journal.Journal, u chain.Update) (found []*chain.
 		if err != nil {
 			return found, ignoreNotFound(err)
 		}
-		found = append(found, b)
+		if shareHash(append([]*chain.Block{b}, u.Blocks...)) { // anyone can make two hashes start alike
+			found = append(found, b)
+		}
 	}
 	return found, nil
 }

@@ -19,6 +19,9 @@ import (
 
 // dropRepeats takes out of blocks the receipts that they, or their ancestors, have already.
 func dropRepeats(ancestors, blocks []*chain.Block) {
+	if len(ancestors) == 0 && !shareHash(blocks) {
+		return
+	}
 	seen := map[common.Hash][]*chain.Receipt{}
 	for _, b := range ancestors {
 		for i := range b.Receipts {
@@ -38,6 +41,18 @@ func dropRepeats(ancestors, blocks []*chain.Block) {
 		}
 		b.Receipts = kept
 	}
+}
+
+// shareHash reports whether any two of the blocks' receipts have the same transaction hash.
+func shareHash(blocks []*chain.Block) bool {
+	var hashes []*common.Hash
+	for _, b := range blocks {
+		for i := range b.Receipts {
+			hashes = append(hashes, &b.Receipts[i].TxHash)
+		}
+	}
+	slices.SortFunc(hashes, func(a, b *common.Hash) int { return bytes.Compare(a[:], b[:]) })
+	return len(slices.CompactFunc(hashes, func(a, b *common.Hash) bool { return *a == *b })) < len(hashes)
 }
 
 // repeats reports whether r adds nothing to an earlier receipt with its hash. A
