@@ -33,8 +33,9 @@ func (b *bench) accounts() {
 
 	node = startRole("geth", b.sample().file)
 	server := b.serve(node.url, b.newDir(), "--account-source", "replay")
-	updates := dial(server.url(), []any{"accountUpdate"})
+	updates := dial(server.url(), clientsForm.of("accountUpdate", map[string]any{}))
 	updates.enlargeBuffer()
+	updates.takeMarker("")
 	b.profileDuring(server, "accounts", func() {
 		pushed := b.series(timed(node, func(hash string) {
 			for range updatesPerBlock {
@@ -45,6 +46,7 @@ func (b *bench) accounts() {
 					panic("an update of another block")
 				}
 			}
+			updates.takeMarker(hash)
 		}), node.process, server.process)
 		row("ethpush", ms(pushed.last), ms(pushed.cpu[0])+" for all", ms(pushed.cpu[1]))
 	})

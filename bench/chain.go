@@ -1,18 +1,23 @@
 package main
 
 import (
+	_ "embed"
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"math/big"
+	"os"
 	"path/filepath"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/core/vm"
 	"github.com/ethereum/go-ethereum/core/vm/program"
 	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/ethereum/go-ethereum/params"
 	"github.com/ethereum/go-ethereum/rlp"
+	"github.com/ethereum/go-ethereum/version"
 
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 )
@@ -42,10 +47,14 @@ func tokenCode() []byte {
 	return p.Bytes()
 }
 
-func startNode(pruned bool) *devnet.Node {
+func genesis() *core.Genesis {
 	genesis := devnet.Genesis(devnet.MainnetRules())
 	genesis.Alloc[tokenAddress] = types.Account{Code: tokenCode(), Nonce: 1, Balance: new(big.Int)}
-	return must(devnet.Start(devnet.Config{Genesis: genesis, Manual: true, Pruned: pruned}))
+	return genesis
+}
+
+func startNode(pruned bool) *devnet.Node {
+	return must(devnet.Start(devnet.Config{Genesis: genesis(), Manual: true, Pruned: pruned}))
 }
 
 // addressOf returns an address that looks random, a different one for each n.
@@ -87,16 +96,33 @@ type sampleBlock struct {
 	Receipts []json.RawMessage
 }
 
+//go:embed chain.go
+var recipe []byte
+
+// sample keeps the chain in the user's cache, under a name that changes with what makes it.
 func (b *bench) sample() *sampleChain {
 	if b.chain != nil {
 		return b.chain
 	}
-	b.chain = &sampleChain{file: filepath.Join(b.dir, "chain.json")}
+	dir, blocks := filepath.Join(must(os.UserCacheDir()), "ethpush-bench"), warmUp+b.blocks
+	made := crypto.Keccak256(recipe, must(json.Marshal(genesis())), fmt.Append(nil, version.Major, version.Minor, version.Patch))
+	b.chain = &sampleChain{file: filepath.Join(dir, fmt.Sprintf("%d-%x.json", blocks, made[:8]))}
+	if _, err := os.Stat(b.chain.file); err != nil {
+		check(os.MkdirAll(dir, 0o700))
+		partial := fmt.Sprint(b.chain.file, os.Getpid())
+		saveJSON(partial, buildSample(blocks))
+		check(os.Rename(partial, b.chain.file))
+	}
+	loadJSON(b.chain.file, b.chain)
+	return b.chain
+}
+
+func buildSample(blocks int) (chain sampleChain) {
 	node := startNode(false)
 	defer node.Close()
 	client := node.Attach()
 	defer client.Close()
-	for range warmUp + b.blocks {
+	for range blocks {
 		block := buildBlock(node, node.Head())
 		check(node.SetHead(block))
 		sample := sampleBlock{Hash: block.Hash(), RLP: must(rlp.EncodeToBytes(block))}
@@ -104,8 +130,7 @@ func (b *bench) sample() *sampleChain {
 			sample.Txs = append(sample.Txs, tx.Hash())
 		}
 		check(client.Call(&sample.Receipts, "eth_getBlockReceipts", block.Hash()))
-		b.chain.Blocks = append(b.chain.Blocks, sample)
+		chain.Blocks = append(chain.Blocks, sample)
 	}
-	saveJSON(b.chain.file, b.chain)
-	return b.chain
+	return chain
 }

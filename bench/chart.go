@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// drawChart draws a panel of bars for each scenario and measure. Each panel is to
+// drawChart draws the medians: a panel of bars for each scenario and measure. Each panel is to
 // scale from zero. The colours read on both light and dark pages.
 func drawChart(path string, all []comparison) {
 	const (
@@ -18,13 +18,12 @@ func drawChart(path string, all []comparison) {
 	)
 	rows := []struct{ name, colour string }{{gethRow, "#9aa3ad"}, {ethpushRow, "#2f81f7"}, {bareRow, "#3fb950"}}
 	measures := []struct {
-		name, unit string
-		rows       int
-		of         func(figures) float64
+		measure
+		rows int
 	}{
-		{"CPU a block", "ms", 3, func(f figures) float64 { return millis(f.cpu[0]) }},
-		{"Last delivery", "ms", 3, func(f figures) float64 { return millis(f.last) }},
-		{"Resident memory", "MB", 2, func(f figures) float64 { return f.memory }},
+		{cpuPerBlock, 3},
+		{lastDelivery, 3},
+		{residentMemory, 2},
 	}
 	var svg bytes.Buffer
 	text := func(x, y int, style, content string) {
@@ -42,10 +41,10 @@ func drawChart(path string, all []comparison) {
 			left, most := labels+j*panel, 0.0
 			text(left, top+heading-10, `font-weight="bold"`, m.name)
 			for _, r := range rows[:m.rows] {
-				most = max(most, m.of(c.rows[r.name]))
+				most = max(most, median(m.values(c.rows[r.name])))
 			}
 			for k, r := range rows[:m.rows] {
-				value, y := m.of(c.rows[r.name]), top+heading+k*line
+				value, y := median(m.values(c.rows[r.name])), top+heading+k*line
 				width := max(1, int(bars*value/most))
 				fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%d" height="17" rx="2" fill="%s"/>`+"\n", left, y, width, r.colour)
 				text(left+width+6, y+13, "", fmt.Sprintf("%.0f %s", value, m.unit))

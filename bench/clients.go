@@ -1,179 +1,208 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
-	"context"
 	"fmt"
-	"io"
-	"net"
-	"slices"
+	"hash/crc32"
+	"maps"
 	"sync"
 	"time"
 
-	"github.com/gobwas/ws"
-	"github.com/gobwas/ws/wsutil"
 	"golang.org/x/sync/errgroup"
 )
 
-// client is one socket. It does as little as it can, since it shares the cores with the server.
-type client struct {
-	net.Conn
-	in      *bufio.Reader
-	message []byte
+// form is the options that every subscription of a row has.
+type form map[string]any
+
+var (
+	// nodesForm is the only one that geth serves.
+	nodesForm = form{}
+	// clientsForm is what the Go and TypeScript clients send by default.
+	clientsForm = withProgress(60)
+)
+
+func withProgress(seconds int) form {
+	return form{"includeRemoved": true, "includeCursor": true, "progress": seconds}
 }
 
-// dial opens a socket and subscribes. It reads no further than the reply.
-func dial(url string, subscriptions ...[]any) *client {
-	conn, _, _, err := ws.Dial(context.Background(), url)
-	check(err)
-	l := &client{Conn: conn, in: bufio.NewReaderSize(conn, 2048)}
-	for some := range slices.Chunk(subscriptions, 1000) {
-		var requests [][]byte
-		for _, params := range some {
-			requests = append(requests, request("eth_subscribe", params...))
-		}
-		results(l.call(batch(requests)), len(some))
+// of returns a subscription's params, with the options that its filter doesn't set itself.
+func (f form) of(params ...any) []any {
+	if len(f) == 0 {
+		return params
 	}
-	return l
+	filter := maps.Clone(f)
+	maps.Copy(filter, params[1].(map[string]any))
+	return append([]any{params[0], filter}, params[2:]...)
 }
-
-func (l *client) call(request []byte) []byte {
-	check(wsutil.WriteClientText(l, request))
-	return must(l.next())
-}
-
-// next returns the next message, which is good until the one after.
-func (l *client) next() ([]byte, error) {
-	l.message = l.message[:0]
-	for {
-		h, err := ws.ReadHeader(l.in)
-		if err != nil {
-			return nil, err
-		}
-		start := len(l.message)
-		l.message = slices.Grow(l.message, int(h.Length))[:start+int(h.Length)]
-		if _, err := io.ReadFull(l.in, l.message[start:]); err != nil {
-			return nil, err
-		}
-		switch {
-		case h.OpCode == ws.OpClose:
-			return nil, fmt.Errorf("closed: %q", l.message[start:])
-		case h.OpCode == ws.OpPing:
-			check(wsutil.WriteClientMessage(l, ws.OpPong, l.message[start:]))
-			l.message = l.message[:start]
-		case h.Fin:
-			return l.message, nil
-		}
-	}
-}
-
-// enlargeBuffer is for a socket that gets many messages at a time.
-func (l *client) enlargeBuffer() { l.in = bufio.NewReaderSize(l.in, 64<<10) }
 
 // Each receipt has the first of these once, and each account update the second.
 var receiptKey, updateKey = []byte(`"cumulativeGasUsed"`), []byte(`"cause"`)
 
-// clients is many sockets. It checks that each gets exactly what it is due.
+// clients is many sockets. It checks that each gets exactly the items and the markers that it is due.
 type clients struct {
-	sockets []*client
-	reading sync.WaitGroup
+	sockets  []*subscriber
+	reading  sync.WaitGroup
+	markers  bool
+	interval time.Duration // between quiet markers
 
 	mu       sync.Mutex
-	block    []byte // the hash that every notification must have
-	due      []int  // by socket, the items still to come
+	blocks   int
+	block    []byte // the hash that every notification must have, but for a quiet marker
 	waiting  int
 	arrivals []time.Time
 	done     chan struct{}
 	fault    error
+	received
 }
 
-func connect(url string, sockets int, subscriptions func(socket int) [][]any) *clients {
-	a := &clients{sockets: make([]*client, sockets), due: make([]int, sockets)}
+// received sums up what clients got.
+type received struct {
+	// checksum covers the first block's messages, whatever their order and their subscriptions' IDs.
+	checksum uint64
+	// quiet counts the markers that came because the interval had passed.
+	quiet int
+}
+
+// subscriber is one of those sockets.
+type subscriber struct {
+	*client
+	subscriptions int
+	since         time.Time
+	// What is still to come of the block: items, a marker for each subscription
+	// that had one, and, where the interval is zero, a marker for all.
+	items, markers int
+	matched        map[string]bool
+}
+
+func (s *subscriber) isWaiting() bool { return s.items > 0 || s.markers > 0 || len(s.matched) > 0 }
+
+func connect(url string, sockets int, f form, subscriptions func(socket int) [][]any) *clients {
+	seconds, markers := f["progress"].(int)
+	c := &clients{sockets: make([]*subscriber, sockets), markers: markers, interval: time.Duration(seconds) * time.Second}
 	var dialing errgroup.Group
 	dialing.SetLimit(4)
 	for i := range sockets {
 		dialing.Go(func() error {
-			a.sockets[i] = dial(url, subscriptions(i)...)
-			if sockets <= 500 {
-				a.sockets[i].enlargeBuffer()
+			all := subscriptions(i)
+			for j := range all {
+				all[j] = f.of(all[j]...)
 			}
-			a.reading.Go(func() { a.read(i) })
+			s := &subscriber{subscriptions: len(all), since: time.Now(), matched: map[string]bool{}}
+			if s.client = dial(url, all...); sockets <= 500 {
+				s.enlargeBuffer()
+			}
+			if markers {
+				for range all {
+					s.takeMarker("")
+				}
+			}
+			c.sockets[i] = s
+			c.reading.Go(func() { c.fail(fmt.Errorf("socket %d: %w", i, c.read(s))) })
 			return nil
 		})
 	}
 	check(dialing.Wait())
-	return a
+	return c
 }
 
-func (a *clients) read(socket int) {
+func (c *clients) read(s *subscriber) error {
 	for {
-		message, err := a.sockets[socket].next()
+		message, err := s.next()
 		if err != nil {
-			a.fail(err)
-			return
+			return err
 		}
-		now, items := time.Now(), bytes.Count(message, receiptKey)
-		if items == 0 {
-			items = bytes.Count(message, updateKey)
-		}
-		a.mu.Lock()
-		a.due[socket] -= items
-		wanted := items > 0 && a.due[socket] >= 0 && bytes.Contains(message, a.block)
-		if wanted && a.due[socket] == 0 {
-			a.arrivals = append(a.arrivals, now)
-			if a.waiting--; a.waiting == 0 {
-				close(a.done)
-			}
-		}
-		a.mu.Unlock()
-		if !wanted {
-			a.fail(fmt.Errorf("socket %d was not due %.300s", socket, message))
+		if !c.take(s, message) {
+			return fmt.Errorf("was not due %.300s", message)
 		}
 	}
 }
 
-func (a *clients) fail(err error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.fault == nil {
-		a.fault = err
+// take reports whether the message was due.
+func (c *clients) take(s *subscriber, message []byte) bool {
+	now, items := time.Now(), bytes.Count(message, receiptKey)
+	if items == 0 {
+		items = bytes.Count(message, updateKey)
+	}
+	subscription, result := split(message)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case items > 0:
+		if s.items -= items; c.markers && !s.matched[string(subscription)] {
+			s.matched[string(subscription)] = true
+		}
+	case !c.markers || !isMarker(result):
+		return false
+	case s.matched[string(subscription)] || c.interval == 0:
+		delete(s.matched, string(subscription))
+		if c.interval == 0 {
+			s.markers--
+		}
+	default:
+		c.quiet++
+		return now.Sub(s.since) >= c.interval
+	}
+	if s.items < 0 || s.markers < 0 || !bytes.Contains(result, c.block) {
+		return false
+	}
+	if c.blocks == 1 {
+		c.checksum += uint64(crc32.ChecksumIEEE(result)) + uint64(len(message))
+	}
+	if !s.isWaiting() {
+		c.arrivals = append(c.arrivals, now)
+		if c.waiting--; c.waiting == 0 {
+			close(c.done)
+		}
+	}
+	return true
+}
+
+func (c *clients) fail(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.fault == nil {
+		c.fault = err
 	}
 }
 
 // expect announces a block, and returns how long each socket that is due something waited for all of it.
-func (a *clients) expect(hash string, due func(socket int) int, announce func()) (waits []time.Duration) {
+func (c *clients) expect(hash string, due func(socket int) int, announce func()) (waits []time.Duration) {
 	done := make(chan struct{})
-	a.mu.Lock()
-	a.block, a.arrivals, a.done = []byte(hash), nil, done
-	for i := range a.due {
-		if a.due[i] = due(i); a.due[i] > 0 {
-			a.waiting++
+	c.mu.Lock()
+	c.block, c.arrivals, c.done = []byte(hash), nil, done
+	c.blocks++
+	for i, s := range c.sockets {
+		if s.items = due(i); c.markers && c.interval == 0 {
+			s.markers = s.subscriptions
+		}
+		if s.isWaiting() {
+			c.waiting++
 		}
 	}
-	a.mu.Unlock()
+	c.mu.Unlock()
 	began := time.Now()
 	announce()
 	select {
 	case <-done:
 	case <-time.After(time.Minute):
-		a.fail(fmt.Errorf("block %s did not reach every socket", hash))
+		c.fail(fmt.Errorf("block %s did not reach every socket", hash))
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	check(a.fault)
-	for _, arrival := range a.arrivals {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	check(c.fault)
+	for _, arrival := range c.arrivals {
 		waits = append(waits, arrival.Sub(began))
 	}
 	return waits
 }
 
-func (a *clients) close() {
-	a.mu.Lock()
-	check(a.fault)
-	a.mu.Unlock()
-	for _, l := range a.sockets {
-		_ = l.Close()
+func (c *clients) close() received {
+	c.mu.Lock()
+	check(c.fault)
+	c.mu.Unlock()
+	for _, s := range c.sockets {
+		_ = s.Close()
 	}
-	a.reading.Wait()
+	c.reading.Wait()
+	return c.received
 }

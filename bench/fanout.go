@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/crypto"
@@ -59,12 +58,9 @@ func paidIn(block, who int) int {
 	return 0
 }
 
-func (c scenario) connect(url string, withCursors bool) *clients {
-	return connect(url, c.sockets, func(socket int) (subscriptions [][]any) {
-		for _, filter := range c.filters(socket) {
-			if withCursors {
-				filter["includeCursor"] = true
-			}
+func (s scenario) connect(url string, f form) *clients {
+	return connect(url, s.sockets, f, func(socket int) (subscriptions [][]any) {
+		for _, filter := range s.filters(socket) {
 			subscriptions = append(subscriptions, []any{"transactionReceipts", filter})
 		}
 		return subscriptions
@@ -72,77 +68,94 @@ func (c scenario) connect(url string, withCursors bool) *clients {
 }
 
 const (
-	gethRow    = "geth"
-	ethpushRow = "ethpush"
-	cursorsRow = "ethpush, the proposal's form with cursors"
-	bareRow    = "bare writes"
+	gethRow      = "geth"
+	ethpushRow   = "ethpush"
+	tlsRow       = "ethpush, over TLS"
+	nodesFormRow = "ethpush, in the nodes' form"
+	bareRow      = "bare writes"
 )
 
-// comparison is one scenario's figures, by row.
+// comparison is one scenario's runs, by row.
 type comparison struct {
 	scenario
-	rows map[string]figures
+	rows map[string][]figures
 }
 
 func (b *bench) fanOut() {
-	var all []comparison
-	for _, c := range []scenario{firehose(), wallets(b.sample())} {
-		table(c.name+": "+c.about, "Server", "CPU a block", "Median delivery", "Last delivery", "Memory", "Less mapped files")
-		rows := map[string]figures{}
-		for _, name := range []string{gethRow, ethpushRow, cursorsRow, bareRow} {
-			if !b.rows.MatchString(c.name + " " + name) {
-				continue
-			}
-			f := b.runScenario(c, name)
-			memory, own := mb(f.memory), mb(f.own)
-			if rows[name] = f; name == bareRow {
-				memory, own = "–", "–" // it holds every block
-			}
-			row(name, ms(f.cpu[0]), ms(f.median), ms(f.last), memory, own)
-		}
-		if len(rows) < 4 {
+	var complete []comparison
+	for _, s := range []scenario{firehose(), wallets(b.sample())} {
+		names := b.chosen(s.name, gethRow, ethpushRow, tlsRow, nodesFormRow, bareRow)
+		if len(names) == 0 {
 			continue
 		}
-		geth, ours := rows[gethRow], rows[ethpushRow]
-		row("**geth ÷ ethpush**", times(geth.cpu[0], ours.cpu[0]), times(geth.median, ours.median),
-			times(geth.last, ours.last), times(geth.memory, ours.memory), times(geth.own, ours.own))
-		fmt.Printf("\nethpush takes %s the CPU of bare writes, and %s as much with cursors. The node spends %s a block on feeding it.\n",
-			times(ours.cpu[0], rows[bareRow].cpu[0]), times(rows[cursorsRow].cpu[0], ours.cpu[0]), ms(ours.cpu[1]))
-		all = append(all, comparison{c, rows})
+		rows := b.inRounds(names, func(name string) figures { return b.runRow(s, name) })
+		b.tableOfRuns(s.name+": "+s.about, "Server", names, rows, cpuPerBlock, medianDelivery, lastDelivery, residentMemory, ownMemory)
+		geth, ours, bare := rows[gethRow], rows[ethpushRow], rows[bareRow]
+		if ours == nil {
+			continue
+		}
+		ratioRow("geth ÷ ethpush", geth, ours, cpuPerBlock, medianDelivery, lastDelivery, residentMemory, ownMemory)
+		ratioRow("ethpush ÷ bare writes", ours, bare, cpuPerBlock, medianDelivery, lastDelivery)
+		fmt.Printf("\nThe node spends %s a block on feeding ethpush. Markers that followed no match: %s.\n", nodeCPU.spread(ours), quietMarkers.spread(ours))
+		if bare != nil && bare[0].checksum != ours[0].checksum {
+			panic("the bare writer and ethpush sent different bytes")
+		}
+		if geth != nil && bare != nil {
+			complete = append(complete, comparison{s, rows})
+		}
 	}
-	if b.chart != "" {
-		drawChart(b.chart, all)
+	if b.chart != "" && complete != nil {
+		drawChart(b.chart, complete)
 	}
 }
 
-func (b *bench) runScenario(c scenario, name string) (f figures) {
-	defer stopAll()
-	if name == gethRow || name == bareRow {
-		server := startRole(strings.Fields(name)[0], b.sample().file)
-		a := c.connect(server.url, false)
-		defer a.close()
-		return b.series(announced(server, a, c.due), server.process)
+func (b *bench) runRow(s scenario, name string) figures {
+	switch name {
+	case gethRow:
+		return b.runRole(s, "geth", nodesForm)
+	case bareRow:
+		f := b.runRole(s, "bare", clientsForm)
+		f.memory, f.own = 0, 0 // it holds every block
+		return f
+	case tlsRow:
+		return b.runEthpush(s, name, clientsForm, b.tlsFlags()...)
+	case nodesFormRow:
+		return b.runEthpush(s, name, nodesForm)
 	}
+	return b.runEthpush(s, name, clientsForm)
+}
+
+func (b *bench) runRole(s scenario, role string, form form) figures {
+	defer stopAll()
+	server := startRole(role, b.sample().file)
+	subscribers := s.connect(server.url, form)
+	f := b.series(announced(server, subscribers, s.due), server.process)
+	f.received = subscribers.close()
+	return f
+}
+
+func (b *bench) runEthpush(s scenario, name string, form form, flags ...string) (f figures) {
+	defer stopAll()
 	node := startRole("geth", b.sample().file)
-	server := b.serve(node.url, b.newDir(), "--account-source", "off")
-	a := c.connect(server.url(), name == cursorsRow)
-	defer a.close()
-	b.profileDuring(server, c.name+" "+name, func() { f = b.series(announced(node, a, c.due), server.process, node.process) })
+	server := b.serve(node.url, b.newDir(), append(flags, "--account-source", "off")...)
+	subscribers := s.connect(server.url(), form)
+	b.profileDuring(server, s.name+" "+name, func() { f = b.series(announced(node, subscribers, s.due), server.process, node.process) })
+	f.received = subscribers.close()
 	return f
 }
 
 // nats puts the wallets on a server that isn't the leader.
 func (b *bench) nats() {
-	c := wallets(b.sample())
-	alone := b.runScenario(c, ethpushRow)
+	s := wallets(b.sample())
+	alone := b.runRow(s, ethpushRow)
 
 	node, nats := startRole("geth", b.sample().file), startRole("nats", b.newDir())
 	flags := []string{"--account-source", "off", "--nats", nats.url}
 	b.serve(node.url, b.newDir(), flags...)
 	follower := b.serve(node.url, b.newDir(), flags...)
-	a := c.connect(follower.url(), false)
-	defer a.close()
-	behind := b.series(announced(node, a, c.due), follower.process)
+	subscribers := s.connect(follower.url(), clientsForm)
+	defer subscribers.close()
+	behind := b.series(announced(node, subscribers, s.due), follower.process)
 
 	table("Wallets, behind NATS", "Server", "Median delivery", "Last delivery")
 	row("a single server", ms(alone.median), ms(alone.last))

@@ -21,7 +21,7 @@ func (b *bench) filters() {
 		node := startRole("geth", b.sample().file)
 		server = b.serve(node.url, b.newDir(), "--account-source", "off")
 		ids = install(server, count)
-		one := connect(server.url(), 1, func(int) [][]any { return [][]any{{"transactionReceipts"}} })
+		one := connect(server.url(), 1, nodesForm, func(int) [][]any { return [][]any{{"transactionReceipts"}} })
 		f := b.series(announced(node, one, firehose().due), server.process)
 		one.close()
 		row(fmt.Sprint(count), ms(f.typical), ms(f.cpu[0]), mb(f.memory))

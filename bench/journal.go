@@ -52,12 +52,12 @@ func (b *bench) journal() {
 	report("a bare copy of the same bytes", func() *client { return copyOf(frames.Bytes()) })
 }
 
-func drain(l *client, receipts int, visit func([]byte)) time.Duration {
-	defer l.Close()
-	l.enlargeBuffer()
+func drain(c *client, receipts int, visit func([]byte)) time.Duration {
+	defer c.Close()
+	c.enlargeBuffer()
 	began := time.Now()
 	for range receipts {
-		message := must(l.next())
+		message := must(c.next())
 		if !bytes.Contains(message, receiptKey) {
 			panic(fmt.Sprintf("not a receipt: %.300s", message))
 		}
@@ -76,13 +76,13 @@ func copyOf(frames []byte) *client {
 		must(ws.Upgrade(conn))
 		sent <- conn
 	}()
-	l := dial("ws://" + listener.Addr().String())
+	c := dial("ws://" + listener.Addr().String())
 	go func() {
 		conn := <-sent
 		defer conn.Close()
 		must(conn.Write(frames))
 	}()
-	return l
+	return c
 }
 
 // stall opens sockets that ask for the last blocks and never read.

@@ -24,9 +24,9 @@ type bench struct {
 	chart   string
 	profile string
 	rows    *regexp.Regexp
-	// others are programs to compare with this tree's, each for so many rounds.
+	rounds  int
+	// others are programs to compare with this tree's.
 	others []string
-	rounds int
 
 	dir     string
 	ethpush string
@@ -39,6 +39,7 @@ var workloads = []struct {
 }{
 	{"fanout", (*bench).fanOut},
 	{"compare", (*bench).compare},
+	{"markers", (*bench).markers},
 	{"nats", (*bench).nats},
 	{"accounts", (*bench).accounts},
 	{"million", (*bench).million},
@@ -68,12 +69,12 @@ func main() {
 	flag.DurationVar(&b.sustain, "sustain", 5*time.Minute, "how long the sustained workload lasts")
 	flag.StringVar(&b.chart, "chart", "", "draw the fan-out figures in this SVG `file`")
 	flag.StringVar(&b.profile, "profile", "", "save ethpush's CPU and heap profiles in this `folder`")
-	rows := flag.String("rows", "", "run only the fan-out rows that match this `regexp`, such as 'Wallets ethpush$'")
+	rows := flag.String("rows", "", "run only the rows that match this `regexp`, such as 'Wallets ethpush$'")
 	flag.Func("against", "another ethpush `program`, for the compare workload; may be repeated", func(path string) error {
 		b.others = append(b.others, path)
 		return nil
 	})
-	flag.IntVar(&b.rounds, "rounds", 5, "runs of each program in the compare workload")
+	flag.IntVar(&b.rounds, "rounds", 5, "runs of each row in the fanout, compare and markers workloads")
 	flag.Parse()
 	b.rows = regexp.MustCompile(*rows)
 	chosen := strings.Split(*only, ",")

@@ -25,7 +25,7 @@ func (b *bench) million() {
 	}
 	must(block.Trace("prestateTracer", []byte(`{"disableCode":true,"includeEmpty":true}`)))
 	table(fmt.Sprintf("Address subscriptions over 10,000 sockets, on mainnet block %d", number),
-		"Subscriptions", "Notifications a block", "CPU a block", "Last delivery", "Memory")
+		"Subscriptions", "Notifications a block", "CPU a block", "Last delivery", "Memory", "Quiet markers in all")
 	var cpu []time.Duration
 	for _, each := range []int{10, 100} {
 		node := mainnet.NewNode(block)
@@ -34,7 +34,7 @@ func (b *bench) million() {
 		server := b.serve("ws://"+upstream.Listener.Addr().String(), b.newDir(), "--start-block", fmt.Sprint(number-1))
 		owners := parties(block)
 		due := countDue(server, node, block, owners)
-		a := connect(server.url(), sockets, func(socket int) (subscriptions [][]any) {
+		wallets := connect(server.url(), sockets, clientsForm, func(socket int) (subscriptions [][]any) {
 			for i := range each / 2 {
 				address := addressOf(socket*each + i)
 				if i == 0 && socket < len(owners) {
@@ -48,17 +48,16 @@ func (b *bench) million() {
 			f := b.series(func(n int) func() []time.Duration {
 				twin := block.Twin(fmt.Append(nil, n))
 				return func() []time.Duration {
-					return a.expect(twin.Hash().Hex(), func(socket int) int { return due[socket] }, func() { node.Reorg(twin) })
+					return wallets.expect(twin.Hash().Hex(), func(socket int) int { return due[socket] }, func() { node.Reorg(twin) })
 				}
 			}, server.process)
 			total := 0
 			for _, n := range due {
 				total += n
 			}
-			row(fmt.Sprint(each*sockets), fmt.Sprint(total), ms(f.cpu[0]), ms(f.last), mb(f.memory))
+			row(fmt.Sprint(each*sockets), fmt.Sprint(total), ms(f.cpu[0]), ms(f.last), mb(f.memory), fmt.Sprint(wallets.close().quiet))
 			cpu = append(cpu, f.cpu[0])
 		})
-		a.close()
 		stopAll()
 		node.Close()
 		upstream.Close()
@@ -70,7 +69,7 @@ func (b *bench) million() {
 func watching(address common.Address) [][]any {
 	list := []common.Address{address}
 	return [][]any{
-		{"transactionReceipts", map[string]any{"addresses": list}},
+		{"transactionReceipts", map[string]any{"addresses": list, "includeRemoved": false}},
 		{"accountUpdate", map[string]any{"preKeccak256StorageKey": list, "includeRemoved": false}},
 	}
 }

@@ -1,21 +1,11 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
-	"fmt"
-	"net"
-	"runtime"
 	"runtime/debug"
-	"slices"
-	"sync"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/rlp"
-	"github.com/gobwas/ws"
-	"github.com/gobwas/ws/wsutil"
 	natsserver "github.com/nats-io/nats-server/v2/server"
 )
 
@@ -48,87 +38,6 @@ func gethRole(args []string) {
 		}
 		return block.Hash().Hex()
 	})
-}
-
-// bare is the least that any server must do: it has each socket's bytes ready,
-// and hands them to the kernel in one write.
-type bare struct {
-	mu       sync.Mutex
-	everyone []net.Conn
-	byTx     map[common.Hash]net.Conn
-}
-
-const bareID = "0x10000000000000000000000000000000"
-
-// bareRole takes the same commands as gethRole, but must be told to prepare each block.
-func bareRole(args []string) {
-	var chain sampleChain
-	loadJSON(args[0], &chain)
-	b := &bare{byTx: map[common.Hash]net.Conn{}}
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	go func() {
-		for {
-			go b.serve(must(listener.Accept()))
-		}
-	}()
-	var writes map[net.Conn][]byte
-	serveCommands("ws://"+listener.Addr().String(), func(verb string, n int) string {
-		block := chain.Blocks[n-1]
-		if verb == "prepare" {
-			writes = b.prepare(block)
-			runtime.GC() // or it would run among the writes
-			return block.Hash.Hex()
-		}
-		for conn, frames := range writes {
-			must(conn.Write(frames))
-		}
-		return block.Hash.Hex()
-	})
-}
-
-func (b *bare) serve(conn net.Conn) {
-	must(ws.Upgrade(conn))
-	for {
-		message, err := wsutil.ReadClientText(conn)
-		if err != nil {
-			return
-		}
-		var requests []struct{ Params [2]json.RawMessage }
-		check(json.Unmarshal(message, &requests))
-		b.mu.Lock()
-		for _, r := range requests {
-			var filter struct{ TransactionHashes []common.Hash }
-			if check(json.Unmarshal(r.Params[1], &filter)); filter.TransactionHashes == nil {
-				b.everyone = append(b.everyone, conn)
-			} else {
-				b.byTx[filter.TransactionHashes[0]] = conn
-			}
-		}
-		b.mu.Unlock()
-		replies := slices.Repeat([]map[string]string{{"result": bareID}}, len(requests))
-		check(wsutil.WriteServerText(conn, must(json.Marshal(replies))))
-	}
-}
-
-func (b *bare) prepare(block sampleBlock) map[net.Conn][]byte {
-	frame := func(receipts ...json.RawMessage) []byte {
-		var out bytes.Buffer
-		check(wsutil.WriteServerText(&out, fmt.Appendf(nil,
-			`{"jsonrpc":"2.0","method":"eth_subscription","params":{"subscription":%q,"result":%s}}`, bareID, must(json.Marshal(receipts)))))
-		return out.Bytes()
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	writes, whole := map[net.Conn][]byte{}, frame(block.Receipts...)
-	for _, conn := range b.everyone {
-		writes[conn] = whole
-	}
-	for i, tx := range block.Txs {
-		if conn := b.byTx[tx]; conn != nil {
-			writes[conn] = append(writes[conn], frame(block.Receipts[i])...)
-		}
-	}
-	return writes
 }
 
 func natsRole(args []string) {

@@ -19,6 +19,7 @@ type figures struct {
 	// memory is the most that the first process had resident after a block, in MB.
 	// own is the same, less the files that it has mapped.
 	memory, own float64
+	received
 }
 
 // cooldown follows each block, so that a server's deferred work counts towards that block.
@@ -52,12 +53,12 @@ func (b *bench) series(prepare func(n int) func() []time.Duration, measured ...*
 }
 
 // announced is a series' prepare, for blocks that come from a role and go to clients.
-func announced(chain role, a *clients, due func(block, socket int) int) func(int) func() []time.Duration {
+func announced(chain role, c *clients, due func(block, socket int) int) func(int) func() []time.Duration {
 	return func(n int) func() []time.Duration {
 		hash := chain.ask("prepare", n)
 		return func() []time.Duration {
 			defer chain.answer()
-			return a.expect(hash, func(socket int) int { return due(n, socket) }, func() { chain.tell("announce", n) })
+			return c.expect(hash, func(socket int) int { return due(n, socket) }, func() { chain.tell("announce", n) })
 		}
 	}
 }
@@ -77,9 +78,7 @@ func ms(d time.Duration) string {
 
 func mb(size float64) string { return fmt.Sprintf("%.0f MB", size) }
 
-func times[T time.Duration | float64](a, b T) string {
-	return fmt.Sprintf("%.3g×", float64(a)/float64(b))
-}
+func times[T time.Duration | float64](a, b T) string { return rounded(float64(a)/float64(b)) + "×" }
 
 func table(title string, columns ...string) {
 	fmt.Printf("\n### %s\n\n", title)

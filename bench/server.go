@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/ethpush/ethpush/api"
@@ -17,7 +18,8 @@ import (
 // server is a running ethpush.
 type server struct {
 	*process
-	addr, admin string
+	// origin is the scheme and the address, as in http://127.0.0.1:8645.
+	origin, admin string
 }
 
 func freeAddr() string {
@@ -30,22 +32,26 @@ func (b *bench) newDir() string { return must(os.MkdirTemp(b.dir, "")) }
 
 // serve starts ethpush on a journal, and waits until it is ready.
 func (b *bench) serve(upstream, dataDir string, flags ...string) *server {
-	s := &server{addr: freeAddr(), admin: freeAddr()}
-	flags = append(flags, "--upstream", upstream, "--data-dir", dataDir, "--listen", s.addr, "--log-level", "error")
+	addr := freeAddr()
+	s := &server{origin: "http://" + addr, admin: freeAddr()}
+	if slices.Contains(flags, "--tls-cert") {
+		s.origin = "https://" + addr
+	}
+	flags = append(flags, "--upstream", upstream, "--data-dir", dataDir, "--listen", addr, "--log-level", "error")
 	if b.profile != "" {
 		flags = append(flags, "--admin", s.admin)
 	}
 	s.process = start(b.ethpush, append([]string{"serve"}, flags...)...)
 	await("ethpush to be ready", func() bool {
-		response, err := web.Get("http://" + s.addr + "/readyz")
+		response, err := web.Get(s.origin + "/readyz")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	})
 	return s
 }
 
-func (s *server) url() string { return "ws://" + s.addr }
+func (s *server) url() string { return "ws" + strings.TrimPrefix(s.origin, "http") }
 
-var web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}, Timeout: timeout}
+var web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, TLSClientConfig: trusting()}, Timeout: timeout}
 
 func readAll(response *http.Response, err error) []byte {
 	check(err)
@@ -54,7 +60,7 @@ func readAll(response *http.Response, err error) []byte {
 }
 
 func (s *server) post(body []byte) []byte {
-	return readAll(web.Post("http://"+s.addr, "application/json", bytes.NewReader(body)))
+	return readAll(web.Post(s.origin, "application/json", bytes.NewReader(body)))
 }
 
 func (s *server) status() api.Status {
@@ -69,6 +75,7 @@ func (b *bench) profileDuring(s *server, name string, series func()) {
 		series()
 		return
 	}
+	check(os.MkdirAll(b.profile, 0o700))
 	save := func(kind, query string) {
 		file := strings.NewReplacer(" ", "-", ",", "", ":", "", "'", "").Replace(name) + "." + kind + ".pprof"
 		check(os.WriteFile(filepath.Join(b.profile, file), readAll(web.Get("http://"+s.admin+"/debug/pprof/"+query)), 0o600))

@@ -11,15 +11,15 @@ func (b *bench) sustained() {
 	const interval, parts = 250 * time.Millisecond, 5
 	node := startRole("geth")
 	server := b.serve(node.url, b.newDir(), "--account-source", "replay")
-	a := connect(server.url(), recipients, func(socket int) [][]any {
+	wallets := connect(server.url(), recipients, clientsForm, func(socket int) [][]any {
 		me := addressOf(socket)
 		return [][]any{
-			{"transactionReceipts", map[string]any{"addresses": []any{map[string]any{"topic": me}}, "includeCursor": true}},
-			{"accountUpdate", map[string]any{"preKeccak256StorageKey": me, "includeCursor": true}},
+			{"transactionReceipts", map[string]any{"addresses": []any{map[string]any{"topic": me}}}},
+			{"accountUpdate", map[string]any{"preKeccak256StorageKey": me}},
 		}
 	})
-	defer a.close()
-	prepare := announced(node, a, func(block, socket int) int { return 2 * paidIn(block, socket) })
+	defer wallets.close()
+	prepare := announced(node, wallets, func(block, socket int) int { return 2 * paidIn(block, socket) })
 
 	table("A block every 250 ms, both streams, 5,000 wallets", "Until", "Median lag", "Greatest lag", "Memory")
 	each, began, n := int(b.sustain/interval/parts), time.Now(), 0
