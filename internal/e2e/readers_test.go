@@ -34,35 +34,59 @@ func TestStalledReadersDelayNobodyAndLoseNothing(t *testing.T) {
 	r := inprocess.Serve(t, testkit.NewChain(t, devnet.Config{}), cfg)
 	// Each receipt has a log of 100,000 bytes. Sixty make 12 MB of JSON, more than a socket's buffers hold.
 	const backlog, silent = 12 << 20, 20
-	blocks := r.Branch(r.Head(), 60, testkit.Tx{From: byAlice, Data: common.FromHex("0x620186a05fa0")})
-	want, head := r.Want(allReceipts, blocks...), last(blocks)
-
+	heavy := testkit.Tx{From: byAlice, Data: common.FromHex("0x620186a05fa0")}
 	record := func() *guarantee.Client {
 		return guarantee.Record(t, testkit.WebSocket, allReceipts, guarantee.At(r.Addr))
 	}
+
+	// A block is made once the bystander has the last, however slow the machine. So it is
+	// a block behind only if it can't go on during the stall, and the test gives up on it.
+	bystander, waiting := record(), true
+	trial := guarantee.Trial{Made: map[common.Hash]time.Time{}, BlockTime: 12 * time.Second}
+	move := func(block testkit.Block) {
+		waiting = waiting && bystander.Reaches(testkit.Context(t), r.Head())
+		trial.Made[block.Hash()] = time.Now()
+		r.Move(block)
+	}
+	for _, block := range r.Branch(r.Head(), 3, heavy) {
+		move(block)
+	}
+	bystander.Await(t, r.Head())
+
+	blocks := r.Branch(r.Head(), 60, heavy)
+	want := r.Want(allReceipts, blocks...)
+	trial.Began = time.Now()
 	stalled := record()
 	stalled.Stall()
+	var unread []*testkit.Feed
 	for range silent {
-		testkit.WebSocket.Open(t, r.Addr, allReceipts)
+		unread = append(unread, testkit.WebSocket.Open(t, r.Addr, allReceipts))
 	}
-	trickling, healthy := testkit.WebSocket.Open(t, r.Addr, allReceipts), record()
+	trickling := testkit.WebSocket.Open(t, r.Addr, allReceipts)
 
 	before := liveHeap()
 	var trickled int
 	for i, block := range blocks {
-		healthy.Await(t, r.Move(block))
-		if i%10 == 0 {
+		move(block)
+		if i%10 == 0 && waiting {
 			trickling.Expect(t, want[trickled])
 			trickled++
 		}
 	}
+	head := r.On(r.Head())
+	move(head) // an empty block, for the last to be measured by
 	// The journal's caches may hold the backlog a few times over. A queue for each reader would hold it 22 times.
-	stall := guarantee.Stall{Healthy: []guarantee.History{healthy.Await(t, head)}, Growth: liveHeap() - before, Allowance: 6 * backlog}
-	t.Logf("the heap grew by %d MB", stall.Growth>>20)
+	trial.Growth, trial.Allowance = liveHeap()-before, 6*backlog
+	t.Logf("the heap grew by %d MB", trial.Growth>>20)
+
+	for _, feed := range unread {
+		feed.Close()
+	}
 	stalled.Wake()
-	stall.Stalled = []guarantee.History{stalled.Verify(t, r.Oracle, head)}
-	testkit.OK(t, guarantee.Isolated(r.Oracle, stall))
 	trickling.Expect(t, want[trickled:]...)
+	trial.Bystanders = []guarantee.History{bystander.Await(t, head)}
+	trial.Stalled = []guarantee.History{stalled.Verify(t, r.Oracle, head)}
+	testkit.OK(t, guarantee.Isolated(r.Oracle, trial))
 
 	// Having caught up, they are live again.
 	next := r.Add(busy...)

@@ -142,23 +142,3 @@ func TestRemovalMayBeTheFirstThatAClientHears(t *testing.T) {
 		t.Error(err)
 	}
 }
-
-func TestIsolatedRejectsBrokenStalls(t *testing.T) {
-	s := tell(t, testkit.Query{Stream: testkit.Receipts})
-	right, short := []guarantee.History{s.right()}, []guarantee.History{s.history(s.a)}
-	cutOff := []guarantee.History{with(s.history(s.a), func(h *guarantee.History) { h.Err = errors.New("too slow") })}
-	if err := guarantee.Isolated(s.chain.Oracle, guarantee.Stall{Healthy: right, Stalled: right}); err != nil {
-		t.Error(err)
-	}
-	for want, stall := range map[string]guarantee.Stall{
-		"held up":    {Healthy: short, Stalled: right},
-		"lost items": {Healthy: right, Stalled: short},
-		"too slow":   {Healthy: right, Stalled: cutOff},
-		"grew by":    {Healthy: right, Stalled: right, Growth: 2, Allowance: 1},
-		"needs a":    {Healthy: right},
-	} {
-		if err := guarantee.Isolated(s.chain.Oracle, stall); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-}

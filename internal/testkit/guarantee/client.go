@@ -71,7 +71,7 @@ func (c *Client) History() History {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	h := c.history
-	h.Items, h.Resumes = slices.Clip(h.Items), slices.Clip(h.Resumes)
+	h.Items, h.Arrived, h.Resumes = slices.Clip(h.Items), slices.Clip(h.Arrived), slices.Clip(h.Resumes)
 	if len(h.Items) > 0 {
 		h.Start = h.Items[0].Block
 	}
@@ -81,12 +81,24 @@ func (c *Client) History() History {
 // Await waits until the last item is the marker for a block, and returns the history with that End.
 func (c *Client) Await(t testing.TB, end testkit.Block) History {
 	t.Helper()
-	h := c.await(t, fmt.Sprintf("the end of block %d %s", end.NumberU64(), end.Hash()), func(items []testkit.Item) bool {
-		last := items[len(items)-1]
-		return last.Marker && last.Block == end.Hash()
-	})
+	h := c.await(t, fmt.Sprintf("the end of block %d %s", end.NumberU64(), end.Hash()), func(items []testkit.Item) bool { return endsAt(items, end) })
 	h.End = end.Hash()
 	return h
+}
+
+// Reaches is Await for a test that goes on either way. It reports whether the client got there before ctx ended.
+func (c *Client) Reaches(ctx context.Context, end testkit.Block) bool {
+	for pauses := newPauses(); !endsAt(c.History().Items, end); {
+		if pauses.Wait(ctx) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+func endsAt(items []testkit.Item, end testkit.Block) bool {
+	last := items[len(items)-1]
+	return last.Marker && last.Block == end.Hash()
 }
 
 // Verify waits for the end of a block, and fails the test if a guarantee was broken on the way.
@@ -204,6 +216,7 @@ func (c *Client) resume() string {
 func (c *Client) take(ctx context.Context, items ...testkit.Item) error {
 	c.mu.Lock()
 	for _, it := range items {
+		c.history.Arrived = append(c.history.Arrived, time.Now())
 		if c.history.Items = append(c.history.Items, it); len(c.history.Items) == c.drop {
 			c.mu.Unlock()
 			return errDropped

@@ -6,6 +6,7 @@ package guarantee
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 
@@ -20,6 +21,8 @@ type History struct {
 	// End, if set, is the block whose end it should have reached.
 	End   common.Hash
 	Items []testkit.Item
+	// Arrived has the time at which each of Items came. Only Isolated needs it.
+	Arrived []time.Time
 	// Resumes has the index in Items of whatever came first after each resumption from a cursor.
 	Resumes []int
 	// Err is the error that ended it, if any.
