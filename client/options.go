@@ -32,11 +32,11 @@ type Options struct {
 	IgnoreRemoved bool
 
 	// OnProgress is called for each progress marker: first for the block that
-	// the stream starts after, then after each block that had a match. It is the
-	// place to commit.
+	// the stream starts after, then after each block that had a match, and once
+	// the stream has caught up. It is the place to commit.
 	OnProgress func(api.Progress)
 	// ProgressInterval is the least time between markers while nothing matches.
-	// Zero means five seconds.
+	// Zero means one minute, and EveryBlock no time at all.
 	ProgressInterval time.Duration
 
 	// OnSubscribe is called each time a server accepts the subscription, with
@@ -45,6 +45,9 @@ type Options struct {
 	// OnRetry is called with the cause before each attempt to reconnect.
 	OnRetry func(error)
 }
+
+// EveryBlock is the ProgressInterval that asks for a marker after every block.
+const EveryBlock time.Duration = -1
 
 // Finality is how far along the chain a stream goes. The zero value is Latest.
 type Finality struct {
@@ -79,7 +82,7 @@ func (o Options) wire(cursor string) wireOptions {
 		IncludeRemoved: !o.IgnoreRemoved,
 		IncludeCursor:  true,
 		Cursor:         cursor,
-		Progress:       cmp.Or(o.ProgressInterval, 5*time.Second).Seconds(),
+		Progress:       max(cmp.Or(o.ProgressInterval, time.Minute), 0).Seconds(),
 	}
 	if cursor == "" {
 		wire.FromBlock = (*hexutil.Uint64)(o.FromBlock)

@@ -19,6 +19,8 @@ type poller struct {
 	items  []json.RawMessage
 }
 
+// next names the cursor in every poll. A reply can be lost with no error here, if
+// a proxy or the HTTPClient repeats the request.
 func (p *poller) next(ctx context.Context, cursor string) (json.RawMessage, error) {
 	for len(p.items) == 0 {
 		params := []any{p.id}

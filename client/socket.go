@@ -16,10 +16,14 @@ import (
 	"github.com/ethpush/ethpush/api"
 )
 
-// quietTimeout is how long a socket may say nothing before we ask it something,
-// and then how long the answer may take. A connection that a network dropped
-// without a word would otherwise look like a quiet chain.
-const quietTimeout = 15 * time.Second
+// A connection that a network dropped without a word looks like a quiet chain,
+// and markers are too rare to tell them apart. So a silent socket is asked something.
+const (
+	// quietTimeout is about the time between a server's pings, which the question spares it.
+	quietTimeout = 30 * time.Second
+	// answerTimeout is how long the answer may take, or a handshake.
+	answerTimeout = 15 * time.Second
+)
 
 var errSilent = errors.New("the server stopped answering")
 
@@ -28,7 +32,7 @@ var errSilent = errors.New("the server stopped answering")
 type socket struct{ conn *websocket.Conn }
 
 func (s *server) dial(ctx context.Context) (*socket, error) {
-	ctx, cancel := context.WithTimeout(ctx, quietTimeout)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	conn, resp, err := websocket.Dial(ctx, s.url, &websocket.DialOptions{HTTPClient: s.HTTPClient, HTTPHeader: s.Header})
 	if err != nil {
@@ -74,7 +78,7 @@ func (s *socket) read(ctx context.Context) (envelope, error) {
 		// socket. It ends with the socket, and a failure shows in a read.
 		_ = s.conn.Write(context.WithoutCancel(ctx), websocket.MessageText, encodeRequest("ethpush_status"))
 	})
-	giveUp := time.AfterFunc(2*quietTimeout, func() { cancel(errSilent) })
+	giveUp := time.AfterFunc(quietTimeout+answerTimeout, func() { cancel(errSilent) })
 	defer giveUp.Stop()
 
 	var data []byte

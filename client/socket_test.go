@@ -77,16 +77,19 @@ func TestADeadLinkIsToldFromAQuietChain(t *testing.T) {
 		if cause := firstRetry(t, dead); cause == nil || !strings.Contains(cause.Error(), "stopped answering") {
 			t.Errorf("a dead link gave %v", cause)
 		}
+		var asked atomic.Int64
 		quiet := misbehaving(t, func(conn *websocket.Conn) {
 			for {
 				if _, _, err := conn.Read(t.Context()); err != nil {
 					return
 				}
-				_ = conn.Write(t.Context(), websocket.MessageText, []byte(`{"id":1,"result":{}}`))
+				// A refusal shows as well as a result does that the server is there.
+				answers := []string{`{"id":1,"result":{}}`, `{"id":1,"error":{"code":-32005,"message":"over the limit"}}`}
+				_ = conn.Write(t.Context(), websocket.MessageText, []byte(answers[asked.Add(1)%2]))
 			}
 		})
-		if cause := firstRetry(t, quiet); cause != nil {
-			t.Errorf("a quiet chain gave %v", cause)
+		if cause := firstRetry(t, quiet); cause != nil || asked.Load() > 120 {
+			t.Errorf("a quiet chain gave %v, and the server was asked %d times in an hour", cause, asked.Load())
 		}
 	})
 }

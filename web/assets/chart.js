@@ -41,7 +41,7 @@ function path(className, shape) {
 
 /**
  * @param {Series} series Not empty.
- * @param {number} reached The block up to which the stream has been sent.
+ * @param {number} reached The block up to which the stream goes.
  */
 export function drawChart({ points }, reached) {
   const first = points[0];

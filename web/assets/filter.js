@@ -87,7 +87,7 @@ export function toFragment({ addresses, all, kinds, finality }) {
  */
 export function toRequests({ addresses, all, kinds, finality }, provided) {
   if (!all && addresses.length === 0) return {};
-  const shared = { ...(finality !== 'latest' && { finality }), includeCursor: true, progress: 1 };
+  const shared = { ...(finality !== 'latest' && { finality }), includeCursor: true, progress: 60 };
   /** @type {ReturnType<typeof toRequests>} */
   const requests = {};
   if (kinds.includes('receipts')) {

@@ -45,6 +45,7 @@ async function refreshStatus() {
   setText('lag', head && accountUpdates.head ? plural(Number(head) - Number(accountUpdates.head), 'block') : '–');
   setText('source', accountUpdates.source ?? '–').title = accountUpdates.reason;
   if (!streams) restart();
+  streams?.advance(status);
 }
 
 function readLocation() {

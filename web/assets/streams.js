@@ -19,12 +19,13 @@ export class Streams {
   requests = [];
   /** @type {string[]} Why streams have ended. */
   failures = [];
-  /** The block up to which account updates have been sent. */
+  /** The block up to which the server has account updates of this finality. */
   reached = 0;
   /** How many streams have yet to send their first marker. */
   starting = 0;
 
   #connection;
+  #finality;
   #onChange;
   #stop = new AbortController();
 
@@ -36,6 +37,7 @@ export class Streams {
    */
   constructor(connection, filter, status, onChange) {
     this.#connection = connection;
+    this.#finality = filter.finality;
     this.#onChange = onChange;
     const { receipts, updates, note } = toRequests(filter, status.accountUpdates);
     this.note = note;
@@ -45,11 +47,22 @@ export class Streams {
     if (updates) {
       const charted = filter.kinds.includes('balance') ? filter.addresses.slice(0, maxSeries) : [];
       for (const address of charted) this.balances.set(address, new Series());
-      this.#follow('Account updates', updates, (item) => this.#addUpdate(/** @type {Update} */ (item)), (block, first) => {
-        this.reached = Number(block);
-        if (first) this.balances.forEach((series, address) => void this.#readFirstBalance(series, address, block));
+      this.#follow('Account updates', updates, (item) => this.#addUpdate(/** @type {Update} */ (item)), (block) => {
+        this.balances.forEach((series, address) => void this.#readFirstBalance(series, address, block));
       });
     }
+  }
+
+  /**
+   * Markers are a minute apart, so it is the status that moves the end of a quiet chart.
+   * @param {Status} status
+   */
+  advance({ head, safe, finalized, accountUpdates }) {
+    const final = { latest: head, safe, finalized }[this.#finality];
+    const reached = Math.min(Number(final), Number(accountUpdates.head));
+    if (reached === this.reached || this.failures.length > 0) return;
+    this.reached = reached;
+    this.#onChange();
   }
 
   stop() {
@@ -60,15 +73,15 @@ export class Streams {
    * @param {string} title
    * @param {Params} params
    * @param {(item: Message) => void} onItem
-   * @param {(block: string, first: boolean) => void} [onMarker]
+   * @param {(block: string) => void} [onStart] Gets the first marker's block.
    */
-  #follow(title, params, onItem, onMarker) {
+  #follow(title, params, onItem, onStart) {
     let first = true;
     this.starting++;
     this.requests.push({ title, params });
     const onMessage = (/** @type {Message} */ message) => {
-      if (message.progress) onMarker?.(message.progress.blockNumber, first);
-      else onItem(message);
+      if (!message.progress) onItem(message);
+      else if (first) onStart?.(message.progress.blockNumber);
       if (first) this.starting--;
       first = false;
       this.#onChange();

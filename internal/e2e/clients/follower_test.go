@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -51,6 +52,8 @@ type job struct {
 	URLs      []string       `json:"urls"`
 	Stream    testkit.Stream `json:"stream"`
 	FromBlock *uint64        `json:"fromBlock,omitempty"`
+	// Progress is the seconds between markers. Nil leaves it to the client.
+	Progress *int `json:"progress,omitempty"`
 }
 
 // follower is a client at work. It writes each item and marker as a line of the
@@ -73,6 +76,9 @@ func followInGo(t *testing.T, j job) *follower {
 	encoder := json.NewEncoder(f.out)
 	c := &client.Client{URLs: j.URLs, PollInterval: 20 * time.Millisecond}
 	opts := client.Options{FromBlock: j.FromBlock, OnProgress: func(p api.Progress) { _ = encoder.Encode(p) }}
+	if j.Progress != nil {
+		opts.ProgressInterval = cmp.Or(time.Duration(*j.Progress)*time.Second, client.EveryBlock)
+	}
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {

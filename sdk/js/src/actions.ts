@@ -39,8 +39,8 @@ export function ethpushActions(client: Client): EthpushActions {
   };
 }
 
-/** What a filter needs to be resumed. A marker every five seconds keeps an idle stream's cursor within what is retained. */
-const resumable = { includeCursor: true, progress: 5 };
+/** What a filter needs to be resumed. A marker every minute keeps a quiet stream's cursor within what is retained. */
+const resumable = (progress?: number) => ({ includeCursor: true, progress: progress ?? 60 });
 
 /** Delivers the receipts that match, resuming after any outage. Returns a function that stops it. */
 export function watchTransactionReceipts(client: Client, { onReceipt, ...parameters }: WatchTransactionReceiptsParameters): () => void {
@@ -77,7 +77,7 @@ function watch(client: Client, stream: string, parameters: StreamParameters, res
   // Being async, this passes a bad fromBlock to onError like any other error.
   const run = async (): Promise<void> => {
     const start = cursor || fromBlock === undefined ? {} : { fromBlock: numberToHex(fromBlock) };
-    const params: Params = [stream, { ...filter, ...start, includeRemoved, ...resumable }, ...rest];
+    const params: Params = [stream, { ...filter, ...start, includeRemoved, ...resumable(filter.progress) }, ...rest];
     await follow(serversOf(client, pollingInterval), params, { cursor, onMessage, onRetry, signal: stop.signal });
   };
   const running = run();
@@ -110,7 +110,7 @@ export async function waitForReceipt(client: Client, parameters: WaitForReceiptP
     }
     return raw ? 'done' : 'next';
   };
-  const params: Params = ['transactionReceipts', { transactionHashes: [hash], finality, includeRemoved: false, ...resumable }];
+  const params: Params = ['transactionReceipts', { transactionHashes: [hash], finality, includeRemoved: false, ...resumable() }];
   await follow(serversOf(client, pollingInterval), params, { onMessage, signal });
   if (!raw) throw signal.reason;
   return formatMined(raw, client.chain);

@@ -33,6 +33,7 @@ export function pollingServer(request: Client['request'], interval: number): Ser
         async next(cursor) {
           while (reply.length === 0) {
             signal.throwIfAborted();
+            // Every poll names the cursor: a browser or a proxy may lose a reply and repeat the request, with no error here.
             reply = ((await call('eth_getFilterChanges', cursor ? [id, cursor] : [id])) as Message[]).reverse();
             if (reply.length === 0) await sleep(interval, signal);
           }

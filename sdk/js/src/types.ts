@@ -29,9 +29,14 @@ export interface StreamParameters {
    * @default true
    */
   includeRemoved?: boolean | undefined;
+  /**
+   * The least number of seconds between progress markers while nothing matches. With 0, one follows every block.
+   * @default 60
+   */
+  progress?: number | undefined;
   /** Milliseconds between empty polls over HTTP. The default is the client's. */
   pollingInterval?: number | undefined;
-  /** Called first for the block that the stream starts after, then after each block that had a match. */
+  /** Called first for the block that the stream starts after, then after each block that had a match, and once it has caught up. */
   onProgress?: ((progress: Progress) => unknown) | undefined;
   /** Called with the cause before each attempt to reconnect. */
   onRetry?: ((error: Error) => void) | undefined;

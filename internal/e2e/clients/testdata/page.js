@@ -63,6 +63,10 @@ await withPage({ permissions: ['clipboard-read', 'clipboard-write'] }, async (pa
   const mint = await mined(wallet.writeContract({ address, abi: parseAbi(['function mint(address, uint256)']), functionName: 'mint', args: [me, 250n] }));
   await block(mint).getByText('slot 0[account 1]').waitFor();
 
+  // The chart goes on through blocks that bring nothing, and so no marker.
+  await wallet.request({ method: 'dev_mine', params: [] });
+  await page.locator('#chart-last').getByText(`#${mint.blockNumber + 1n}`).waitFor({ timeout: 30_000 });
+
   // The filter is in the URL. From here on the test can cut the page's link.
   let link;
   let cut = false;

@@ -61,5 +61,7 @@ export interface Slot {
 export interface Status {
   chainId: Hex;
   head: Hex | null;
+  safe: Hex | null;
+  finalized: Hex | null;
   accountUpdates: { source: string | null; reason: string; preimages: boolean; head: Hex | null };
 }

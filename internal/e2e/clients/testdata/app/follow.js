@@ -32,6 +32,7 @@ function toWire(update) {
 
 const parameters = {
   fromBlock: job.fromBlock && BigInt(job.fromBlock),
+  progress: job.progress,
   onProgress: ({ blockNumber, blockHash, cursor }) => print({ progress: { blockNumber: toHex(blockNumber), blockHash }, cursor }),
   onError: ({ code, message, data }) => print({ error: { code, message, data } }),
 };

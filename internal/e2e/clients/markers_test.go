@@ -1,0 +1,78 @@
+package clients
+
+import (
+	"encoding/json"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
+)
+
+func TestClientsAskForAMarkerAMinuteUnlessTold(t *testing.T) {
+	testkit.SkipIfShort(t)
+	t.Parallel()
+	chain, server := serve(t)
+	for language, follow := range languages {
+		for want, chosen := range map[float64]*int{60: nil, 7: new(7)} {
+			var filters []struct{ Progress float64 }
+			requests := make(chan json.RawMessage, 1)
+			proxy := nodes.NewProxy(t, "http://"+server.Addr)
+			proxy.SetFault(func(x *nodes.Exchange) {
+				if len(x.Find("eth_newTransactionReceiptFilter")) > 0 && len(requests) == 0 {
+					requests <- x.Calls[0].Params
+				}
+			})
+			follow(t, job{URLs: []string{proxy.HTTPURL()}, Stream: testkit.Receipts, Progress: chosen}).await(chain.Head())
+			testkit.OK(t, json.Unmarshal(<-requests, &filters))
+			testkit.Equal(t, language+"'s progress", []float64{filters[0].Progress}, want)
+		}
+	}
+}
+
+func TestACallerCanHaveAMarkerAfterEveryBlock(t *testing.T) {
+	testkit.SkipIfShort(t)
+	t.Parallel()
+	chain, server := serve(t)
+	blocks := append([]testkit.Block{chain.Head()}, chain.Grow(4)...)
+	testkit.AwaitHead(t, server.Addr, chain.Head())
+	var want []testkit.Item
+	for _, block := range blocks {
+		want = append(want, testkit.End(block))
+	}
+	eachClient(t, func(t *testing.T, follow func(*testing.T, job) *follower, scheme string) {
+		f := follow(t, job{URLs: []string{scheme + server.Addr}, Stream: testkit.Receipts, FromBlock: new(blocks[1].NumberU64()), Progress: new(0)})
+		testkit.Same(t, f.await(chain.Head()), want)
+	})
+}
+
+// A limit refuses the first poll. Later a proxy loses a reply that has a receipt, and repeats the request unasked.
+func TestPollingSurvivesALimitAndARepeatedRequest(t *testing.T) {
+	testkit.SkipIfShort(t)
+	t.Parallel()
+	chain, server := serve(t)
+	for _, follow := range languages {
+		var refused, repeated atomic.Bool
+		proxy := nodes.NewProxy(t, "http://"+server.Addr)
+		proxy.SetFault(func(x *nodes.Exchange) {
+			switch poll := x.Calls[0]; {
+			case poll.Method != "eth_getFilterChanges", repeated.Load():
+			case !refused.Swap(true):
+				poll.Fail(api.CodeLimit, "over the limit")
+			default:
+				if x.Forward(); strings.Contains(string(poll.Result), "transactionHash") {
+					poll.Result = nil
+					repeated.Store(true)
+				}
+			}
+		})
+		from := chain.Head()
+		f := follow(t, job{URLs: []string{proxy.HTTPURL()}, Stream: testkit.Receipts})
+		f.await(from)
+		chain.Add(testkit.Pay(0, me, 1))
+		testkit.Eventually(t, "a poll is repeated", repeated.Load)
+		f.verify(chain, from, chain.Add(testkit.Pay(0, me, 2)))
+	}
+}
