@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -68,13 +69,14 @@ type Config struct {
 type Filters struct {
 	Config
 	// firstExpiry is the soonest that a sweep could find an idle filter.
-	firstExpiry time.Time
-	// storingLarge has one slot, so that a poll's write never waits behind many large requests.
+	firstExpiry  time.Time
 	storingLarge *semaphore.Weighted
 
 	mu     sync.Mutex
 	known  map[deliver.ID]*known
 	sweeps int
+	// parsedEntries counts the entries of the known filters whose requests are in memory.
+	parsedEntries int
 	// since is when the server was last away, or the store out of reach. Idle time counts from no earlier.
 	since   time.Time
 	lastNow time.Time
@@ -85,8 +87,18 @@ func New(cfg Config) *Filters {
 	return &Filters{Config: cfg, storingLarge: semaphore.NewWeighted(1), known: make(map[deliver.ID]*known), since: time.Now()}
 }
 
+// largeParam is the size from which filters are stored one at a time. Each is copied
+// several times on its way to the disk, and the writes of polls wait behind it.
+const largeParam = 64 << 10
+
 // Create stores w, which was made from params, as a filter of owner's.
 func (f *Filters) Create(ctx context.Context, c Client, owner string, w *walk.Walker, params [][]byte) (deliver.ID, error) {
+	if slices.ContainsFunc(params, func(param []byte) bool { return len(param) >= largeParam }) {
+		if err := f.storingLarge.Acquire(ctx, 1); err != nil {
+			return deliver.ID{}, err
+		}
+		defer f.storingLarge.Release(1)
+	}
 	stored, err := newStoredRequest(w.Stream, params)
 	if err != nil {
 		return deliver.ID{}, err
@@ -97,25 +109,12 @@ func (f *Filters) Create(ctx context.Context, c Client, owner string, w *walk.Wa
 	if err := f.admit(c, id, &state); err != nil {
 		return id, err
 	}
-	if err := f.store(ctx, id, request, encode(state)); err != nil {
+	if err := f.Store.Create(ctx, id.String(), request, encode(state)); err != nil {
 		f.forget(id)
 		return id, fmt.Errorf("storing the filter: %w", err)
 	}
 	f.remember(id, &state, new(w.Request))
 	return id, nil
-}
-
-// largeRequest is the size from which requests are stored one at a time.
-const largeRequest = 64 << 10
-
-func (f *Filters) store(ctx context.Context, id deliver.ID, request, state []byte) error {
-	if len(request) >= largeRequest {
-		if err := f.storingLarge.Acquire(ctx, 1); err != nil {
-			return err
-		}
-		defer f.storingLarge.Release(1)
-	}
-	return f.Store.Create(ctx, id.String(), request, state)
 }
 
 // Remove uninstalls a filter.
@@ -161,7 +160,7 @@ func (f *Filters) load(ctx context.Context, id deliver.ID) (storedState, uint64,
 	return state, revision, err
 }
 
-// request returns what a filter asks for, which is parsed once at each server.
+// request returns what a filter asks for, which is parsed once at each server while there is room to keep it.
 func (f *Filters) request(ctx context.Context, id deliver.ID, state *storedState) (*streams.Request, error) {
 	if request := f.parsed(id); request != nil {
 		return request, nil

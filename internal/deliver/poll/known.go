@@ -12,7 +12,7 @@ import (
 type known struct {
 	maker   Maker
 	entries int
-	request *streams.Request // nil until it is polled here
+	request *streams.Request // nil until it is made or polled here, with room for it
 	sweep   int              // it was still stored when the sweep of this number began
 	// polled is the stored time of its last poll, and noticed is when this server first saw that.
 	polled  uint64
@@ -35,6 +35,9 @@ func newKnown(id deliver.ID, state *storedState) *known {
 	return &known{maker: makerOf(id, state.Owner), entries: int(state.Entries)}
 }
 
+// maxParsedEntries keeps the requests in memory to about 100 MB. The others are read and parsed for each poll.
+const maxParsedEntries = 3_000_000
+
 // remember counts a filter that is stored already. request may be nil.
 func (f *Filters) remember(id deliver.ID, state *storedState, request *streams.Request) {
 	f.mu.Lock()
@@ -45,8 +48,10 @@ func (f *Filters) remember(id deliver.ID, state *storedState, request *streams.R
 		f.known[id] = k
 		f.Quota.AddFilter(k.maker, k.entries)
 	}
-	if k.sweep = f.sweeps; request != nil {
+	k.sweep = f.sweeps
+	if request != nil && k.request == nil && f.parsedEntries+k.entries <= maxParsedEntries {
 		k.request = request
+		f.parsedEntries += k.entries
 	}
 }
 
@@ -67,7 +72,9 @@ func (f *Filters) forget(id deliver.ID) {
 
 func (f *Filters) drop(id deliver.ID) {
 	if k := f.known[id]; k != nil {
-		delete(f.known, id)
+		if delete(f.known, id); k.request != nil {
+			f.parsedEntries -= k.entries
+		}
 		f.Quota.ReleaseFilter(k.maker, k.entries)
 	}
 }

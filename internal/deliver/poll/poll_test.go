@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -29,6 +30,21 @@ type store struct {
 	registry.Filters
 	beforeMove func() error
 	moves      int
+	// beforeCreate may hold a new filter up.
+	beforeCreate func()
+	reads        int // of requests
+}
+
+func (s *store) Create(ctx context.Context, id string, request, state []byte) error {
+	if s.beforeCreate != nil {
+		s.beforeCreate()
+	}
+	return s.Filters.Create(ctx, id, request, state)
+}
+
+func (s *store) Request(ctx context.Context, id string) ([]byte, error) {
+	s.reads++
+	return s.Filters.Request(ctx, id)
 }
 
 func (s *store) Move(ctx context.Context, id string, state []byte, revision uint64, durable bool) error {
@@ -273,6 +289,52 @@ func TestEachServerCountsTheFiltersOfAll(t *testing.T) {
 		}
 		other.Sweep(r.t.Context())
 		other.counts(tally{filters: 1})
+	})
+}
+
+func TestLargeFiltersAreStoredOneAtATimeAndCountMeanwhile(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		var (
+			making  sync.WaitGroup
+			storing atomic.Int32
+		)
+		release := make(chan struct{})
+		r.store.beforeCreate = func() {
+			storing.Add(1)
+			<-release
+		}
+		for range 2 {
+			making.Go(func() { r.create("{" + strings.Repeat(" ", largeParam) + "}") })
+			synctest.Wait()
+		}
+		r.Sweep(r.t.Context())
+		if r.counts(tally{filters: 1}); storing.Load() != 1 {
+			r.t.Errorf("%d are being stored", storing.Load())
+		}
+		close(release)
+		making.Wait()
+		r.counts(tally{filters: 2})
+	})
+}
+
+func TestAFilterThatFindsNoRoomInMemoryIsReadForEachPoll(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		create := func() deliver.ID {
+			w := testkit.Must(journaltest.Start(r.Router, receipts.Stream, `{}`))
+			w.Entries = maxParsedEntries
+			return testkit.Must(r.Create(r.t.Context(), r.tally, "alice", w, nil))
+		}
+		first, second := create(), create()
+		r.journal.Add(r.journal.Root, "a", 1)
+		pollTwice := func(id deliver.ID, want string) (reads int) {
+			r.store.reads = 0
+			r.gets(id, want)
+			r.gets(id, "")
+			return r.store.reads
+		}
+		reads := []int{pollTwice(first, "a0"), pollTwice(second, "a0")}
+		testkit.OK(r.t, r.Remove(r.t.Context(), "alice", first))
+		testkit.Equal(r.t, "the reads", append(reads, pollTwice(second, "")), 0, 2, 1)
 	})
 }
 

@@ -26,11 +26,14 @@ type storedRequest struct {
 func newStoredRequest(s *streams.Stream, params [][]byte) (storedRequest, error) {
 	r := storedRequest{Stream: s.ID}
 	for _, param := range params[:min(len(params), s.Params)] { // any more were null
-		var compact bytes.Buffer
-		if err := json.Compact(&compact, param); err != nil {
-			return r, err
+		if bytes.ContainsAny(param, " \t\r\n") {
+			var compact bytes.Buffer
+			if err := json.Compact(&compact, param); err != nil {
+				return r, err
+			}
+			param = compact.Bytes()
 		}
-		r.Params = append(r.Params, compact.Bytes())
+		r.Params = append(r.Params, param)
 	}
 	return r, nil
 }
@@ -65,8 +68,9 @@ func (s *storedState) restore(w *walk.Walker) (err error) {
 }
 
 func encode[T storedRequest | storedState](record T) []byte {
-	raw, _ := rlp.EncodeToBytes(&record) // RLP takes every value of these types
-	return append([]byte{recordVersion}, raw...)
+	raw := bytes.NewBuffer([]byte{recordVersion})
+	_ = rlp.Encode(raw, &record) // RLP takes every value of these types
+	return raw.Bytes()
 }
 
 func decode[T storedRequest | storedState](raw []byte) (record T, err error) {
