@@ -7,11 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver"
@@ -69,8 +66,8 @@ type Config struct {
 type Filters struct {
 	Config
 	// firstExpiry is the soonest that a sweep could find an idle filter.
-	firstExpiry  time.Time
-	storingLarge *semaphore.Weighted
+	firstExpiry time.Time
+	large       *largeWrites
 
 	mu     sync.Mutex
 	known  map[deliver.ID]*known
@@ -84,26 +81,22 @@ type Filters struct {
 
 // New returns the filters in cfg.Store. Run keeps count of them.
 func New(cfg Config) *Filters {
-	return &Filters{Config: cfg, storingLarge: semaphore.NewWeighted(1), known: make(map[deliver.ID]*known), since: time.Now()}
+	return &Filters{Config: cfg, large: newLargeWrites(), known: make(map[deliver.ID]*known), since: time.Now()}
 }
-
-// largeParam is the size from which filters are stored one at a time. Each is copied
-// several times on its way to the disk, and the writes of polls wait behind it.
-const largeParam = 64 << 10
 
 // Create stores w, which was made from params, as a filter of owner's.
 func (f *Filters) Create(ctx context.Context, c Client, owner string, w *walk.Walker, params [][]byte) (deliver.ID, error) {
-	if slices.ContainsFunc(params, func(param []byte) bool { return len(param) >= largeParam }) {
-		if err := f.storingLarge.Acquire(ctx, 1); err != nil {
-			return deliver.ID{}, err
-		}
-		defer f.storingLarge.Release(1)
+	id := newID(c.Tag())
+	done, err := f.large.await(ctx, makerOf(id, owner), params)
+	if err != nil {
+		return id, err
 	}
+	defer done()
 	stored, err := newStoredRequest(w.Stream, params)
 	if err != nil {
-		return deliver.ID{}, err
+		return id, err
 	}
-	id, request := newID(c.Tag()), encode(stored)
+	request := encode(stored)
 	state := storedState{Owner: owner, Entries: countedEntries(w.Entries, request), Polled: uint64(time.Now().UnixNano())}
 	state.save(w)
 	if err := f.admit(c, id, &state); err != nil {

@@ -292,7 +292,7 @@ func TestEachServerCountsTheFiltersOfAll(t *testing.T) {
 	})
 }
 
-func TestLargeFiltersAreStoredOneAtATimeAndCountMeanwhile(t *testing.T) {
+func TestAMakersLargeFiltersAreStoredOneAtATimeWithPausesAndCountMeanwhile(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		var (
 			making  sync.WaitGroup
@@ -311,9 +311,13 @@ func TestLargeFiltersAreStoredOneAtATimeAndCountMeanwhile(t *testing.T) {
 		if r.counts(tally{filters: 1}); storing.Load() != 1 {
 			r.t.Errorf("%d are being stored", storing.Load())
 		}
+		time.Sleep(time.Second)
+		began := time.Now()
 		close(release)
 		making.Wait()
-		r.counts(tally{filters: 2})
+		if r.counts(tally{filters: 2}); time.Since(began) != 3*time.Second {
+			r.t.Errorf("the second came %v after a write of a second", time.Since(began))
+		}
 	})
 }
 
