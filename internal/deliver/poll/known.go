@@ -17,6 +17,8 @@ type known struct {
 	// polled is the stored time of its last poll, and noticed is when this server first saw that.
 	polled  uint64
 	noticed time.Time
+
+	searched searched
 }
 
 // admit counts a new filter against the limits. No sweep misses it before it is stored and remembered.

@@ -48,7 +48,7 @@ func (c *consumer) Load(ctx context.Context) (*walk.Walker, error) {
 		return nil, err
 	}
 	if c.cursor != nil {
-		if err := f.Router.Seek(w, *c.cursor); err != nil {
+		if err := f.Router.Seek(w, f.skipSearched(c.id, *c.cursor)); err != nil {
 			return nil, err
 		}
 	}
@@ -66,6 +66,9 @@ func (c *consumer) Commit(ctx context.Context, w *walk.Walker, results [][]byte)
 		return nil
 	}
 	moved.Polled = now
+	if c.cursor != nil && len(results) == 0 {
+		c.filters.noteSearched(c.id, *c.cursor, moved.Cursor)
+	}
 	// A move that passed nothing may be lost: making it again repeats nothing.
 	return c.filters.Store.Move(ctx, c.id.String(), encode(moved), c.revision, len(results) > 0 || c.cursor != nil)
 }
