@@ -13,7 +13,8 @@ const transport = overSocket ? webSocket(url) : http(url, { maxResponseBodySize:
 const client = createPublicClient({ transport }).extend(ethpushActions);
 
 const closes = [];
-subscribe('net.client.socket', ({ socket }) => closes.push(once(socket, 'close')));
+// Not over HTTP: fetch ends an idle connection with an error, which would be an unhandled rejection here.
+if (overSocket) subscribe('net.client.socket', ({ socket }) => closes.push(once(socket, 'close')));
 
 let busy = false;
 client.watchTransactionReceipts({
