@@ -15,11 +15,11 @@ import (
 	"github.com/ethereum/go-ethereum/core/vm"
 	"github.com/ethereum/go-ethereum/core/vm/program"
 	"github.com/ethereum/go-ethereum/crypto"
-	"github.com/ethereum/go-ethereum/params"
 	"github.com/ethereum/go-ethereum/rlp"
 	"github.com/ethereum/go-ethereum/version"
 
 	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/testkit/load"
 )
 
 const (
@@ -28,7 +28,10 @@ const (
 	warmUp = 5
 )
 
-var tokenAddress = common.HexToAddress("0x70ce000000000000000000000000000000000001")
+var (
+	tokenAddress  = common.HexToAddress("0x70ce000000000000000000000000000000000001")
+	transferTopic = crypto.Keccak256Hash([]byte("Transfer(address,address,uint256)"))
+)
 
 // tokenCode does what a token transfer does to the chain: it writes the mapping
 // slots of the caller and of the recipient in its input, and emits two logs.
@@ -40,9 +43,9 @@ func tokenCode() []byte {
 		holder().Push(0).Op(vm.MSTORE)
 		p.Push(64).Push(0).Op(vm.KECCAK256, vm.DUP1, vm.SLOAD, vm.NUMBER, vm.ADD, vm.SWAP1, vm.SSTORE)
 	}
-	for _, event := range []string{"Transfer(address,address,uint256)", "Approval(address,address,uint256)"} {
+	for _, topic := range []common.Hash{transferTopic, crypto.Keccak256Hash([]byte("Approval(address,address,uint256)"))} {
 		recipient()
-		caller().Push(crypto.Keccak256([]byte(event))).Push(32).Push(0).Op(vm.LOG3)
+		caller().Push(topic).Push(32).Push(0).Op(vm.LOG3)
 	}
 	return p.Bytes()
 }
@@ -68,19 +71,18 @@ const recipients = 5000
 // recipient returns who is paid by a block's transaction.
 func recipient(block, tx int) int { return (block*receiptsPerBlock + tx) % recipients }
 
-// buildBlock makes the next block of token transfers, without moving the head.
-func buildBlock(node *devnet.Node, parent *types.Block) *types.Block {
-	number, senders := int(parent.NumberU64())+1, len(devnet.Accounts)
-	signer := types.LatestSignerForChainID(big.NewInt(devnet.ChainID))
-	txs := make([]*types.Transaction, receiptsPerBlock)
-	for i := range txs {
-		txs[i] = types.MustSignNewTx(devnet.Accounts[i%senders].Key, signer, &types.DynamicFeeTx{
-			Nonce: uint64(((number-1)*receiptsPerBlock + i) / senders), To: &tokenAddress, Gas: 100_000,
-			GasFeeCap: big.NewInt(100 * params.GWei), GasTipCap: big.NewInt(params.GWei),
-			Data: common.LeftPadBytes(addressOf(recipient(number, i)).Bytes(), 32),
-		})
+// transfers pays the recipients of that block.
+func transfers(block int) []load.Call {
+	calls := make([]load.Call, receiptsPerBlock)
+	for i := range calls {
+		calls[i] = load.Call{To: &tokenAddress, Gas: 100_000, Data: common.LeftPadBytes(addressOf(recipient(block, i)).Bytes(), 32)}
 	}
-	return must(node.Build(devnet.BlockSpec{Parent: parent, Txs: txs}))
+	return calls
+}
+
+// buildBlock makes the next block of token transfers, without moving the head.
+func buildBlock(node *devnet.Node) *types.Block {
+	return must(load.Build(node, transfers(int(node.Head().NumberU64())+1)))
 }
 
 // sampleChain is the blocks that every server is given, from number 1 on.
@@ -123,7 +125,7 @@ func buildSample(blocks int) (chain sampleChain) {
 	client := node.Attach()
 	defer client.Close()
 	for range blocks {
-		block := buildBlock(node, node.Head())
+		block := buildBlock(node)
 		check(node.SetHead(block))
 		sample := sampleBlock{Hash: block.Hash(), RLP: must(rlp.EncodeToBytes(block))}
 		for _, tx := range block.Transactions() {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"slices"
 
 	"github.com/gobwas/ws"
@@ -22,22 +23,40 @@ type client struct {
 
 // dial opens a socket and subscribes. It reads no further than the reply.
 func dial(url string, subscriptions ...[]any) *client {
-	conn, _, _, err := ws.Dialer{TLSConfig: trusting()}.Dial(context.Background(), url)
-	check(err)
-	c := &client{Conn: conn, in: bufio.NewReaderSize(conn, 2048)}
-	for some := range slices.Chunk(subscriptions, 1000) {
-		var requests [][]byte
-		for _, params := range some {
-			requests = append(requests, request("eth_subscribe", params...))
-		}
-		results(c.call(batch(requests)), len(some))
-	}
+	c := must(open(url, nil))
+	c.subscribe(subscriptions...)
 	return c
 }
 
+func open(url string, header http.Header) (*client, error) {
+	conn, _, _, err := ws.Dialer{TLSConfig: trusting(), Header: ws.HandshakeHeaderHTTP(header)}.Dial(context.Background(), url)
+	if err != nil {
+		return nil, err
+	}
+	return &client{Conn: conn, in: bufio.NewReaderSize(conn, 2048)}, nil
+}
+
+// subscribe sends one batch, and returns the subscriptions' IDs.
+func (c *client) subscribe(subscriptions ...[]any) []string {
+	if len(subscriptions) == 0 {
+		return nil
+	}
+	var requests [][]byte
+	for _, params := range subscriptions {
+		requests = append(requests, request("eth_subscribe", params...))
+	}
+	return results(c.call(batch(requests)), len(requests))
+}
+
+func (c *client) send(request []byte) { check(wsutil.WriteClientText(c, request)) }
+
+// call passes over any notifications that come before the reply.
 func (c *client) call(request []byte) []byte {
-	check(wsutil.WriteClientText(c, request))
-	return must(c.next())
+	for c.send(request); ; {
+		if message := must(c.next()); !isNotification(message) {
+			return message
+		}
+	}
 }
 
 // next returns the next message, which is good until the one after.
@@ -83,3 +102,7 @@ func split(message []byte) (subscription, result []byte) {
 }
 
 func isMarker(result []byte) bool { return bytes.HasPrefix(result, []byte(`{"progress":`)) }
+
+func isNotification(message []byte) bool {
+	return bytes.HasPrefix(message, []byte(`{"jsonrpc":"2.0","method":`))
+}

@@ -30,7 +30,7 @@ func (f form) of(params ...any) []any {
 	if len(f) == 0 {
 		return params
 	}
-	filter := maps.Clone(f)
+	filter := maps.Clone[map[string]any](f)
 	maps.Copy(filter, params[1].(map[string]any))
 	return append([]any{params[0], filter}, params[2:]...)
 }

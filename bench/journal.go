@@ -40,10 +40,10 @@ func (b *bench) journal() {
 	everything := []any{"transactionReceipts", map[string]any{"fromBlock": "earliest"}}
 	var frames bytes.Buffer
 	drain(dial(server.url(), everything), receipts, func(message []byte) { check(ws.WriteFrame(&frames, ws.NewTextFrame(message))) })
-	report := func(name string, open func() *client) {
+	report := func(name string, connect func() *client) {
 		var took []time.Duration
 		for range 5 {
-			took = append(took, drain(open(), receipts, func([]byte) {}))
+			took = append(took, drain(connect(), receipts, func([]byte) {}))
 		}
 		seconds := median(took).Seconds()
 		row(name, fmt.Sprintf("%.0f", receipts/seconds), mb(float64(frames.Len())/1e6/seconds))

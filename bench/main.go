@@ -27,10 +27,15 @@ type bench struct {
 	rounds  int
 	// others are programs to compare with this tree's.
 	others []string
+	// A row of the load workload is ended at these caps. With exempt, all its clients are plain loopback.
+	memoryCap float64
+	timeCap   time.Duration
+	exempt    bool
 
 	dir     string
 	ethpush string
 	chain   *sampleChain
+	failed  bool
 }
 
 var workloads = []struct {
@@ -46,10 +51,11 @@ var workloads = []struct {
 	{"filters", (*bench).filters},
 	{"journal", (*bench).journal},
 	{"sustained", (*bench).sustained},
+	{"load", (*bench).load},
 }
 
 // roles are the other processes, which are this program again.
-var roles = map[string]func(args []string){"geth": gethRole, "bare": bareRole, "nats": natsRole}
+var roles = map[string]func(args []string){"geth": gethRole, "bare": bareRole, "nats": natsRole, "load": loadRole, "relay": relayRole}
 
 func main() {
 	log.SetFlags(log.Ltime)
@@ -70,11 +76,14 @@ func main() {
 	flag.StringVar(&b.chart, "chart", "", "draw the fan-out figures in this SVG `file`")
 	flag.StringVar(&b.profile, "profile", "", "save ethpush's CPU and heap profiles in this `folder`")
 	rows := flag.String("rows", "", "run only the rows that match this `regexp`, such as 'Wallets ethpush$'")
-	flag.Func("against", "another ethpush `program`, for the compare workload; may be repeated", func(path string) error {
+	flag.Func("against", "another ethpush `program`, to compare with, or to put under load in place of this tree's; may be repeated", func(path string) error {
 		b.others = append(b.others, path)
 		return nil
 	})
 	flag.IntVar(&b.rounds, "rounds", 5, "runs of each row in the fanout, compare and markers workloads")
+	flag.Float64Var(&b.memoryCap, "memory-cap", 1500, "kill a server under load once it has this many `MB` resident")
+	flag.DurationVar(&b.timeCap, "time-cap", 3*time.Minute, "kill a server under load once its row has taken this long")
+	flag.BoolVar(&b.exempt, "exempt", false, "send the load from plain loopback, which the per-client limits don't apply to")
 	flag.Parse()
 	b.rows = regexp.MustCompile(*rows)
 	chosen := strings.Split(*only, ",")
@@ -83,7 +92,12 @@ func main() {
 			log.Fatalf("no workload %q; there are %s", name, strings.Join(names, ", "))
 		}
 	}
+	if b.run(chosen); b.failed {
+		log.Fatal("a row has failed")
+	}
+}
 
+func (b *bench) run(chosen []string) {
 	b.dir = must(os.MkdirTemp("", "ethpush-bench"))
 	defer os.RemoveAll(b.dir)
 	defer stopAll()
@@ -95,14 +109,14 @@ func main() {
 	for _, w := range workloads {
 		if slices.Contains(chosen, w.name) {
 			log.Print(w.name)
-			w.run(&b)
+			w.run(b)
 			stopAll()
 		}
 	}
 }
 
-// A measurement that went wrong is worth nothing, so every error ends the run.
-// A panic, unlike an exit, lets main stop the other processes.
+// A measurement that went wrong is worth nothing, so every error ends the run, or a
+// row of the load. A panic, unlike an exit, lets run stop the other processes.
 func check(err error) {
 	if err != nil {
 		panic(err)

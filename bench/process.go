@@ -36,9 +36,11 @@ func start(program string, args ...string) *process {
 
 func (p *process) stop() {
 	running = slices.DeleteFunc(running, func(other *process) bool { return other == p })
-	_ = p.cmd.Process.Kill() // it may have exited
-	_ = p.cmd.Wait()         // it was killed
+	p.kill()
+	_ = p.cmd.Wait() // it was killed
 }
+
+func (p *process) kill() { _ = p.cmd.Process.Kill() } // it may have exited
 
 func stopAll() {
 	for len(running) > 0 {
@@ -60,8 +62,15 @@ func (p *process) resident() float64 { return p.memory("VmRSS") }
 // mapped returns the part of that which is files in the page cache: mostly the program itself.
 func (p *process) mapped() float64 { return p.memory("RssFile") }
 
+// peak returns the most that it has ever had resident.
+func (p *process) peak() float64 { return p.memory("VmHWM") }
+
+// memory returns zero once the process has exited.
 func (p *process) memory(field string) float64 {
-	kB := strings.TrimSuffix(procField(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid), field), " kB")
+	kB, alive := strings.CutSuffix(procField(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid), field), " kB")
+	if !alive {
+		return 0
+	}
 	return must(strconv.ParseFloat(kB, 64)) * 1024 / 1e6
 }
 

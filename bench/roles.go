@@ -29,7 +29,7 @@ func gethRole(args []string) {
 	}
 	serveCommands(node.WSURL(), func(verb string, n int) string {
 		if blocks[n] == nil {
-			blocks[n] = buildBlock(node, node.Head())
+			blocks[n] = buildBlock(node)
 		}
 		block := blocks[n]
 		if verb == "announce" {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ethpush/ethpush/api"
 )
@@ -32,6 +33,12 @@ func (b *bench) newDir() string { return must(os.MkdirTemp(b.dir, "")) }
 
 // serve starts ethpush on a journal, and waits until it is ready.
 func (b *bench) serve(upstream, dataDir string, flags ...string) *server {
+	s := b.launch(upstream, dataDir, flags...)
+	await("ethpush to be ready", s.isReady)
+	return s
+}
+
+func (b *bench) launch(upstream, dataDir string, flags ...string) *server {
 	addr := freeAddr()
 	s := &server{origin: "http://" + addr, admin: freeAddr()}
 	if slices.Contains(flags, "--tls-cert") {
@@ -42,11 +49,12 @@ func (b *bench) serve(upstream, dataDir string, flags ...string) *server {
 		flags = append(flags, "--admin", s.admin)
 	}
 	s.process = start(b.ethpush, append([]string{"serve"}, flags...)...)
-	await("ethpush to be ready", func() bool {
-		response, err := web.Get(s.origin + "/readyz")
-		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-	})
 	return s
+}
+
+func (s *server) isReady() bool {
+	response, err := web.Get(s.origin + "/readyz")
+	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 }
 
 func (s *server) url() string { return "ws" + strings.TrimPrefix(s.origin, "http") }
@@ -71,23 +79,20 @@ func (s *server) status() api.Status {
 
 // profileDuring saves profiles of the server as series runs, if that was asked for.
 func (b *bench) profileDuring(s *server, name string, series func()) {
+	var saving sync.WaitGroup
+	saving.Go(func() { b.saveProfile(s, name, "cpu", fmt.Sprintf("profile?seconds=%d", 1+b.blocks/5)) })
+	series()
+	saving.Wait()
+	b.saveProfile(s, name, "heap", "heap?gc=1")
+}
+
+func (b *bench) saveProfile(s *server, name, kind, query string) {
 	if b.profile == "" {
-		series()
 		return
 	}
+	file := strings.NewReplacer(" ", "-", "/", "", ",", "", ":", "", "'", "").Replace(name) + "." + kind + ".pprof"
 	check(os.MkdirAll(b.profile, 0o700))
-	save := func(kind, query string) {
-		file := strings.NewReplacer(" ", "-", ",", "", ":", "", "'", "").Replace(name) + "." + kind + ".pprof"
-		check(os.WriteFile(filepath.Join(b.profile, file), readAll(web.Get("http://"+s.admin+"/debug/pprof/"+query)), 0o600))
-	}
-	saved := make(chan struct{})
-	go func() {
-		defer close(saved)
-		save("cpu", fmt.Sprintf("profile?seconds=%d", 1+b.blocks/5))
-	}()
-	series()
-	<-saved
-	save("heap", "heap?gc=1")
+	check(os.WriteFile(filepath.Join(b.profile, file), readAll(web.Get("http://"+s.admin+"/debug/pprof/"+query)), 0o600))
 }
 
 func request(method string, params ...any) []byte {
