@@ -21,6 +21,7 @@ const (
 	oversized   kind = "too_large"
 	badReply    kind = "bad_reply"
 	wrongChain  kind = "wrong_chain"
+	noRoom      kind = "no_room" // the reply to a client's call was dropped
 )
 
 // failure is a round trip that brought no answer. It holds text and wraps no

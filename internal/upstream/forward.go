@@ -15,9 +15,13 @@ import (
 	"github.com/ethpush/ethpush/internal/retry"
 )
 
+// queueTimeouts is how many times longer than a round trip a client's call may wait for its turn.
+const queueTimeouts = 10
+
 // Forward passes a client's call to a node, and returns the node's own result or
 // *api.Error. A call that may change something is sent again only if it can't
 // have arrived. Nothing that happens here counts against the node's health.
+// WithCaller says whose call it is.
 func (c *Client) Forward(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -73,31 +77,43 @@ func (c *Client) byPreference() []*Node {
 }
 
 // forward asks this node alone. If that takes no more connections, the call waits for one of those that it has.
+// If its reply was dropped, it waits for room.
 func (n *Node) forward(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
 	for backoff := retry.NewBackoff(firstRetry, time.Second); ; {
 		result, err := n.forwardOnce(ctx, method, params)
 		f, failed := errors.AsType[*failure](err)
-		if !failed || !f.busy || f.kind == broken && !jsonrpc.ReadOnly(method) || backoff.Pauses()+1 == maxBusyTries {
+		switch {
+		case failed && f.kind == noRoom && repeatable(method):
+			room := callerOf(ctx).Room
+			room.Take(0)
+			err = room.Wait(ctx)
+		case !failed || !f.busy || f.kind == broken && !jsonrpc.ReadOnly(method) || backoff.Pauses()+1 == maxBusyTries:
 			return result, err
+		default:
+			err = backoff.Wait(ctx)
 		}
-		if err := backoff.Wait(ctx); err != nil {
+		if err != nil {
 			return nil, err
 		}
 	}
 }
 
 func (n *Node) forwardOnce(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-	needed := []*slots{&n.forwarded.slots}
+	caller := callerOf(ctx)
+	needed, d := []*slots{&n.forwarded.slots}, demand{caller.Client, method}
 	if n.fork.isFork.Load() && readsState(method) {
 		needed = []*slots{&n.fork.turn, &n.forwarded.slots}
 	}
-	waiting, cancel := context.WithTimeout(ctx, n.client.cfg.Timeout)
+	if n.paces.wait(ctx, d, n.client.cfg.Timeout) != nil {
+		return nil, cmp.Or[error](ctx.Err(), &failure{kind: throttled, node: n.String(), text: "throttled"})
+	}
+	waiting, cancel := context.WithTimeout(ctx, queueTimeouts*n.client.cfg.Timeout)
 	defer cancel()
 	for _, s := range needed {
-		if s.take(waiting) != nil {
+		if s.takeFor(waiting, d) != nil {
 			return nil, cmp.Or[error](ctx.Err(), api.Errorf(api.CodeLimit, "the upstream is busy with other calls; try again later"))
 		}
-		defer s.release()
+		defer s.releaseFor(d)
 	}
 	if err := n.awaitForwardBackOff(ctx); err != nil {
 		return nil, err
@@ -108,10 +124,12 @@ func (n *Node) forwardOnce(ctx context.Context, method string, params json.RawMe
 		}
 	}
 	id := n.lastID.Add(1)
+	ctx = context.WithValue(ctx, meterKey{}, &meter{node: n, room: caller.Room, repeatable: repeatable(method)})
 	response, err := n.roundTrip(ctx, n.forwarded, jsonrpc.AppendRequest(nil, id, method, params), n.timeout(isTrace(method)))
 	if err != nil {
 		var f *failure
 		if errors.As(err, &f) && f.kind == throttled && !f.busy {
+			n.paces.lower(d)
 			n.throttle.holdForwarded(max(f.retryAfter, firstBackOff))
 		} else if f != nil && (f.status == http.StatusUnauthorized || f.kind == broken) {
 			f.answer = nil // a gateway's complaint about us is no answer to the client's call
@@ -123,8 +141,12 @@ func (n *Node) forwardOnce(ctx context.Context, method string, params json.RawMe
 	case failed != nil:
 		return nil, n.record(failed)
 	case r.Error != nil:
-		if says := refusalIn(r.Error); says == usedUp || says == tooFast {
-			n.throttle.holdForwarded(max(response.retryAfter, firstBackOff))
+		// A client can make a node echo any words, so those alone hold no other client back.
+		if refusalIn(r.Error).throttles() {
+			n.paces.lower(d)
+			if response.retryAfter > 0 {
+				n.throttle.holdForwarded(response.retryAfter)
+			}
 		}
 		return nil, r.Error
 	case !utf8.Valid(r.Result): // a WebSocket client would have to close its socket

@@ -88,7 +88,7 @@ func (t *httpTransport) roundTrip(ctx context.Context, message []byte) (response
 		return response{}, err
 	}
 	defer resp.Body.Close()
-	body, err := readBody(resp, t.limit)
+	body, err := readBody(ctx, resp, t.limit)
 	if err != nil {
 		return response{}, netFailure(broken, err)
 	}
@@ -113,12 +113,16 @@ func (t *httpTransport) closeIdle() { t.client.CloseIdleConnections() }
 
 func (t *httpTransport) close() { t.closeIdle() }
 
-func readBody(resp *http.Response, limit int64) ([]byte, error) {
+func readBody(ctx context.Context, resp *http.Response, limit int64) ([]byte, error) {
+	m := meterOf(ctx)
 	switch {
 	case resp.ContentLength > limit:
 		return nil, tooLong(limit)
 	case resp.ContentLength < 0:
-		return readMessage(resp.Body, limit)
+		return readMessage(meteredReader{resp.Body, func(n int) error { return m.add(ctx, n) }}, limit)
+	}
+	if err := m.add(ctx, int(resp.ContentLength)); err != nil {
+		return nil, err
 	}
 	body := make([]byte, resp.ContentLength)
 	_, err := io.ReadFull(resp.Body, body)

@@ -18,12 +18,12 @@ type ipc struct {
 	readErr   error
 }
 
-func dialIPC(ctx context.Context, e *endpoint) (messageConn, error) {
+func dialIPC(ctx context.Context, e *endpoint, arrived func(n int) error) (messageConn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", e.ipcPath)
 	if err != nil {
 		return nil, err
 	}
-	return newIPC(conn), nil
+	return newIPC(meteredConn{conn, arrived}), nil
 }
 
 func newIPC(conn net.Conn) *ipc {

@@ -32,7 +32,9 @@ type Node struct {
 	lastID     atomic.Uint64
 	verified   atomic.Bool               // its chain ID was right, and it hasn't been away since
 	answered   atomic.Pointer[time.Time] // when it last did
+	paused     atomic.Int32              // replies that wait for room
 	throttle   throttle
+	paces      paces
 	batchLimit batchLimit
 	traces     traceLimits
 	fork       anvilFork
@@ -44,6 +46,7 @@ func newNode(c *Client, e *endpoint) *Node {
 	n.blocks, n.state = newPool(n, maxForBlocks, maxOwnBytes), newPool(n, maxForState, maxOwnBytes)
 	n.forwarded = newPool(n, maxForwarded, c.cfg.MaxForwardBytes)
 	n.throttle.backoff = retry.NewBackoff(firstBackOff, maxBackOff)
+	n.paces.byDemand = map[demand]*pace{}
 	n.traces.most, n.fork.turn.most = maxTraces, 1
 	n.health.inUse, n.health.cancelCalls = context.WithCancel(c.ctx)
 	return n
@@ -129,6 +132,8 @@ func (n *Node) roundTrip(ctx context.Context, over roundTripper, message []byte,
 	case err == nil:
 	case ctx.Err() != nil:
 		return response{}, ctx.Err()
+	case meterOf(ctx).hasStopped(): // through no fault of the node's
+		return response{}, &failure{kind: noRoom, node: n.String(), text: "its reply was dropped, since other large replies have yet to be read"}
 	case limited.Err() != nil:
 		return response{}, n.record(failf(timedOut, "no answer in %v", timeout))
 	default:

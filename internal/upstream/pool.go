@@ -18,6 +18,9 @@ const (
 // not just yet to notice that some have closed.
 const awayAfter = 250 * time.Millisecond
 
+// usualRequestBytes is a size that every node takes. One may hang up on a client's larger request, which says nothing of its connections.
+const usualRequestBytes = 64 << 10
+
 // pool is the connections for one sort of call, so that no sort waits behind
 // another. A round trip takes one of its slots first.
 type pool struct {
@@ -43,7 +46,9 @@ func (p *pool) roundTrip(ctx context.Context, message []byte) (response, error) 
 	if err == nil {
 		p.node.answered.Store(new(time.Now()))
 	} else if errors.As(err, &f) && f.newConnection && ctx.Err() == nil && time.Since(began) < dialTime {
-		f.busy = p.makeRoom()
+		if f.kind != broken || len(message) <= usualRequestBytes || p != p.node.forwarded {
+			f.busy = p.makeRoom()
+		}
 	}
 	return got, err
 }

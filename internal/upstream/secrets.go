@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ethpush/ethpush/api"
 )
@@ -132,10 +133,11 @@ func (s *secrets) add(level secrecy, texts ...string) {
 
 // hide returns the text of an error, changed only if it echoes a secret.
 func (s *secrets) hide(text string) string {
-	// A contract's reason may speak of tokens or keys, but not of ours.
-	hideWords := aboutKeys.MatchString(text) && !strings.Contains(text, "revert")
+	// A contract's reason may speak of tokens or keys, but not of ours. It may be long too, so the search for those words comes last.
+	whole, reverted := text, strings.Contains(text, "revert")
+	hideWords := sync.OnceValue(func() bool { return !reverted && aboutKeys.MatchString(whole) })
 	for _, p := range s.pieces {
-		if p.secrecy > inErrorsAboutKeys || hideWords {
+		if strings.Contains(text, p.text) && (p.secrecy > inErrorsAboutKeys || hideWords()) {
 			text = p.hideIn(text)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ethpush/ethpush/internal/jsonrpc"
@@ -29,6 +30,8 @@ type socket struct {
 	done    chan struct{} // closed when reading has stopped
 	err     error         // why; set before done is closed
 	expiry  *time.Timer   // runs while the socket is idle in a pool
+	// call is the context of the round trip under way, for its meter.
+	call atomic.Pointer[context.Context]
 }
 
 // dialSocket connects. Notifications go to notify, if there is one, on the socket's own goroutine.
@@ -37,17 +40,26 @@ func dialSocket(ctx context.Context, e *endpoint, limit int64, notify func(json.
 	if e.url == nil {
 		dial = dialIPC
 	}
-	conn, err := dial(ctx, e)
+	s := &socket{replies: make(chan []jsonrpc.Reply, 1), done: make(chan struct{})}
+	conn, err := dial(ctx, e, s.arrived)
 	if err != nil {
 		return nil, netFailure(unreachable, err)
 	}
-	s := &socket{conn: conn, replies: make(chan []jsonrpc.Reply, 1), done: make(chan struct{})}
+	s.conn = conn
 	go func() {
 		s.err = s.readAll(limit, notify)
 		conn.close()
 		close(s.done)
 	}()
 	return s, nil
+}
+
+// arrived is told of each n bytes that are read. Reading pauses until it returns.
+func (s *socket) arrived(n int) error {
+	if ctx := s.call.Load(); ctx != nil {
+		return meterOf(*ctx).add(*ctx, n)
+	}
+	return nil
 }
 
 func (s *socket) readAll(limit int64, notify func(json.RawMessage)) error {
@@ -66,6 +78,7 @@ func (s *socket) readAll(limit int64, notify func(json.RawMessage)) error {
 			}
 			continue
 		}
+		s.call.Store(nil)
 		select {
 		case s.replies <- replies:
 		default:
@@ -76,6 +89,7 @@ func (s *socket) readAll(limit int64, notify func(json.RawMessage)) error {
 
 // roundTrip leaves the socket of no further use if it fails.
 func (s *socket) roundTrip(ctx context.Context, message []byte) (response, error) {
+	s.call.Store(&ctx)
 	if err := s.conn.write(ctx, message); err != nil {
 		return response{}, netFailure(broken, err)
 	}

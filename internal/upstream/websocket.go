@@ -7,9 +7,12 @@ import (
 	"github.com/coder/websocket"
 )
 
-type webSocket struct{ conn *websocket.Conn }
+type webSocket struct {
+	conn    *websocket.Conn
+	arrived func(n int) error
+}
 
-func dialWebSocket(ctx context.Context, e *endpoint) (messageConn, error) {
+func dialWebSocket(ctx context.Context, e *endpoint, arrived func(n int) error) (messageConn, error) {
 	client, header := newHTTPClient(e, 1), e.header()
 	defer client.CloseIdleConnections()
 	conn, resp, err := websocket.Dial(ctx, e.url.String(),
@@ -26,7 +29,7 @@ func dialWebSocket(ctx context.Context, e *endpoint) (messageConn, error) {
 		return nil, err
 	}
 	conn.SetReadLimit(-1) // read has its own
-	return webSocket{conn}, nil
+	return webSocket{conn, arrived}, nil
 }
 
 func (w webSocket) read(limit int64) ([]byte, error) {
@@ -37,7 +40,7 @@ func (w webSocket) read(limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readMessage(r, limit)
+	return readMessage(meteredReader{r, w.arrived}, limit)
 }
 
 func (w webSocket) write(ctx context.Context, message []byte) error {

@@ -16,11 +16,11 @@ const (
 	envelopeBytes = 128
 )
 
-// Poll moves a filter on, from cursor if that isn't nil, and returns what it passed.
-func (f *Filters) Poll(ctx context.Context, owner string, id deliver.ID, cursor *string) (results [][]byte, err error) {
+// Poll moves a filter on, from cursor if that isn't nil, and returns what it passed. grow is as in walk.Budget.
+func (f *Filters) Poll(ctx context.Context, owner string, id deliver.ID, cursor *string, grow func(bytes int) error) (results [][]byte, err error) {
 	err = f.with(ctx, owner, id, func(state storedState, revision uint64) error {
 		c := &consumer{filters: f, id: id, state: state, revision: revision, cursor: cursor}
-		_, err := f.Router.Deliver(ctx, c, walk.Budget{Items: f.MaxItems, Bytes: f.MaxBytes - envelopeBytes, Time: walkTime})
+		_, err := f.Router.Deliver(ctx, c, walk.Budget{Items: f.MaxItems, Bytes: f.MaxBytes - envelopeBytes, Time: walkTime, Grow: grow})
 		results = c.results
 		return err
 	})

@@ -28,6 +28,8 @@ type Budget struct {
 	Time time.Duration
 	// Slots bounds the walks of the subscriber's client that read blocks at once. Nil sets no bound.
 	Slots *semaphore.Weighted
+	// Grow, unless nil, is told the results' bytes after each time slice. Its error ends the walk, and nothing is committed.
+	Grow func(bytes int) error
 }
 
 // Deliver walks a consumer on, until it arrives or the budget is spent. If it has
@@ -40,7 +42,12 @@ func (r *Router) Deliver(ctx context.Context, c Consumer, budget Budget) (arrive
 	}
 	out := Batch{MaxItems: budget.Items, MaxBytes: budget.Bytes}
 	for deadline := time.Now().Add(budget.Time); ; {
-		if arrived, err = r.advance(ctx, w, budget.Slots, &out); arrived != nil || err != nil || out.full || !time.Now().Before(deadline) {
+		if arrived, err = r.advance(ctx, w, budget.Slots, &out); budget.Grow != nil {
+			if err := budget.Grow(out.bytes); err != nil {
+				return nil, err
+			}
+		}
+		if arrived != nil || err != nil || out.full || !time.Now().Before(deadline) {
 			break
 		}
 	}

@@ -22,6 +22,9 @@ import (
 // its IDs be spelled or guessed, and no table of owners is needed.
 const signatureDigits = 16
 
+// maxIDLength is far more than any node's filter IDs take.
+const maxIDLength = 1024
+
 // newFilter passes on a call that makes a filter at the node.
 func (p *Proxy) newFilter(ctx context.Context, c Call) ([]byte, error) {
 	if c.Owner == "" {
@@ -41,19 +44,22 @@ func (p *Proxy) newFilter(ctx context.Context, c Call) ([]byte, error) {
 
 // UseFilter passes on a call that names the node's filter id, if the caller's key made that.
 func (p *Proxy) UseFilter(ctx context.Context, c Call, id string) ([]byte, error) {
-	if c.Owner == "" {
-		return p.forward(ctx, c)
-	}
-	secret, err := p.secret.load(ctx)
-	if err != nil {
-		return nil, err
-	}
-	prefix, digits := splitID(id)
-	unsigned := prefix + digits[min(signatureDigits, len(digits)):]
-	if !hmac.Equal([]byte(id), []byte(signID(secret, c.Owner, unsigned))) {
+	if len(id) > maxIDLength {
 		return nil, upstream.ErrNoFilter
 	}
-	c.Params, _ = json.Marshal([]string{unsigned}) // strings always marshal
+	if c.Owner != "" {
+		secret, err := p.secret.load(ctx)
+		if err != nil {
+			return nil, err
+		}
+		prefix, digits := splitID(id)
+		unsigned := prefix + digits[min(signatureDigits, len(digits)):]
+		if !hmac.Equal([]byte(id), []byte(signID(secret, c.Owner, unsigned))) {
+			return nil, upstream.ErrNoFilter
+		}
+		id = unsigned
+	}
+	c.Params, _ = json.Marshal([]string{id}) // strings always marshal
 	return p.forward(ctx, c)
 }
 

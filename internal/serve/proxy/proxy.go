@@ -11,6 +11,7 @@ import (
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver/poll"
 	"github.com/ethpush/ethpush/internal/serve/access"
+	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/streams"
 	"github.com/ethpush/ethpush/internal/upstream"
@@ -29,6 +30,9 @@ type Proxy struct {
 
 // Call is a client's request.
 type Call struct {
+	Client *quota.Client
+	// Room is the memory for its reply.
+	Room *quota.Room
 	// Owner names the API key; it is empty on a server without keys.
 	Owner  string
 	Method string
@@ -58,7 +62,8 @@ func (p *Proxy) Pass(ctx context.Context, c Call) ([]byte, error) {
 
 // forward is the only way to the upstream. It sends the method that was checked, in an envelope of our own.
 func (p *Proxy) forward(ctx context.Context, c Call) ([]byte, error) {
-	return p.upstream.Forward(ctx, c.Method, c.Params)
+	c.Client.Forwarded()
+	return p.upstream.Forward(upstream.WithCaller(ctx, upstream.Caller{Client: c.Client, Room: c.Room}), c.Method, c.Params)
 }
 
 // Accounts is eth_accounts. It hides the node's accounts from those who can't use them.

@@ -1,10 +1,17 @@
 package proxy
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"errors"
+	"sync"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/retry"
 )
 
 const (
@@ -21,28 +28,59 @@ func (p *Proxy) Receipt(ctx context.Context, c Call, tx *common.Hash) ([]byte, e
 	if tx == nil {
 		return p.forward(ctx, c)
 	}
-	asking := ctx
-	if receipt, err := p.journal.Receipt(*tx); err == nil {
-		if late := p.late.Load(); late != nil && time.Since(*late) < latePause {
+	if late := p.late.Load(); late != nil && time.Since(*late) < latePause {
+		if receipt, err := p.storedReceipt(ctx, c, *tx); err == nil {
 			return receipt, nil
 		}
-		var cancel context.CancelFunc
-		asking, cancel = context.WithTimeout(ctx, receiptTimeout)
-		defer cancel()
 	}
-	result, err := p.forward(asking, c)
+	result, err := p.forwardUnlessLate(ctx, c, *tx)
 	if err == nil && string(result) != "null" {
 		return result, nil
 	}
-	timedOut := asking.Err() != nil && ctx.Err() == nil
-	if timedOut {
-		p.late.Store(new(time.Now()))
+	if receipt, err := p.storedReceipt(ctx, c, *tx); err == nil || errors.As(err, new(*api.Error)) {
+		return receipt, err
 	}
-	if receipt, err := p.journal.Receipt(*tx); err == nil {
-		return receipt, nil
-	}
-	if timedOut { // its block has just been abandoned
+	if errors.Is(err, errLate) { // its block has just been abandoned
 		return p.forward(ctx, c)
 	}
 	return result, err
+}
+
+var errLate = errors.New("the upstream is late with a receipt that the journal has")
+
+// forwardUnlessLate gives up after receiptTimeout, if the journal has the receipt.
+// It looks no sooner, since that decodes a whole block.
+func (p *Proxy) forwardUnlessLate(ctx context.Context, c Call, tx common.Hash) ([]byte, error) {
+	var looking sync.WaitGroup
+	defer looking.Wait()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	looking.Go(func() {
+		if retry.Sleep(ctx, receiptTimeout) != nil {
+			return
+		}
+		if _, err := p.journal.Receipt(tx); err == nil {
+			p.late.Store(new(time.Now()))
+			cancel(errLate)
+		}
+	})
+	result, err := p.forward(ctx, c)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	return result, nil
+}
+
+// storedReceipt returns a copy, so that a reply that is left unread doesn't keep its block in memory.
+func (p *Proxy) storedReceipt(ctx context.Context, c Call, tx common.Hash) ([]byte, error) {
+	return c.Room.Fill(ctx, func(grow func(int) error) ([]byte, error) {
+		receipt, err := p.journal.Receipt(tx)
+		if err == nil {
+			err = grow(len(receipt))
+		}
+		if err != nil {
+			return nil, err
+		}
+		return bytes.Clone(receipt), nil
+	})
 }

@@ -20,6 +20,8 @@ type Guard struct {
 	metrics  *metrics.Metrics
 	logged   logWindow
 
+	requests, replies *budget
+
 	mu        sync.Mutex
 	keys      map[string]Key     // by ID
 	overrides map[holder]*Limits // for each client that has a key
@@ -41,6 +43,7 @@ func NewGuard(limits Limits, timeouts Timeouts, m *metrics.Metrics) *Guard {
 	fillDefaults(g.limits[:], LimitFlags[:], m)
 	fillDefaults(g.timeouts[:], TimeoutFlags[:], m)
 	g.pools = newPools(&g.limits)
+	g.requests, g.replies = newBudget(g.Max(TotalRequestBytes)), newBudget(g.Max(TotalReplyBytes))
 	m.WatchClients(g.report)
 	return g
 }

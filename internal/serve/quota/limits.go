@@ -17,6 +17,8 @@ const (
 	JSONDepth
 	BatchReplyBytes
 	ForwardBytes
+	TotalRequestBytes
+	TotalReplyBytes
 	FilterEntries
 	TotalEntries
 	Subscriptions
@@ -61,6 +63,8 @@ var LimitFlags = [...]Flag[int]{
 	JSONDepth:           {"max-json-depth", 64, "levels of JSON nesting"},
 	BatchReplyBytes:     {"max-batch-reply-bytes", 32 << 20, "bytes of replies to one batch"},
 	ForwardBytes:        {"max-forward-bytes", 32 << 20, "bytes in the upstream's reply to a client's call"},
+	TotalRequestBytes:   {"max-total-request-bytes", 128 << 20, "bytes of all large requests together"},
+	TotalReplyBytes:     {"max-total-reply-bytes", 192 << 20, "bytes of all large replies together"},
 	FilterEntries:       {"max-filter-entries", 100_000, "list entries in one filter"},
 	TotalEntries:        {"max-total-entries", 10_000_000, "list entries in all filters together"},
 	Subscriptions:       {"max-subscriptions", 1000, "subscriptions on one connection"},

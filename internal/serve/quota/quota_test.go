@@ -131,11 +131,12 @@ func TestReconnectingDoesNotRefillARateAndClientsWhoLeftAreForgotten(t *testing.
 func TestAnOverdraftRefusesTheClientsNextRequestsUntilItIsReleased(t *testing.T) {
 	g := newGuard(Limits{ClientBytes: 10})
 	c := visit(g, alice)
-	first, second, exempt := Memory{Client: c}, Memory{Client: c}, Memory{Client: visit(g, Loopback)}
+	first, second, exempt := c.NewMemory(), c.NewMemory(), visit(g, Loopback).NewMemory()
 	if first.Reserve(10) != nil || exempt.Reserve(1<<30) != nil {
 		t.Fatal("refused within the limit")
 	}
-	first.Overdraw(1)
+	first.NewRoom(false).Take(1)
+	first.Answered()
 	refusedBy(t, second.Reserve(0), "max-client-bytes")
 	if first.Release(); second.Reserve(10) != nil {
 		t.Error("the bytes were not given back")

@@ -42,7 +42,8 @@ func (h *handler) getFilterChanges(ctx context.Context, r *request) ([]byte, err
 		}
 	}
 	if id, ok := deliver.ParseID(text); ok {
-		if result, err := h.poll(ctx, id, cursor); !errors.Is(err, poll.ErrNotFound) {
+		result, err := r.room.Fill(ctx, func(grow func(int) error) ([]byte, error) { return h.poll(ctx, id, cursor, grow) })
+		if !errors.Is(err, poll.ErrNotFound) {
 			return result, err
 		}
 	}
@@ -52,18 +53,15 @@ func (h *handler) getFilterChanges(ctx context.Context, r *request) ([]byte, err
 	return h.server.proxy.UseFilter(ctx, h.call(r), text)
 }
 
-// poll holds one of the client's slots throughout, so that polls can overdraw its memory only a few at a time.
-func (h *handler) poll(ctx context.Context, id deliver.ID, cursor *string) ([]byte, error) {
+// poll holds one of the client's slots throughout.
+func (h *handler) poll(ctx context.Context, id deliver.ID, cursor *string, grow func(int) error) ([]byte, error) {
 	if slots := h.Client.Walks(); slots != nil {
 		if err := slots.Acquire(ctx, 1); err != nil {
 			return nil, err
 		}
 		defer slots.Release(1)
 	}
-	if overdrawn := h.Reserve(0); overdrawn != nil {
-		return nil, overdrawn
-	}
-	results, err := h.server.Filters.Poll(ctx, h.owner, id, cursor)
+	results, err := h.server.Filters.Poll(ctx, h.owner, id, cursor, grow)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"slices"
@@ -82,8 +83,8 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request, who caller) {
 	}
 	// The read timeout is for the request's arrival. Left set, it would cancel a slow answer.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
-	if reply := h.answer(r.Context(), body); reply != nil {
-		who.client.Sent(0, len(reply))
+	if reply := h.answer(r.Context(), body); reply.size() > 0 {
+		who.client.Sent(0, reply.size())
 		writeJSON(w, http.StatusOK, reply)
 	}
 }
@@ -126,16 +127,16 @@ func refuse(w http.ResponseWriter, r *http.Request, status int, err *api.Error) 
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
-	writeJSON(w, status, errorReply(nil, err))
+	writeJSON(w, status, reply{body: errorReply(nil, err)})
 	// Closing on a client that is still sending resets the connection, and it would never see why.
 	if control := http.NewResponseController(w); control.Flush() == nil && control.SetReadDeadline(time.Now().Add(drainTime)) == nil {
 		_, _ = io.Copy(io.Discard, r.Body)
 	}
 }
 
-func writeJSON(w http.ResponseWriter, status int, body []byte) {
+func writeJSON(w http.ResponseWriter, status int, r reply) {
 	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.Header().Set("Content-Length", strconv.Itoa(r.size()))
 	w.WriteHeader(status)
-	_, _ = w.Write(body) // the client has gone
+	_, _ = (&net.Buffers{r.head, r.body, r.tail}).WriteTo(w) // the client has gone
 }

@@ -40,7 +40,7 @@ func ownMethods(catalog streams.Catalog) map[string]method {
 }
 
 func (h *handler) call(r *request) proxy.Call {
-	return proxy.Call{Owner: h.owner, Method: r.method, Params: r.params}
+	return proxy.Call{Client: h.Client, Room: r.room, Owner: h.owner, Method: r.method, Params: r.params}
 }
 
 // passOn handles a method that isn't one of ours.

@@ -23,12 +23,14 @@ type request struct {
 	params []byte
 	// invalid, if set, is the answer.
 	invalid *api.Error
+	// room is the memory for its reply.
+	room *quota.Room
 }
 
 // parseMessage splits a message into its requests.
-func parseMessage(message []byte, g *quota.Guard) (requests []request, batch bool, refusal *api.Error) {
-	if deeperThan(message, g.Max(quota.JSONDepth)) {
-		return nil, false, g.Refuse(quota.JSONDepth)
+func parseMessage(message []byte, c *quota.Client) (requests []request, batch bool, refusal *api.Error) {
+	if deeperThan(message, c.Max(quota.JSONDepth)) {
+		return nil, false, c.Refuse(quota.JSONDepth)
 	}
 	if !utf8.Valid(message) {
 		return nil, false, api.Errorf(api.CodeParse, "parse error: the text is not UTF-8")
@@ -42,7 +44,7 @@ func parseMessage(message []byte, g *quota.Guard) (requests []request, batch boo
 	}
 	errTooLong := errors.New("too long")
 	err := d.Arr(func(d *jx.Decoder) error {
-		if len(requests) == g.Max(quota.BatchLength) {
+		if len(requests) == c.Max(quota.BatchLength) {
 			return errTooLong
 		}
 		requests = append(requests, parseRequest(jx.DecodeBytes(rawValue(d))))
@@ -50,7 +52,7 @@ func parseMessage(message []byte, g *quota.Guard) (requests []request, batch boo
 	})
 	switch {
 	case err != nil:
-		return nil, false, g.Refuse(quota.BatchLength)
+		return nil, false, c.Refuse(quota.BatchLength)
 	case len(requests) == 0:
 		return nil, false, denied("invalid request: the batch is empty")
 	}

@@ -24,7 +24,7 @@ func FuzzRequests(f *testing.F) {
 	}
 	guard := quota.NewGuard(quota.Limits{quota.JSONDepth: 8, quota.BatchLength: 4}, quota.Timeouts{}, metrics.New())
 	f.Fuzz(func(t *testing.T, message []byte) {
-		requests, batch, refusal := parseMessage(message, guard)
+		requests, batch, refusal := parseMessage(message, guard.Unknown())
 		valid := json.Valid(message) && utf8.Valid(message)
 		if refusal != nil {
 			if refusal.Code != api.CodeLimit && valid == (refusal.Code == api.CodeParse) {

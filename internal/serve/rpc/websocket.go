@@ -86,7 +86,7 @@ func (ws *webSocket) respond(h *handler, message []byte) {
 	if ctx.Err() != nil { // the socket is closing, so no reply could be sent
 		return
 	}
-	if reply := h.answer(ctx, message); reply != nil {
+	if reply := h.answer(ctx, message); reply.size() > 0 {
 		ws.sendText(reply)
 	}
 	for _, begin := range h.afterReply {
@@ -96,10 +96,10 @@ func (ws *webSocket) respond(h *handler, message []byte) {
 	_ = ws.Wait(ctx)
 }
 
-func (ws *webSocket) sendText(message []byte) {
-	ws.count.Client().Sent(0, len(message))
+func (ws *webSocket) sendText(r reply) {
+	ws.count.Client().Sent(0, r.size())
 	f := socket.NewFrames()
-	f.Add(nil, message, nil)
+	f.Add(r.head, r.body, r.tail)
 	ws.Conn.Send(f)
 }
 
@@ -111,7 +111,7 @@ func (ws *webSocket) fail(err error) {
 	}
 	reason := failure.Error()
 	if refusal, ok := errors.AsType[*api.Error](err); ok {
-		ws.sendText(errorReply(nil, refusal))
+		ws.sendText(reply{body: errorReply(nil, refusal)})
 		reason = refusal.Message
 	}
 	ws.Close(failure.Code, reason)
