@@ -15,6 +15,8 @@ const (
 	largeParam = 64 << 10
 	// A maker stores one large filter at a time, and then waits pauseFactor times as long as that took.
 	pauseFactor = 3
+	// A write that took longer than this was waiting for a store that was away.
+	longestWrite = time.Second
 )
 
 // largeWrites has the queues for storing large filters. Makers seldom share one.
@@ -41,5 +43,5 @@ func (l *largeWrites) await(ctx context.Context, m Maker, params [][]byte) (done
 		return nil, err
 	}
 	began := time.Now()
-	return func() { time.AfterFunc(pauseFactor*time.Since(began), func() { queue.Release(1) }) }, nil
+	return func() { time.AfterFunc(pauseFactor*min(time.Since(began), longestWrite), func() { queue.Release(1) }) }, nil
 }

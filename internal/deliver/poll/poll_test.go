@@ -311,12 +311,12 @@ func TestAMakersLargeFiltersAreStoredOneAtATimeWithPausesAndCountMeanwhile(t *te
 		if r.counts(tally{filters: 1}); storing.Load() != 1 {
 			r.t.Errorf("%d are being stored", storing.Load())
 		}
-		time.Sleep(time.Second)
+		time.Sleep(time.Minute)
 		began := time.Now()
 		close(release)
 		making.Wait()
-		if r.counts(tally{filters: 2}); time.Since(began) != 3*time.Second {
-			r.t.Errorf("the second came %v after a write of a second", time.Since(began))
+		if r.counts(tally{filters: 2}); time.Since(began) != pauseFactor*longestWrite {
+			r.t.Errorf("the second came %v after the first", time.Since(began))
 		}
 	})
 }
