@@ -90,7 +90,10 @@ func Start(ctx context.Context, cfg Config) (*App, error) {
 		cfg.Log = slog.New(slog.DiscardHandler)
 	}
 	a := &App{cfg: cfg, metrics: metrics.New()}
-	a.guard = quota.NewGuard(withinOpenFiles(cfg.Server.Limits, cfg.Log), cfg.Server.Timeouts, a.metrics)
+	limits, files := cfg.Server.Limits, maxOpenFiles()
+	asked := cmp.Or(limits[quota.Connections], quota.LimitFlags[quota.Connections].Default)
+	limits[quota.Connections] = min(asked, connectionsThatFit(files))
+	a.guard = quota.NewGuard(limits, cfg.Server.Timeouts, a.metrics)
 	a.guard.Log = cfg.Log
 	a.ctx, a.stop = context.WithCancelCause(context.Background())
 	a.closed = sync.OnceValue(a.close)
@@ -101,19 +104,16 @@ func Start(ctx context.Context, cfg Config) (*App, error) {
 			return nil, err
 		}
 	}
+	if fit := limits[quota.Connections]; fit < asked {
+		cfg.Log.Info("lowered --max-connections to fit the limit on open files; raise that for more", "connections", fit, "files", files)
+	}
 	return a, nil
 }
 
-// withinOpenFiles lowers the limit on connections, so that they can't take the files that the store and the upstreams need.
-func withinOpenFiles(limits quota.Limits, log *slog.Logger) quota.Limits {
+// connectionsThatFit returns how many connections leave the store and the upstreams the files that they need.
+func connectionsThatFit(files int) int {
 	const ownFiles = 2048 // each of two databases keeps up to 1,000 open
-	files := maxOpenFiles()
-	fit := max(files-min(files/8, ownFiles)-rpc.OverLimitSlots, files/4)
-	if fit < cmp.Or(limits[quota.Connections], quota.LimitFlags[quota.Connections].Default) {
-		limits[quota.Connections] = fit
-		log.Info("lowered --max-connections to fit the limit on open files; raise that for more", "connections", fit, "files", files)
-	}
-	return limits
+	return max(files-min(files/8, ownFiles)-rpc.OverLimitSlots, files/4)
 }
 
 func (a *App) listen(context.Context) (err error) {
