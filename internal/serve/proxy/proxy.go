@@ -43,7 +43,7 @@ type Call struct {
 func New(up *upstream.Client, j *journal.Journal, allow access.Methods, store poll.Store) *Proxy {
 	return &Proxy{
 		upstream: up, journal: j, allow: allow, secret: filterSecret{store: store},
-		relays: map[Relayed]*relay{PendingHashes: newRelay(), PendingTransactions: newRelay(), Syncing: newRelay()},
+		relays: newRelays(),
 	}
 }
 

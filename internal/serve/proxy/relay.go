@@ -6,9 +6,12 @@ import (
 	"errors"
 	"sync"
 
+	"golang.org/x/time/rate"
+
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/fanout"
+	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
@@ -25,47 +28,67 @@ const (
 // relay shares one of the upstream's subscriptions among all who want it, for
 // as long as any do. It promises nothing: a socket that is behind misses some.
 type relay struct {
+	*listeners
 	// opening is held to start or stop the upstream's subscription, which the delivery never waits for.
 	opening sync.Mutex
 	stop    func()
-
-	mu sync.Mutex
-	// listeners says of each subscription whether its reply has been sent.
-	listeners map[fanout.Sink]map[deliver.ID]bool
-	// status is the last notification of Syncing, with which each new listener starts.
-	status json.RawMessage
+	// starts paces a client that subscribes and leaves again and again. Each start costs the node a connection or a filter.
+	starts *rate.Limiter
 }
 
-func newRelay() *relay { return &relay{listeners: map[fanout.Sink]map[deliver.ID]bool{}} }
+func newRelays() map[Relayed]*relay {
+	relays := map[Relayed]*relay{}
+	for _, what := range []Relayed{PendingHashes, PendingTransactions, Syncing} {
+		relays[what] = &relay{listeners: newListeners(what == Syncing), starts: rate.NewLimiter(10, 10)}
+	}
+	return relays
+}
 
 // Subscribe subscribes a socket. It is silent until begin is called, so that its ID can be sent first.
-func (p *Proxy) Subscribe(ctx context.Context, sink fanout.Sink, what Relayed) (id deliver.ID, begin func(), err error) {
+func (p *Proxy) Subscribe(ctx context.Context, client *quota.Client, sink fanout.Sink, what Relayed) (id deliver.ID, begin func(), err error) {
 	r := p.relays[what]
 	r.opening.Lock()
 	defer r.opening.Unlock()
 	if r.stop == nil {
-		if r.stop, err = p.open(context.WithoutCancel(ctx), r, what); err != nil {
+		if err := r.starts.Wait(ctx); err != nil {
+			return id, nil, err
+		}
+		if r.stop, err = p.start(context.WithoutCancel(ctx), r, what); err != nil {
 			return id, nil, err
 		}
 	}
-	id = deliver.NewID()
-	r.edit(sink, func(ids map[deliver.ID]bool) { ids[id] = false })
-	return id, func() {
-		r.edit(sink, func(ids map[deliver.ID]bool) {
-			if ids[id] = true; r.status != nil {
-				sink.Send([]fanout.Recipient{{ID: id}}, [][]byte{r.status})
-			}
-		})
-	}, nil
+	id, begin = r.add(client, sink)
+	return id, begin, nil
 }
 
-func (p *Proxy) open(ctx context.Context, r *relay, what Relayed) (stop func(), err error) {
+// maxArrivals is how many notifications may arrive during one round of writes, before the upstream has to wait.
+const maxArrivals = 256
+
+func (p *Proxy) start(ctx context.Context, r *relay, what Relayed) (stop func(), err error) {
+	arrivals := make(chan json.RawMessage, maxArrivals)
+	ctx, cancel := context.WithCancel(ctx)
+	var sending sync.WaitGroup
+	sending.Go(func() { r.run(ctx, arrivals) })
+	stopSending := func() {
+		cancel()
+		sending.Wait()
+		r.status = nil // nobody is left to read or write it
+	}
+	unsubscribe, err := p.open(ctx, what, func(result json.RawMessage) { arrivals <- result })
+	if err != nil {
+		stopSending()
+		return nil, err
+	}
+	return func() { unsubscribe(); stopSending() }, nil
+}
+
+func (p *Proxy) open(ctx context.Context, what Relayed, arrived func(json.RawMessage)) (stop func(), err error) {
 	lacks := "newPendingTransactions; it takes a node with a transaction pool"
 	if what == Syncing {
 		lacks = "syncing subscription, and no eth_syncing"
-		stop, err = p.upstream.Syncing(ctx, func(status json.RawMessage) { r.send(status, true) })
+		stop, err = p.upstream.Syncing(ctx, arrived)
 	} else {
-		stop, err = p.upstream.Pending(ctx, what == PendingTransactions, func(tx json.RawMessage) { r.send(tx, false) })
+		stop, err = p.upstream.Pending(ctx, what == PendingTransactions, arrived)
 	}
 	// The parameters were ours, so a complaint about them is no fault of the client's.
 	if node, ok := errors.AsType[*api.Error](err); ok && (upstream.Unsupported(node) || node.Code == api.CodeInvalidParams) {
@@ -76,65 +99,27 @@ func (p *Proxy) open(ctx context.Context, r *relay, what Relayed) (stop func(), 
 
 // Unsubscribe ends a subscription, and reports whether the socket had it.
 func (p *Proxy) Unsubscribe(sink fanout.Sink, id deliver.ID) (found bool) {
-	p.drop(sink, func(ids map[deliver.ID]bool) {
-		_, had := ids[id]
-		found = found || had
-		delete(ids, id)
-	})
-	return found
+	return p.drop(sink, func(other deliver.ID) bool { return other == id })
 }
 
 // Forget ends all of a socket's subscriptions.
-func (p *Proxy) Forget(sink fanout.Sink) {
-	p.drop(sink, func(ids map[deliver.ID]bool) { clear(ids) })
-}
+func (p *Proxy) Forget(sink fanout.Sink) { p.drop(sink, func(deliver.ID) bool { return true }) }
 
-func (p *Proxy) drop(sink fanout.Sink, change func(map[deliver.ID]bool)) {
+func (p *Proxy) drop(sink fanout.Sink, match func(deliver.ID) bool) (found bool) {
 	for _, r := range p.relays {
-		if r.edit(sink, change) {
+		if r.remove(sink, match) {
+			found = true
 			r.stopIfUnused()
 		}
 	}
-}
-
-// edit changes a socket's subscriptions, and reports whether that left the relay with none.
-func (r *relay) edit(sink fanout.Sink, change func(map[deliver.ID]bool)) (emptied bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	ids, listening := r.listeners[sink]
-	if !listening {
-		ids = map[deliver.ID]bool{}
-	}
-	change(ids)
-	if r.listeners[sink] = ids; len(ids) == 0 {
-		delete(r.listeners, sink)
-	}
-	return listening && len(r.listeners) == 0
+	return found
 }
 
 func (r *relay) stopIfUnused() {
 	r.opening.Lock()
 	defer r.opening.Unlock()
-	r.mu.Lock()
-	unused := len(r.listeners) == 0
-	r.mu.Unlock()
-	if unused && r.stop != nil {
+	if r.empty() && r.stop != nil {
 		r.stop()
-		r.stop, r.status = nil, nil // nobody is left to read or write it
-	}
-}
-
-func (r *relay) send(result json.RawMessage, isStatus bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if isStatus {
-		r.status = result
-	}
-	for sink, ids := range r.listeners {
-		for id, begun := range ids {
-			if begun && sink.Ready() {
-				sink.Send([]fanout.Recipient{{ID: id}}, [][]byte{result})
-			}
-		}
+		r.stop = nil
 	}
 }

@@ -88,7 +88,7 @@ func (h *handler) subscribeRelayed(ctx context.Context, name string, params [][]
 	if err := h.ws.count.Subscribe(0); err != nil {
 		return nil, err
 	}
-	id, begin, err := h.server.proxy.Subscribe(ctx, h.ws, what)
+	id, begin, err := h.server.proxy.Subscribe(ctx, h.Client, h.ws, what)
 	if err != nil {
 		h.ws.count.Unsubscribe(0)
 		return nil, err
