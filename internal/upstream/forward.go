@@ -57,11 +57,13 @@ func (c *Client) forwardTo(ctx context.Context, candidates []*Node, method strin
 	case f.status == http.StatusRequestEntityTooLarge:
 		return nil, api.Errorf(api.CodeLimit, "the request is too large for the upstream")
 	case f.kind == oversized:
-		c.cfg.Metrics.Refusals.WithLabelValues("max-forward-bytes").Inc()
-		return nil, api.Errorf(api.CodeLimit, "over the limit of %d bytes in the upstream's reply (--max-forward-bytes)", c.cfg.MaxForwardBytes)
+		return nil, ErrReplyTooLarge
 	}
 	return nil, f
 }
+
+// ErrReplyTooLarge says that the reply to a forwarded call is over Config.MaxForwardBytes.
+var ErrReplyTooLarge = api.Errorf(api.CodeLimit, "the upstream's reply is too large")
 
 // byPreference lists the active node, then the other healthy ones.
 func (c *Client) byPreference() []*Node {

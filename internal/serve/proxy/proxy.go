@@ -4,6 +4,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -63,7 +64,11 @@ func (p *Proxy) Pass(ctx context.Context, c Call) ([]byte, error) {
 // forward is the only way to the upstream. It sends the method that was checked, in an envelope of our own.
 func (p *Proxy) forward(ctx context.Context, c Call) ([]byte, error) {
 	c.Client.Forwarded()
-	return p.upstream.Forward(upstream.WithCaller(ctx, upstream.Caller{Client: c.Client, Room: c.Room}), c.Method, c.Params)
+	result, err := p.upstream.Forward(upstream.WithCaller(ctx, upstream.Caller{Client: c.Client, Room: c.Room}), c.Method, c.Params)
+	if errors.Is(err, upstream.ErrReplyTooLarge) {
+		return nil, c.Client.Refuse(quota.ForwardBytes)
+	}
+	return result, err
 }
 
 // Accounts is eth_accounts. It hides the node's accounts from those who can't use them.

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/metrics"
 )
 
@@ -60,16 +59,3 @@ func (g *Guard) Max(l Limit) int { return g.limits[l] }
 
 // Duration returns a timeout's value.
 func (g *Guard) Duration(t Timeout) time.Duration { return g.timeouts[t] }
-
-// Refuse counts a refusal by a limit, and returns the error that names it.
-func (g *Guard) Refuse(l Limit) *api.Error { return g.Unknown().Refuse(l) }
-
-// Expire is Refuse for a timeout.
-func (g *Guard) Expire(t Timeout) *api.Error { return g.Unknown().Expire(t) }
-
-// Unknown is a client of which nothing is known.
-func (g *Guard) Unknown() *Client {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.account(identity{holder: holder{label: unknownLabel}}).client(false)
-}

@@ -89,11 +89,14 @@ func TestWhatAKeyHoldsFollowsItFromNameToName(t *testing.T) {
 
 func TestAnOperatorSeesWhatEachClientIsServedAndRefused(t *testing.T) {
 	t.Parallel()
-	r, _ := keyedAs(t, quota.Limits{quota.Fragments: 2}, "name=acme", "")
+	r, _ := keyedAs(t, quota.Limits{quota.Fragments: 2, quota.ForwardBytes: 500}, "name=acme", "")
 	made := r.post(request("eth_newTransactionReceiptFilter", "[]"), apiKey, firstKey)
 	testkit.AwaitHead(t, r.Addr+"/"+secondKey, r.chain.Add(payment, payment))
 	polled := r.socket(apiKey + ": " + firstKey).call(withID("eth_getFilterChanges", result[string](t, made)))
 	r.awaitUsage("acme", map[string]float64{"notifications_total": 2, "sent_bytes_total": float64(len(made) + len(polled))})
+	r.refused(r.post(request("eth_getBlockByNumber", `["latest",true]`), apiKey, firstKey), "max-forward-bytes")
+	r.awaitUsage("acme", map[string]float64{"forwarded_calls_total": 1})
+	r.awaitMetric(`ethpush_client_refusals_total{client="acme",limit="max-forward-bytes"}`, is(1))
 
 	r.socket(apiKey + ": " + secondKey).write(masked(fragments(status, 3)...)).expect(ws.OpText)
 	r.awaitMetric(`ethpush_client_refusals_total{client="(key)",limit="max-fragments"}`, is(1))

@@ -68,10 +68,9 @@ func (h *handler) getTransactionReceipt(ctx context.Context, r *request) ([]byte
 
 // startWalker reads a stream's parameters and finds its start.
 func (h *handler) startWalker(ctx context.Context, s *streams.Stream, via streams.Transport, params [][]byte) (*walk.Walker, error) {
-	g := h.server.Guard
-	request, start, err := s.Parse(via, params, g.Max(quota.FilterEntries))
+	request, start, err := s.Parse(via, params, h.Client.Max(quota.FilterEntries))
 	if errors.Is(err, streams.ErrTooManyEntries) {
-		return nil, g.Refuse(quota.FilterEntries)
+		return nil, h.Client.Refuse(quota.FilterEntries)
 	}
 	if err != nil {
 		return nil, err

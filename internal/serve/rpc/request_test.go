@@ -22,9 +22,9 @@ func FuzzRequests(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	guard := quota.NewGuard(quota.Limits{quota.JSONDepth: 8, quota.BatchLength: 4}, quota.Timeouts{}, metrics.New())
+	conn, _ := quota.NewGuard(quota.Limits{quota.JSONDepth: 8, quota.BatchLength: 4}, quota.Timeouts{}, metrics.New()).Connect(quota.Loopback)
 	f.Fuzz(func(t *testing.T, message []byte) {
-		requests, batch, refusal := parseMessage(message, guard.Unknown())
+		requests, batch, refusal := parseMessage(message, conn.Client())
 		valid := json.Valid(message) && utf8.Valid(message)
 		if refusal != nil {
 			if refusal.Code != api.CodeLimit && valid == (refusal.Code == api.CodeParse) {
