@@ -65,6 +65,7 @@ linters:
             - github.com/ethpush/ethpush/internal/deliver
             - github.com/ethpush/ethpush/internal/streams$
             - github.com/ethpush/ethpush/internal/store
+            - github.com/ethpush/ethpush/internal/fair
             - github.com/ethpush/ethpush/internal/chain
             - github.com/ethpush/ethpush/internal/metrics
             - github.com/ethpush/ethpush/internal/retry
@@ -77,6 +78,7 @@ linters:
             - github.com/ethpush/ethpush/internal/deliver
             - github.com/ethpush/ethpush/internal/streams$
             - github.com/ethpush/ethpush/internal/store
+            - github.com/ethpush/ethpush/internal/fair
             - github.com/ethpush/ethpush/internal/upstream
             - github.com/ethpush/ethpush/internal/chain
             - github.com/ethpush/ethpush/internal/jsonrpc

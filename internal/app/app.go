@@ -21,6 +21,7 @@ import (
 	"github.com/ethpush/ethpush/internal/deliver/fanout"
 	"github.com/ethpush/ethpush/internal/deliver/poll"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/metrics"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/serve/rpc"
@@ -172,10 +173,10 @@ func (a *App) serve(ctx context.Context) error {
 	if err := catalog.Check(); err != nil {
 		return err
 	}
-	// Reading old blocks leaves a core to the subscribers at the head.
+	// Work that is done in turns leaves a core to the subscribers at the head.
 	spareCores := max(1, runtime.GOMAXPROCS(0)-1)
-	router := walk.NewRouter(a.store.Journal, catalog, a.backend.caughtUp, spareCores)
-	hub := fanout.NewHub(router, spareCores, a.metrics)
+	router := walk.NewRouter(a.store.Journal, catalog, a.backend.caughtUp, fair.NewSemaphore(spareCores))
+	hub := fanout.NewHub(router, a.metrics)
 	a.onClose(hub.Wait)
 	filters := poll.New(poll.Config{
 		Store: a.backend.filters, Shared: a.backend.shared, Router: router, Quota: a.guard,

@@ -59,9 +59,11 @@ func (paymentsDefinition) Items(b streams.Block) (items []payment, _ error) {
 
 func (paymentsDefinition) Keys(p *payment, yield func(streams.Key)) { yield(streams.KeyOf(p.to)) }
 
+func (paymentsDefinition) Cost(*payment) int { return 256 }
+
 func (paymentsDefinition) Encode(items []*payment, n streams.Notification) []byte {
-	return fmt.Appendf(nil, `{"blockHash":"%#x","blockNumber":"%#x","from":"%#x","to":"%#x"%s}`,
-		n.Block.Hash, n.Block.Number, items[0].from, items[0].to, n.Fields)
+	return fmt.Appendf(nil, `{"blockHash":"%#x","blockNumber":"%#x","from":"%#x","to":"%#x"}`,
+		n.Block.Hash, n.Block.Number, items[0].from, items[0].to)
 }
 
 func TestAStreamThatIsDefinedHereWorksLikeAnyOther(t *testing.T) {

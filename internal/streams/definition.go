@@ -1,6 +1,6 @@
 // Package streams says what a stream is, and holds what all streams share: the
-// input rules for filters, the options for resuming, and the index over many
-// filters. Each stream is a package below it that implements Definition. None
+// input rules for filters, the options for resuming, and the keys by which filters
+// are indexed. Each stream is a package below it that implements Definition. None
 // of them knows of positions, sockets or the disk.
 package streams
 
@@ -25,7 +25,10 @@ type Definition[T any] interface {
 	Together(a, b *T) bool
 	// Keys yields what is true of an item. See Filter.Keys.
 	Keys(item *T, yield func(Key))
-	// Encode returns the result of the notification that carries items.
+	// Cost says about what it takes to match and to send an item, as that many bytes of JSON would.
+	Cost(item *T) int
+	// Encode returns the result of the notification that carries items: a JSON
+	// object, to which the walk adds the fields of the subscriber's Form.
 	Encode(items []*T, n Notification) []byte
 }
 
@@ -49,6 +52,8 @@ type Spec struct {
 	// Needs is the derived data that the items are made of. A stream that needs
 	// any goes no further than that is ready, and stops at a block that lacks it.
 	Needs chain.Parts
+	// SaysRemoved says that Encode writes "removed" itself.
+	SaysRemoved bool
 	// Refusals tell a client that this server's source never provides a part. They are optional.
 	Refusals map[chain.Parts]string
 }
@@ -78,8 +83,6 @@ type Notification struct {
 	Block chain.Ref
 	// Removed says that the block was abandoned.
 	Removed bool
-	// Fields are those that the subscriber's Form adds to the result, each after a comma.
-	Fields []byte
 }
 
 // ByIndex gives ID and Together to a Definition that embeds it. It suits a

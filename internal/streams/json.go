@@ -28,15 +28,6 @@ func AppendUint(dst []byte, prefix string, number uint64) []byte {
 	return append(strconv.AppendUint(append(append(dst, prefix...), `"0x`...), number, 16), '"')
 }
 
-// WithFields returns object, which isn't empty, with a Notification's Fields after its own.
-func WithFields(object, fields []byte) []byte {
-	if len(fields) == 0 {
-		return object
-	}
-	b := append(make([]byte, 0, len(object)+len(fields)), object[:len(object)-1]...)
-	return append(append(b, fields...), '}')
-}
-
 // ReplaceField returns object with key set to value, in its place or else last. object must be well-formed.
 func ReplaceField(object []byte, key string, value []byte) []byte {
 	var e jx.Encoder

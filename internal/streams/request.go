@@ -2,6 +2,7 @@ package streams
 
 import (
 	"errors"
+	"hash/maphash"
 	"time"
 
 	"github.com/go-faster/jx"
@@ -67,11 +68,13 @@ func (f *Form) Set(choice Form, on bool) {
 type Request struct {
 	Stream *Stream
 	// Filter is nil if everything matches.
-	Filter   AnyFilter
-	Finality Finality
+	Filter AnyFilter
+	// FilterHash is the same for requests with the same parameters, which can share their matches.
+	FilterHash uint64
+	Finality   Finality
 	// Progress is the time between markers; it counts only with WantsProgress.
 	Progress time.Duration
-	// Entries is the number of list entries in the filter.
+	// Entries is the number of list entries in the filter. A long one may count as several.
 	Entries int32
 	// Needs is the derived data without which a block might seem to have no match when it has.
 	Needs chain.Parts
@@ -108,6 +111,8 @@ func (s *Stream) Parse(via Transport, params [][]byte, maxEntries int) (_ Reques
 			return Request{}, Start{}, Invalid(Named("params"), "too many: %s takes at most %d", s.Name, s.Params)
 		}
 	}
+	var hash maphash.Hash
+	hash.SetSeed(seed)
 	decoders := make([]*jx.Decoder, s.Params)
 	for i := range decoders {
 		raw := []byte("null")
@@ -115,8 +120,9 @@ func (s *Stream) Parse(via Transport, params [][]byte, maxEntries int) (_ Reques
 			raw = params[i]
 		}
 		decoders[i] = jx.DecodeBytes(raw)
+		_, _ = hash.Write(raw) // it never fails
 	}
-	p := &Parser{Via: via, Request: Request{Stream: s, Needs: s.Needs}, maxEntries: maxEntries}
+	p := &Parser{Via: via, Request: Request{Stream: s, Needs: s.Needs, FilterHash: hash.Sum64()}, maxEntries: maxEntries}
 	p.Request.Filter, err = s.parseFilter(p, decoders)
 	return p.Request, p.start, err
 }

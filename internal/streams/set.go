@@ -6,10 +6,6 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 )
 
-// ShortList is the length up to which trying each entry of a filter's list is quicker than
-// searching it for each value that could match. That is most of a wallet's poll or catch-up.
-const ShortList = 8
-
 // SortedSet sorts values for binary search, and keeps no duplicate and no spare capacity.
 func SortedSet[T any](values []T, compare func(a, b T) int) []T {
 	slices.SortFunc(values, compare)

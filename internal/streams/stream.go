@@ -27,8 +27,8 @@ type Items interface {
 	ID(index int32) chain.ItemID
 	Together(a, b int32) bool
 	Keys(index int32, yield func(Key))
-	// Select returns those of indexes that filter matches. It doesn't modify indexes.
-	Select(indexes []int32, filter AnyFilter) []int32
+	Cost(index int32) int
+	Match(index int32, filter AnyFilter) bool
 	Encode(indexes []int32, n Notification) []byte
 }
 
@@ -65,24 +65,10 @@ func (s *itemsOf[T]) Len() int                          { return len(s.list) }
 func (s *itemsOf[T]) ID(index int32) chain.ItemID       { return s.def.ID(&s.list[index], int(index)) }
 func (s *itemsOf[T]) Together(a, b int32) bool          { return s.def.Together(&s.list[a], &s.list[b]) }
 func (s *itemsOf[T]) Keys(index int32, yield func(Key)) { s.def.Keys(&s.list[index], yield) }
+func (s *itemsOf[T]) Cost(index int32) int              { return s.def.Cost(&s.list[index]) }
 
-func (s *itemsOf[T]) Select(indexes []int32, filter AnyFilter) []int32 {
-	if filter == nil {
-		return indexes
-	}
-	typed := filter.(Filter[T]) // the same Definition made it
-	unwanted := func(index int32) bool { return !typed.Match(&s.list[index]) }
-	first := slices.IndexFunc(indexes, unwanted)
-	if first < 0 {
-		return indexes
-	}
-	kept := indexes[:first:first]
-	for _, index := range indexes[first+1:] {
-		if !unwanted(index) {
-			kept = append(kept, index)
-		}
-	}
-	return kept
+func (s *itemsOf[T]) Match(index int32, filter AnyFilter) bool {
+	return filter.(Filter[T]).Match(&s.list[index]) // the same Definition made it
 }
 
 func (s *itemsOf[T]) Encode(indexes []int32, n Notification) []byte {

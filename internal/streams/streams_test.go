@@ -61,6 +61,9 @@ func (w world) params(s *streams.Stream) []any {
 	switch s {
 	case receipts.Stream:
 		entry := func() any {
+			if w.IntN(4) == 0 {
+				return w.address()
+			}
 			return map[string]any{entryKeys[w.IntN(3)]: w.address(), entryKeys[w.IntN(3)]: w.address()}
 		}
 		return []any{map[string]any{"addresses": some(w, entry), "transactionHashes": some(w, w.word)}}
@@ -95,7 +98,7 @@ func (w world) item(t *testing.T, s *streams.Stream) (keys func(func(streams.Key
 		t.Fatalf("got %v, %v", items, err)
 	}
 	return func(yield func(streams.Key)) { items.Keys(0, yield) },
-		func(f streams.AnyFilter) bool { return len(items.Select([]int32{0}, f)) == 1 }
+		func(f streams.AnyFilter) bool { return items.Match(0, f) }
 }
 
 func encode(t testing.TB, params ...any) (raw [][]byte) {
@@ -109,78 +112,82 @@ func encode(t testing.TB, params ...any) (raw [][]byte) {
 	return raw
 }
 
-func TestTheIndexFindsEveryFilterThatMatchesAndNoneThatHasLeft(t *testing.T) {
+func setOf(keys func(func(streams.Key))) map[streams.Key]bool {
+	set := map[streams.Key]bool{}
+	keys(func(key streams.Key) { set[key] = true })
+	return set
+}
+
+func shareAKey(a, b func(func(streams.Key))) (shared bool) {
+	set := setOf(a)
+	b(func(key streams.Key) { shared = shared || set[key] })
+	return shared
+}
+
+func TestAFilterSharesAKeyWithEveryItemThatItMatches(t *testing.T) {
 	for _, s := range filtered {
-		w := world{rand.New(rand.NewPCG(1, uint64(s.ID)))}
-		var (
-			index   streams.Index[streams.Request]
-			members = map[*streams.Request]bool{}
-			matched int
-		)
-		for range 3000 {
-			if r, _, err := s.Parse(streams.Pushed, encode(t, w.params(s)...), 100); err == nil && r.Filter != nil {
-				index.Add(&r, r.Filter)
-				members[&r] = true
+		w, matched := world{rand.New(rand.NewPCG(1, uint64(s.ID)))}, 0
+		for range 1000 {
+			r, _, err := s.Parse(streams.Pushed, encode(t, w.params(s)...), 100)
+			if err != nil || r.Filter == nil {
+				continue
 			}
-			found := map[*streams.Request]bool{}
-			keys, matches := w.item(t, s)
-			keys(func(key streams.Key) { index.Find(key, func(r *streams.Request) { found[r] = true }) })
-			for r := range found {
-				if !members[r] {
-					t.Fatalf("%s: found %+v, which has left", s.Name, r.Filter)
-				}
-			}
-			for r := range members {
-				if matches(r.Filter) {
-					if matched++; !found[r] {
-						t.Fatalf("%s: missed %+v", s.Name, r.Filter)
+			for range 20 {
+				if keys, matches := w.item(t, s); matches(r.Filter) {
+					if matched++; !shareAKey(r.Filter.Keys, keys) {
+						t.Fatalf("%s: %+v would miss an item", s.Name, r.Filter)
 					}
 				}
 			}
-			if len(members) > 20 {
-				for r := range members {
-					index.Remove(r, r.Filter)
-					delete(members, r)
-					break
-				}
-			}
 		}
-		for r := range members {
-			index.Remove(r, r.Filter)
-		}
-		if matched < 1000 || !index.Empty() || index.Shared() > 0 {
-			t.Errorf("%s: %d matches, and keys left in the index", s.Name, matched)
+		if matched < 1000 {
+			t.Errorf("%s: only %d matches", s.Name, matched)
 		}
 	}
 }
 
-func TestALongListMatchesAsAShortOneDoes(t *testing.T) {
-	for s, key := range map[*streams.Stream]string{receipts.Stream: "addresses", accounts.Stream: "preKeccak256StorageKey"} {
-		w, matched := world{rand.New(rand.NewPCG(2, uint64(s.ID)))}, 0
-		for range 2000 {
-			params := w.params(s)
-			short, _, err := s.Parse(streams.Pushed, encode(t, params...), 100)
-			if err != nil || short.Filter == nil {
-				continue
-			}
-			var list []any
-			if err := json.Unmarshal(encode(t, params[0].(map[string]any)[key])[0], &list); err != nil {
-				t.Fatal(err)
-			}
-			for i := range streams.ShortList + 1 { // addresses that no item has
-				list = append(list, common.Address{0xbb, byte(i)})
-			}
-			params[0].(map[string]any)[key] = list
-			long, _, err := s.Parse(streams.Pushed, encode(t, params...), 100)
-			if _, matches := w.item(t, s); err != nil || matches(long.Filter) != matches(short.Filter) {
-				t.Fatalf("%s: %v differs from its short form: %v", s.Name, params, err)
-			} else if matches(short.Filter) {
-				matched++
-			}
+func TestAFilterSharesNoKeyWithTheCommonItemsThatItTurnsAway(t *testing.T) {
+	token, unused, transfer := common.Address{1}, common.Address{2}, common.Hash{3}
+	block := streams.Block{
+		Journal: oneBlock{&chain.Block{Receipts: []chain.Receipt{{Logs: []chain.Log{{Address: token, Topics: []common.Hash{transfer, {}, {}}}}}}}},
+		Derived: &chain.Derived{Changes: []chain.Change{{Address: token, Field: chain.Storage, Preimages: [][]byte{make([]byte, 64)}}}},
+	}
+	for s, params := range map[*streams.Stream][]any{
+		logs.Stream:     {map[string]any{"topics": []any{transfer, nil, nil, nil}}},
+		accounts.Stream: {map[string]any{"preKeccak256StorageKey": []common.Hash{{}, {1}}}, unused},
+	} {
+		r, _, err := s.Parse(streams.Pushed, encode(t, params...), 100)
+		items, _ := s.Items(block)
+		if err != nil || shareAKey(r.Filter.Keys, func(yield func(streams.Key)) { items.Keys(0, yield) }) {
+			t.Errorf("%s: %v would be tried on every block: %v", s.Name, params, err)
 		}
-		if matched < 100 {
-			t.Errorf("%s: only %d matches", s.Name, matched)
+	}
+}
+
+func TestManyValuesMatchAsAFewDo(t *testing.T) {
+	const key = "preKeccak256StorageKey"
+	s, w, matched := accounts.Stream, world{rand.New(rand.NewPCG(2, 2))}, 0
+	for range 1000 {
+		params := w.params(s)
+		few, _, err := s.Parse(streams.Pushed, encode(t, params...), 100)
+		if err != nil || few.Filter == nil {
+			continue
 		}
+		selector := params[0].(map[string]any)
+		values := selector[key].([]hexutil.Bytes)
+		for i := range 40 { // that no item has
+			values = append(values, hexutil.Bytes{0xbb, byte(i)})
+		}
+		selector[key] = values
+		many, _, err := s.Parse(streams.Pushed, encode(t, params...), 100)
+		if _, matches := w.item(t, s); err != nil || matches(many.Filter) != matches(few.Filter) {
+			t.Fatalf("%v differs from its short form: %v", params, err)
+		} else if matches(few.Filter) {
+			matched++
+		}
+	}
+	if matched < 100 {
+		t.Errorf("only %d matches", matched)
 	}
 }
 
@@ -200,14 +207,11 @@ func FuzzParse(f *testing.F) {
 		if bad, ok := errors.AsType[*api.Error](err); ok && bad.Code == api.CodeInvalidParams || errors.Is(err, streams.ErrTooManyEntries) {
 			return
 		}
-		if err != nil || r.Entries > most || r.Progress < 0 {
+		if err != nil || r.Entries > 4*most || r.Progress < 0 {
 			t.Fatalf("got %+v, %v", r, err)
 		}
-		if r.Filter != nil {
-			var index streams.Index[streams.Request]
-			if index.Add(&r, r.Filter); index.Empty() {
-				t.Errorf("%+v can match nothing", r.Filter)
-			}
+		if r.Filter != nil && len(setOf(r.Filter.Keys)) == 0 {
+			t.Errorf("%+v can match nothing", r.Filter)
 		}
 	})
 }
@@ -226,7 +230,7 @@ func BenchmarkLargeFilter(b *testing.B) {
 				if err != nil {
 					b.Fatal(err)
 				}
-				new(streams.Index[streams.Request]).Add(&r, r.Filter)
+				r.Filter.Keys(func(streams.Key) {})
 			}
 		})
 	}

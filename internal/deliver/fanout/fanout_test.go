@@ -15,6 +15,8 @@ import (
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/deliver"
+	"github.com/ethpush/ethpush/internal/deliver/walk"
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/metrics"
 	"github.com/ethpush/ethpush/internal/streams"
 	"github.com/ethpush/ethpush/internal/streams/accounts"
@@ -32,7 +34,7 @@ type rig struct {
 func inBubble(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{Journal: journaltest.New(t), t: t}
-		r.hub = NewHub(r.Router(), 1, metrics.New())
+		r.hub = NewHub(r.Router(), metrics.New())
 		t.Cleanup(r.hub.Wait)
 		test(r)
 	})
@@ -60,7 +62,7 @@ func (r *rig) add(s *streams.Stream, filter string) *client {
 		r.t.Fatal(err)
 	}
 	c := &client{t: r.t}
-	c.session = r.hub.NewSession(r.t.Context(), c, nil)
+	c.session = r.hub.NewSession(r.t.Context(), c, fair.NewClient(nil))
 	r.t.Cleanup(c.session.Close)
 	c.sub = c.session.Add(w)
 	return c
@@ -81,7 +83,9 @@ func (c *client) Ready() bool {
 	return c.stalled == nil
 }
 
-func (c *client) Wait(ctx context.Context) error {
+func (c *client) Takes(int, []byte) bool { return true }
+
+func (c *client) WaitReady(ctx context.Context) error {
 	c.mu.Lock()
 	stalled := c.stalled
 	c.mu.Unlock()
@@ -94,10 +98,10 @@ func (c *client) Wait(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (c *client) Send(_ []Recipient, results [][]byte) {
+func (c *client) Send(_ []Recipient, results []walk.Result) {
 	c.mu.Lock()
 	then := c.afterSend
-	c.results, c.afterSend = append(c.results, results...), nil
+	c.results, c.afterSend = append(c.results, journaltest.Bytes(results)...), nil
 	c.mu.Unlock()
 	if then != nil {
 		then()
@@ -314,7 +318,7 @@ func TestAMarkerThatOnlyTimeHoldsBackComesWithoutABlock(t *testing.T) {
 }
 
 func TestASubscriptionStaysSmall(t *testing.T) {
-	if size := unsafe.Sizeof(Subscription{}); size > 64 {
+	if size := unsafe.Sizeof(Subscription{}); size > 96 {
 		t.Errorf("it has %d bytes", size)
 	}
 }

@@ -2,16 +2,16 @@
 // sockets. Those who have arrived move on together in a group; the rest walk
 // alone. It leaves the framing of messages to a Sink.
 //
-// Lock order: Hub.mu, group.mu, Session.mu, then the Sink's and the journal's own.
+// Lock order: Hub.mu, group.mu, Session.mu, then the Sink's and the journal's own. Nobody waits for a turn with one held.
 package fanout
 
 import (
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/ethpush/ethpush/internal/deliver/walk"
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/metrics"
 )
 
@@ -20,17 +20,15 @@ type Hub struct {
 	router  *walk.Router
 	metrics *metrics.Metrics
 	states  [closed]prometheus.Gauge
-	// deepReads bounds how many groups below the head read from the disk at once.
-	deepReads *semaphore.Weighted
 
 	running sync.WaitGroup
 	mu      sync.Mutex
 	groups  map[walk.Target]*group
 }
 
-// NewHub returns a hub in which so many groups below the head may read a block at once.
-func NewHub(router *walk.Router, deepReads int, m *metrics.Metrics) *Hub {
-	h := &Hub{router: router, metrics: m, deepReads: semaphore.NewWeighted(int64(deepReads)), groups: map[walk.Target]*group{}}
+// NewHub returns a hub with no subscriptions.
+func NewHub(router *walk.Router, m *metrics.Metrics) *Hub {
+	h := &Hub{router: router, metrics: m, groups: map[walk.Target]*group{}}
 	for state, label := range [closed]string{behind: "catching_up", waiting: "waiting", live: "live"} {
 		h.states[state] = m.Subscribers.WithLabelValues(label)
 	}
@@ -53,13 +51,27 @@ func (h *Hub) enter(s *Subscription, target walk.Target) {
 	g.members++
 	h.mu.Unlock()
 	s.group = g
-	g.add(s)
+	turn := h.turnToIndex(s)
+	defer turn.Release()
+	g.add(s, turn)
+}
+
+// fewEntries is how many are put into an index, or taken out, in about the time that asking for a turn takes.
+const fewEntries = 32
+
+func (h *Hub) turnToIndex(s *Subscription) (turn *fair.Turn) {
+	if s.Entries > fewEntries {
+		turn, _ = h.router.Cores.Acquire(uncancelled, s.session.client)
+	}
+	return turn
 }
 
 // leave undoes enter. The group stops with its last member.
 func (h *Hub) leave(s *Subscription) {
 	g := s.group
-	g.remove(s)
+	turn := h.turnToIndex(s)
+	g.remove(s, turn)
+	turn.Release()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if g.members--; g.members == 0 {

@@ -8,21 +8,19 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
+	"github.com/ethpush/ethpush/internal/fair"
 )
 
 // Sink is a socket, as the hub needs it. Its methods may be called concurrently.
 type Sink interface {
-	// Ready reports whether the peer has taken nearly all that was sent.
-	Ready() bool
-	// Wait blocks until the sink is ready. It fails once the sink is closed.
-	Wait(ctx context.Context) error
+	walk.Receiver
+	// WaitReady blocks until the sink has been ready. It fails once the sink is closed.
+	WaitReady(ctx context.Context) error
 	// Send sends one notification for each result, without blocking. It may
 	// keep the results' bytes, but not the slices.
-	Send(to []Recipient, results [][]byte)
+	Send(to []Recipient, results []walk.Result)
 	// End closes the socket, after all that was sent, because a subscription can't go on.
 	End(id deliver.ID, cause error)
 }
@@ -47,10 +45,10 @@ const (
 
 // Session is the subscriptions of one socket. It has a goroutine only while some of them are behind.
 type Session struct {
-	hub   *Hub
-	ctx   context.Context
-	sink  Sink
-	slots *semaphore.Weighted
+	hub    *Hub
+	ctx    context.Context
+	sink   Sink
+	client *fair.Client
 
 	mu      sync.Mutex
 	subs    []*Subscription // sorted by ID
@@ -63,15 +61,15 @@ type queued struct {
 	notBefore time.Time
 }
 
-// NewSession returns the session of a socket whose client has those slots; see walk.Budget.
+// NewSession returns the session of a socket of that client's.
 // When the socket closes, its owner ends ctx and calls Close.
-func (h *Hub) NewSession(ctx context.Context, sink Sink, slots *semaphore.Weighted) *Session {
-	return &Session{hub: h, ctx: ctx, sink: sink, slots: slots}
+func (h *Hub) NewSession(ctx context.Context, sink Sink, client *fair.Client) *Session {
+	return &Session{hub: h, ctx: ctx, sink: sink, client: client}
 }
 
 // Add makes a subscription. It is silent until Begin, so that its ID can be sent first.
 func (s *Session) Add(w *walk.Walker) *Subscription {
-	sub := &Subscription{ID: deliver.NewID(), filter: w.Filter, form: w.Form, needs: w.Needs, Entries: w.Entries, walker: w, session: s}
+	sub := newSubscription(s, w)
 	s.hub.enter(sub, w.Target())
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -87,6 +85,12 @@ func (s *Session) find(id deliver.ID) (int, bool) {
 func (s *Session) has(sub *Subscription) bool {
 	_, found := s.find(sub.ID)
 	return found
+}
+
+func (s *Session) subscriptions() []*Subscription {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.subs)
 }
 
 // Remove ends a subscription, and returns it if there was one. Nothing of it is sent afterwards.
@@ -142,9 +146,9 @@ func (s *Session) dequeue() (next queued, ok bool) {
 	return queued{}, false
 }
 
-// catchUp gives each subscription that is behind a time slice in turn, until none is.
+// catchUp gives each subscription that is behind a turn, until none is.
 func (s *Session) catchUp() {
-	budget := walk.Budget{Items: writeItems, Bytes: aloneBytes, Slots: s.slots}
+	budget := walk.Budget{Items: writeItems, Bytes: aloneBytes, Receiver: s.sink, Client: s.client}
 	for next, ok := s.dequeue(); ok; next, ok = s.dequeue() {
 		time.Sleep(time.Until(next.notBefore))
 		switch arrived, err := s.hub.router.Deliver(s.ctx, (*consumer)(next.sub), budget); {
@@ -166,7 +170,7 @@ func (s *Session) end(sub *Subscription, cause error) {
 	}
 }
 
-func (s *Session) send(to []Recipient, results [][]byte) {
+func (s *Session) send(to []Recipient, results []walk.Result) {
 	if len(to) > 0 {
 		s.sink.Send(to, results)
 		s.hub.metrics.Notifications.Add(float64(len(to)))
@@ -181,13 +185,13 @@ var errEnded = errors.New("the subscription or its socket has ended")
 
 // Load waits for the socket, so that no block is held while that is stalled.
 func (c *consumer) Load(ctx context.Context) (*walk.Walker, error) {
-	if c.session.sink.Wait(ctx) != nil {
+	if c.session.sink.WaitReady(ctx) != nil {
 		return nil, errEnded
 	}
 	return c.walker, nil
 }
 
-func (c *consumer) Commit(_ context.Context, _ *walk.Walker, results [][]byte) error {
+func (c *consumer) Commit(_ context.Context, _ *walk.Walker, results []walk.Result) error {
 	sub, s := (*Subscription)(c), c.session
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -20,20 +20,58 @@ const (
 )
 
 // Subscription is a subscriber on a socket. A server holds a million of them,
-// nearly all live, so it keeps only what its group doesn't know: 64 bytes.
+// nearly all live, so it keeps only what its group doesn't know: 96 bytes.
 type Subscription struct {
-	ID      deliver.ID
-	filter  streams.AnyFilter
-	session *Session
-	group   *group
-	// walker belongs to whoever moves the subscription. While that is the group
-	// it is nil, unless it has progress markers to keep track of.
+	ID         deliver.ID
+	filter     streams.AnyFilter
+	filterHash uint64
+	session    *Session
+	group      *group
+	// walker belongs to whoever moves the subscription, and is nil while that is the group.
 	walker *walk.Walker
+	// markers stands in for the walker's meanwhile. The group changes it only under its lock.
+	markers  walk.Markers
+	progress time.Duration // or noProgress
 	// Entries is the number of list entries in the filter.
 	Entries int32
 	needs   chain.Parts
 	form    streams.Form
 	state   state // guarded by group.mu
+}
+
+const noProgress = -1
+
+func newSubscription(session *Session, w *walk.Walker) *Subscription {
+	s := &Subscription{
+		ID: deliver.NewID(), session: session, walker: w,
+		filter: w.Filter, filterHash: w.FilterHash, progress: noProgress, Entries: w.Entries, needs: w.Needs, form: w.Form,
+	}
+	if w.WantsProgress {
+		s.progress = w.Progress
+	}
+	return s
+}
+
+// walkerAt returns the walker of a live subscription, whose group stands at pos.
+func (s *Subscription) walkerAt(pos chain.Position) walk.Walker {
+	return walk.Walker{Position: pos, Markers: s.markers, Request: streams.Request{
+		Stream: s.group.Stream, Finality: s.group.Finality, Filter: s.filter, FilterHash: s.filterHash,
+		Progress: max(s.progress, 0), WantsProgress: s.progress != noProgress, Needs: s.needs, Form: s.form,
+	}}
+}
+
+// No item has these keys. They are for subscriptions that take every item, and a marker at every block.
+var everyItem, everyMove = streams.KeyOf("every item"), streams.KeyOf("every move")
+
+func (s *Subscription) keys(yield func(streams.Key)) {
+	if s.filter == nil {
+		yield(everyItem)
+	} else {
+		s.filter.Keys(yield)
+	}
+	if s.progress == 0 {
+		yield(everyMove)
+	}
 }
 
 func (s *Subscription) recipient() Recipient { return Recipient{s.ID, s.form.Has(streams.Array)} }
@@ -44,19 +82,3 @@ const startDelay = 20 * time.Millisecond
 
 // Begin starts the notifications.
 func (s *Subscription) Begin() { s.session.enqueue(s, time.Now().Add(startDelay)) }
-
-// walkerAt returns the walker of a live subscription, whose group stands at pos.
-func (s *Subscription) walkerAt(pos chain.Position) *walk.Walker {
-	if s.walker == nil {
-		s.walker = &walk.Walker{Request: streams.Request{Stream: s.group.Stream, Finality: s.group.Finality, Filter: s.filter, Needs: s.needs, Form: s.form}}
-	}
-	s.walker.Position = pos
-	return s.walker
-}
-
-// dropWalker lets go of a walker that stands where the group does.
-func (s *Subscription) dropWalker() {
-	if !s.walker.WantsProgress {
-		s.walker = nil
-	}
-}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
+	"github.com/ethpush/ethpush/internal/fair"
 )
 
 const (
@@ -16,11 +17,11 @@ const (
 	envelopeBytes = 128
 )
 
-// Poll moves a filter on, from cursor if that isn't nil, and returns what it passed. grow is as in walk.Budget.
-func (f *Filters) Poll(ctx context.Context, owner string, id deliver.ID, cursor *string, grow func(bytes int) error) (results [][]byte, err error) {
+// Poll moves a filter on, in the client's turns and from cursor if that isn't nil, and returns what it passed. grow is as in walk.Budget.
+func (f *Filters) Poll(ctx context.Context, client *fair.Client, owner string, id deliver.ID, cursor *string, grow func(bytes int) error) (results [][]byte, err error) {
 	err = f.with(ctx, owner, id, func(state storedState, revision uint64) error {
 		c := &consumer{filters: f, id: id, state: state, revision: revision, cursor: cursor}
-		_, err := f.Router.Deliver(ctx, c, walk.Budget{Items: f.MaxItems, Bytes: f.MaxBytes - envelopeBytes, Time: walkTime, Grow: grow})
+		_, err := f.Router.Deliver(ctx, c, walk.Budget{Items: f.MaxItems, Bytes: f.MaxBytes - envelopeBytes, Time: walkTime, Client: client, Grow: grow})
 		results = c.results
 		return err
 	})
@@ -58,8 +59,10 @@ func (c *consumer) Load(ctx context.Context) (*walk.Walker, error) {
 	return w, nil
 }
 
-func (c *consumer) Commit(ctx context.Context, w *walk.Walker, results [][]byte) error {
-	c.results = results
+func (c *consumer) Commit(ctx context.Context, w *walk.Walker, results []walk.Result) error {
+	for _, r := range results {
+		c.results = append(c.results, r.Bytes())
+	}
 	moved, now := c.state, uint64(time.Now().UnixNano())
 	// A stored time that is ahead of this clock wraps around, and is replaced too.
 	if moved.save(w); moved == c.state && now-c.state.Polled < uint64(c.filters.slack()) {

@@ -16,6 +16,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/ethpush/ethpush/internal/deliver"
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/store/kv"
 	"github.com/ethpush/ethpush/internal/store/registry"
 	"github.com/ethpush/ethpush/internal/streams/receipts"
@@ -123,7 +124,7 @@ func (r *rig) create(filter string) deliver.ID {
 
 func (r *rig) gets(id deliver.ID, want string) [][]byte {
 	r.t.Helper()
-	results, err := r.Poll(r.t.Context(), "alice", id, nil, nil)
+	results, err := r.Poll(r.t.Context(), fair.NewClient(nil), "alice", id, nil, nil)
 	if got := journaltest.Names(results); err != nil || got != want {
 		r.t.Fatalf("got %q, %v; want %q", got, err, want)
 	}
@@ -132,7 +133,7 @@ func (r *rig) gets(id deliver.ID, want string) [][]byte {
 
 func (r *rig) fails(id deliver.ID, text string) {
 	r.t.Helper()
-	if _, err := r.Poll(r.t.Context(), "alice", id, nil, nil); err == nil || !strings.Contains(err.Error(), text) {
+	if _, err := r.Poll(r.t.Context(), fair.NewClient(nil), "alice", id, nil, nil); err == nil || !strings.Contains(err.Error(), text) {
 		r.t.Fatalf("got %v; want %q", err, text)
 	}
 }
@@ -154,7 +155,7 @@ func TestAPollGoesOnWhereTheLastStoppedAtAnyServerOrFromACursor(t *testing.T) {
 		}
 		r.another().gets(id, "a2")
 		r.gets(id, "")
-		if results, err := r.Poll(r.t.Context(), "alice", id, &first.Cursor, nil); err != nil || journaltest.Names(results) != "a1 a2" {
+		if results, err := r.Poll(r.t.Context(), fair.NewClient(nil), "alice", id, &first.Cursor, nil); err != nil || journaltest.Names(results) != "a1 a2" {
 			r.t.Errorf("got %s, %v", results, err)
 		}
 	})
@@ -175,7 +176,7 @@ func TestOfTwoPollsAtOnceTheSecondStartsAgainAfterTheFirst(t *testing.T) {
 func TestAFilterIsItsOwnersAlone(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		id := r.create(`{}`)
-		_, pollErr := r.Poll(r.t.Context(), "bob", id, nil, nil)
+		_, pollErr := r.Poll(r.t.Context(), fair.NewClient(nil), "bob", id, nil, nil)
 		if removeErr := r.Remove(r.t.Context(), "bob", id); !errors.Is(pollErr, ErrNotFound) || !errors.Is(removeErr, ErrNotFound) {
 			r.t.Errorf("another's poll got %v, and its removal %v", pollErr, removeErr)
 		}

@@ -48,7 +48,8 @@ func countedEntries(entries int32, request []byte) uint32 {
 type storedState struct {
 	Owner   string
 	Entries uint32
-	// Polled and Marked are in Unix nanoseconds.
+	// Polled and Marked are in Unix nanoseconds. Marked is odd while the filter has yet to catch
+	// up, which leaves the format as it was: to an earlier release that is only a nanosecond.
 	Polled, Marked          uint64
 	Cursor                  string
 	Opening, Matched, Moved bool
@@ -56,14 +57,17 @@ type storedState struct {
 
 func (s *storedState) save(w *walk.Walker) {
 	s.Cursor = string(walk.AppendCursor(nil, w.Stream.ID, w.Position))
-	s.Marked, s.Opening, s.Matched, s.Moved = uint64(w.Markers.Last), w.Markers.Opening, w.Markers.Matched, w.Markers.Moved
+	s.Marked, s.Opening, s.Matched, s.Moved = uint64(w.Markers.Last)&^1, w.Markers.Opening, w.Markers.Matched, w.Markers.Moved
+	if w.Markers.CatchingUp {
+		s.Marked++
+	}
 }
 
 func (s *storedState) restore(w *walk.Walker) (err error) {
 	if _, w.Position, err = walk.ParseCursor(s.Cursor); err != nil {
 		return fmt.Errorf("the filter's stored position: %w", err)
 	}
-	w.Markers = walk.Markers{Last: int64(s.Marked), Opening: s.Opening, Matched: s.Matched, Moved: s.Moved}
+	w.Markers = walk.Markers{Last: int64(s.Marked), Opening: s.Opening, Matched: s.Matched, Moved: s.Moved, CatchingUp: w.WantsProgress && s.Marked&1 == 1}
 	return nil
 }
 

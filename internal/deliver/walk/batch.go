@@ -1,24 +1,52 @@
 package walk
 
-// Batch collects the results of notifications, up to a size. It always takes
-// one, however large. The bytes are shared, and may not be modified.
+import "slices"
+
+// Result is the result of a notification, in two parts, so that a large item is never
+// copied to give it a cursor. Its bytes are shared, and may not be modified.
+type Result struct{ Body, Tail []byte }
+
+// Len returns its size.
+func (r Result) Len() int { return len(r.Body) + len(r.Tail) }
+
+// Bytes returns it in one piece.
+func (r Result) Bytes() []byte {
+	if len(r.Tail) == 0 {
+		return r.Body
+	}
+	return slices.Concat(r.Body, r.Tail)
+}
+
+// Receiver is where a batch is going, if what that can take changes from one moment to the next.
+type Receiver interface {
+	// Ready reports whether it is worth preparing anything.
+	Ready() bool
+	// Takes reports whether it can be given a result with that body, after so many bytes
+	// in the same batch. If it refuses a batch's first, it is not Ready until that may change.
+	Takes(before int, body []byte) bool
+}
+
+// Batch collects results, up to a size. It takes the first however large, unless its Receiver refuses that.
 type Batch struct {
 	MaxItems, MaxBytes int
+	// Receiver may be nil.
+	Receiver Receiver
 
-	Results [][]byte
+	Results []Result
 	// full says that something was turned away.
 	full  bool
 	bytes int
 }
 
-func (b *Batch) add(result []byte) bool {
-	// One byte more for each is the comma between them in a poll's reply.
-	if len(b.Results) > 0 && (len(b.Results) >= b.MaxItems || b.bytes+len(result)+1 > b.MaxBytes) {
+func (b *Batch) add(r Result) bool {
+	size := r.Len() + 1 // with the comma between them in a poll's reply
+	over := len(b.Results) > 0 && (len(b.Results) >= b.MaxItems || b.bytes+size > b.MaxBytes)
+	if over || b.Receiver != nil && !b.Receiver.Takes(b.bytes, r.Body) {
 		b.full = true
 		return false
 	}
-	b.Results = append(b.Results, result)
-	b.bytes += len(result) + 1
+	b.Results = append(b.Results, r)
+	b.bytes += size
 	return true
 }
 

@@ -5,8 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/streams"
 )
@@ -15,20 +14,20 @@ import (
 type Consumer interface {
 	// Load waits until the subscriber can take more, and returns a walker at the position that is kept.
 	Load(ctx context.Context) (*Walker, error)
-	// Commit takes what the walker has passed, which may be nothing, and keeps its
-	// new position. The results' bytes are shared, and may not be modified.
-	Commit(ctx context.Context, w *Walker, results [][]byte) error
+	// Commit takes what the walker has passed, which may be nothing, and keeps its new position.
+	Commit(ctx context.Context, w *Walker, results []Result) error
 }
 
 // Budget bounds one Deliver.
 type Budget struct {
-	// Items and Bytes bound the results, except that one is always taken, however large.
+	// Items, Bytes and Receiver bound the results, as they do a Batch.
 	Items, Bytes int
-	// Time is how long to go on for. With zero it is one time slice.
+	Receiver     Receiver
+	// Time is how long to go on for. With zero it is one turn, which lasts until Commit has returned; that may then not wait.
 	Time time.Duration
-	// Slots bounds the walks of the subscriber's client that read blocks at once. Nil sets no bound.
-	Slots *semaphore.Weighted
-	// Grow, unless nil, is told the results' bytes after each time slice. Its error ends the walk, and nothing is committed.
+	// Client is whose turns it takes.
+	Client *fair.Client
+	// Grow, unless nil, is told the results' bytes after each turn, and may wait. Its error ends the walk, and nothing is committed.
 	Grow func(bytes int) error
 }
 
@@ -40,9 +39,17 @@ func (r *Router) Deliver(ctx context.Context, c Consumer, budget Budget) (arrive
 	if err != nil {
 		return nil, err
 	}
-	out := Batch{MaxItems: budget.Items, MaxBytes: budget.Bytes}
+	out := Batch{MaxItems: budget.Items, MaxBytes: budget.Bytes, Receiver: budget.Receiver}
+	var turn *fair.Turn
+	defer func() { turn.Release() }()
 	for deadline := time.Now().Add(budget.Time); ; {
-		if arrived, err = r.advance(ctx, w, budget.Slots, &out); budget.Grow != nil {
+		if turn, err = r.Cores.Acquire(ctx, budget.Client); err != nil {
+			return nil, err
+		}
+		if arrived, err = r.advance(ctx, w, turn, &out); budget.Time > 0 {
+			turn.Release()
+		}
+		if budget.Grow != nil {
 			if err := budget.Grow(out.bytes); err != nil {
 				return nil, err
 			}
@@ -62,13 +69,10 @@ func (r *Router) Deliver(ctx context.Context, c Consumer, budget Budget) (arrive
 	return arrived, c.Commit(ctx, w, out.Results)
 }
 
-// timeSlice is how long one walk may keep its slot while others wait.
-const timeSlice = 5 * time.Millisecond
-
-// advance adds what lies ahead of w to out, until out is full or the time slice is over.
-func (r *Router) advance(ctx context.Context, w *Walker, client *semaphore.Weighted, out *Batch) (arrived *journal.View, _ error) {
-	var began time.Time
-	for !out.full && (began.IsZero() || time.Since(began) < timeSlice) {
+// advance adds what lies ahead of w to out, until out is full or a time slice is over.
+func (r *Router) advance(ctx context.Context, w *Walker, turn *fair.Turn, out *Batch) (arrived *journal.View, _ error) {
+	out.full = out.Receiver != nil && !out.Receiver.Ready() // others may have had its room during the wait for the turn
+	for began := time.Now(); !out.full && time.Since(began) < fair.TimeSlice; {
 		route, err := r.Route(w.Target(), w.Position)
 		if err != nil {
 			return nil, err
@@ -78,27 +82,35 @@ func (r *Router) advance(ctx context.Context, w *Walker, client *semaphore.Weigh
 			continue
 		}
 		if route.Move == nil {
+			if route.settled && !w.markArrival(out) {
+				break
+			}
 			return route.View, nil
 		}
-		if began.IsZero() {
-			if err := r.acquire(ctx, client); err != nil {
-				return nil, err
-			}
-			defer r.release(client)
-			began = time.Now()
-			continue // the route may have changed during the wait
-		}
-		switch d, err := r.readFor(w, route); {
-		case errors.Is(err, ErrStale):
+		switch err := r.move(ctx, w, route, turn, out); {
 		case errors.Is(err, errPending):
 			return route.View, nil
-		case err != nil:
+		case err != nil && !errors.Is(err, ErrStale):
 			return nil, err
-		default:
-			w.Take(d, d.All, out, time.Now())
 		}
 	}
 	return nil, nil
+}
+
+// move makes as much of a route's move as out has room for.
+func (r *Router) move(ctx context.Context, w *Walker, route Route, turn *fair.Turn, out *Batch) error {
+	d, err := r.readFor(w, route)
+	if err != nil {
+		return err
+	}
+	matches, known := d.Known(&w.Request)
+	if !known {
+		if matches, err = d.Match(&w.Request, d.All.Indexes, func() error { return turn.Yield(ctx) }); err != nil {
+			return err
+		}
+	}
+	w.Take(d, matches.Indexes, out, time.Now())
+	return nil
 }
 
 // readFor reads a move's block for one walker, and no more of it than that needs.

@@ -13,24 +13,32 @@ type Markers struct {
 	Last int64
 	// Opening says that the first is still to be sent.
 	Opening bool
+	// CatchingUp says that the walker has yet to arrive for the first time, which calls for one.
+	CatchingUp bool
 	// Matched and Moved say what has happened since the last.
 	Matched, Moved bool
 }
 
-// NextMarker returns when the passing of time will call for a marker, in Unix nanoseconds.
-func (w *Walker) NextMarker() int64 { return w.Markers.Last + int64(w.Progress) }
-
 // MarkerDue reports whether the walker is to get a marker at the next end of a canonical block.
 func (w *Walker) MarkerDue(now time.Time) bool {
 	m := &w.Markers
-	return w.WantsProgress && (m.Opening || m.Matched || m.Moved && (w.Progress == 0 || now.UnixNano() >= w.NextMarker()))
+	return w.WantsProgress && (m.Opening || m.Matched || m.Moved && (w.Progress == 0 || now.UnixNano() >= m.Last+int64(w.Progress)))
 }
 
-func (w *Walker) mark(out *Batch, marker []byte, now time.Time) bool {
+func (w *Walker) mark(out *Batch, marker Result, now time.Time) bool {
 	if !out.add(marker) {
 		return false
 	}
-	w.Markers = Markers{Last: now.UnixNano()}
+	w.Markers = Markers{Last: now.UnixNano(), CatchingUp: w.Markers.CatchingUp}
+	return true
+}
+
+// markArrival tells a walker that has arrived at the end of a canonical block, if this is the first time, that it has caught up.
+func (w *Walker) markArrival(out *Batch) bool {
+	if w.Markers.CatchingUp && w.Markers.Moved && !w.mark(out, marker(w.Stream, w.Position), time.Now()) {
+		return false
+	}
+	w.Markers.CatchingUp = false
 	return true
 }
 
@@ -42,8 +50,8 @@ func (w *Walker) markEnd(out *Batch) {
 	}
 }
 
-func marker(stream *streams.Stream, pos chain.Position) []byte {
+func marker(stream *streams.Stream, pos chain.Position) Result {
 	b := streams.AppendUint(make([]byte, 0, 224), `{"progress":{"blockNumber":`, pos.Block.Number)
 	b = streams.AppendData(b, `,"blockHash":`, pos.Block.Hash[:])
-	return append(AppendCursor(append(b, `},"cursor":"`...), stream.ID, pos), `"}`...)
+	return Result{Body: append(AppendCursor(append(b, `},"cursor":"`...), stream.ID, pos), `"}`...)}
 }

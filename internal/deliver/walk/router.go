@@ -6,10 +6,12 @@ package walk
 
 import (
 	"context"
+	"weak"
 
-	"golang.org/x/sync/semaphore"
+	"github.com/ethereum/go-ethereum/common/lru"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/streams"
 )
@@ -36,36 +38,18 @@ type Blocks interface {
 type Router struct {
 	Blocks  Blocks
 	Streams streams.Catalog
+	// Cores is for work that a subscriber does alone, or that is too much for its group.
+	Cores *fair.Semaphore
 
 	caughtUp func(context.Context) error
-	// slots bounds how many walk alone at once, which leaves a core to those who are live.
-	slots *semaphore.Weighted
+	inUse    *lru.Cache[itemsKey, weak.Pointer[blockItems]]
 }
 
-// NewRouter returns a router that lets so many walkers read blocks at once. caughtUp waits until
-// blocks holds all that its writer has; a cursor's block is called unknown only after that.
-func NewRouter(blocks Blocks, catalog streams.Catalog, caughtUp func(context.Context) error, slots int) *Router {
-	return &Router{Blocks: blocks, Streams: catalog, caughtUp: caughtUp, slots: semaphore.NewWeighted(int64(slots))}
-}
-
-// acquire takes one of the client's slots, if it has a bound, and then one of the
-// router's. So a client with many walks has only a few in the common queue.
-func (r *Router) acquire(ctx context.Context, client *semaphore.Weighted) error {
-	if client == nil {
-		return r.slots.Acquire(ctx, 1)
-	}
-	if err := client.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	err := r.slots.Acquire(ctx, 1)
-	if err != nil {
-		client.Release(1)
-	}
-	return err
-}
-
-func (r *Router) release(client *semaphore.Weighted) {
-	if r.slots.Release(1); client != nil {
-		client.Release(1)
+// NewRouter returns a router. caughtUp waits until blocks holds all that its
+// writer has; a cursor's block is called unknown only after that.
+func NewRouter(blocks Blocks, catalog streams.Catalog, caughtUp func(context.Context) error, cores *fair.Semaphore) *Router {
+	return &Router{
+		Blocks: blocks, Streams: catalog, Cores: cores, caughtUp: caughtUp,
+		inUse: lru.NewCache[itemsKey, weak.Pointer[blockItems]](sharedBlocks),
 	}
 }

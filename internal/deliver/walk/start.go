@@ -6,10 +6,9 @@ import (
 	"errors"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/streams"
 )
@@ -17,9 +16,9 @@ import (
 // catchUpTimeout is how long a request waits for this server to catch up.
 const catchUpTimeout = 5 * time.Second
 
-// Start places a new subscriber, whose client has those slots. If its walk
+// Start places a new subscriber of a client's. If its walk
 // could not make a first move from there, Start returns that error instead.
-func (r *Router) Start(ctx context.Context, request streams.Request, start streams.Start, client *semaphore.Weighted) (*Walker, error) {
+func (r *Router) Start(ctx context.Context, request streams.Request, start streams.Start, client *fair.Client) (*Walker, error) {
 	w := &Walker{Request: request}
 	if start.Cursor != nil {
 		if err := r.Seek(w, *start.Cursor); err != nil {
@@ -41,7 +40,7 @@ func (r *Router) Start(ctx context.Context, request streams.Request, start strea
 	if err != nil {
 		return nil, err
 	}
-	w.Markers.Opening = w.Position.AtEnd()
+	w.Markers.Opening, w.Markers.CatchingUp = w.Position.AtEnd(), w.WantsProgress
 	return w, r.checkFirstMove(ctx, w, client)
 }
 
@@ -74,21 +73,22 @@ func (r *Router) Seek(w *Walker, cursor string) error {
 		return api.Errorf(api.CodeInvalidParams, "cursor: belongs to the %s stream, not to %s", name, w.Stream.Name)
 	case pos != w.Position:
 		// A cursor inside a block came from a match, so that block is due its marker.
-		w.Position, w.Markers = pos, Markers{Last: w.Markers.Last, Matched: !pos.AtEnd()}
+		w.Position, w.Markers = pos, Markers{Last: w.Markers.Last, CatchingUp: w.Markers.CatchingUp, Matched: !pos.AtEnd()}
 	}
 	return nil
 }
 
 // checkFirstMove returns the error, if any, that the walk would meet at once.
-func (r *Router) checkFirstMove(ctx context.Context, w *Walker, client *semaphore.Weighted) error {
+func (r *Router) checkFirstMove(ctx context.Context, w *Walker, client *fair.Client) error {
 	route, err := r.Route(w.Target(), w.Position)
 	if err != nil || route.Move == nil || w.Needs == 0 {
 		return err
 	}
-	if err := r.acquire(ctx, client); err != nil {
+	turn, err := r.Cores.Acquire(ctx, client)
+	if err != nil {
 		return err
 	}
-	defer r.release(client)
+	defer turn.Release()
 	if _, err = r.readFor(w, route); errors.Is(err, errPending) || errors.Is(err, ErrStale) {
 		return nil
 	}

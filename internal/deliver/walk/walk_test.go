@@ -13,6 +13,7 @@ import (
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/streams"
 	"github.com/ethpush/ethpush/internal/streams/accounts"
 	"github.com/ethpush/ethpush/internal/streams/receipts"
@@ -35,13 +36,13 @@ func subscribe(t *testing.T, r *walk.Router, s *streams.Stream, filter string) *
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &subscriber{t: t, router: r, walker: w, budget: walk.Budget{Items: 100, Bytes: 1 << 20}}
+	return &subscriber{t: t, router: r, walker: w, budget: walk.Budget{Items: 100, Bytes: 1 << 20, Client: fair.NewClient(nil)}}
 }
 
 func (s *subscriber) Load(context.Context) (*walk.Walker, error) { return new(*s.walker), nil }
 
-func (s *subscriber) Commit(_ context.Context, w *walk.Walker, results [][]byte) error {
-	s.walker, s.results = w, results
+func (s *subscriber) Commit(_ context.Context, w *walk.Walker, results []walk.Result) error {
+	s.walker, s.results = w, journaltest.Bytes(results)
 	s.commits++
 	return nil
 }
@@ -82,6 +83,7 @@ func TestAWalkerThatWaitsForASlotGoesTheWayThatIsThenRight(t *testing.T) {
 		j := journaltest.New(t)
 		r := j.Router()
 		first, second := subscribe(t, r, receipts.Stream, `{"includeRemoved":true}`), subscribe(t, r, receipts.Stream, `{"includeRemoved":true}`)
+		second.budget.Client = first.budget.Client
 		j.Add(j.Root, "a", 1)
 		disk := make(chan struct{})
 		j.BeforeRead(func(string) error { <-disk; return nil })

@@ -18,29 +18,26 @@ type Walker struct {
 // Target returns where the walker is going.
 func (w *Walker) Target() Target { return Target{w.Stream, w.Finality} }
 
-// Take adds to out the matches among candidates, ascending indexes of d's items,
+// Take adds to out those of its matches, ascending indexes of d's items,
 // that lie ahead of the walker, and so makes d's move. If out fills first, it
 // stops just past the last one taken, and reports false.
-func (w *Walker) Take(d *Delivery, candidates []int32, out *Batch, now time.Time) bool {
+func (w *Walker) Take(d *Delivery, matches []int32, out *Batch, now time.Time) bool {
 	place := chain.BlockStart
 	if w.Position.Block == d.block {
 		place = w.Position.Place
 	}
-	taken := sort.Search(len(candidates), func(i int) bool { return !place.Taken(d.Items.ID(candidates[i])) })
+	taken := sort.Search(len(matches), func(i int) bool { return !place.Taken(d.Items.ID(matches[i])) })
 	switch {
 	case !d.back:
-		candidates = candidates[taken:]
+		matches = matches[taken:]
 	case w.Form.Has(streams.IncludeRemoved):
-		candidates = candidates[:taken]
+		matches = matches[:taken]
 	default:
-		candidates = nil
+		matches = nil
 	}
-	for sent := int32(-1); len(candidates) > 0; {
+	for sent := int32(-1); len(matches) > 0; {
 		var indexes []int32
-		indexes, candidates = d.nextNotification(candidates, w.Form)
-		if indexes = d.Items.Select(indexes, w.Filter); len(indexes) == 0 {
-			continue
-		}
+		indexes, matches = d.nextNotification(matches, w.Form)
 		if !out.add(d.result(indexes, w.Form)) {
 			if sent >= 0 {
 				w.Position = d.past(sent)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/fanout"
+	"github.com/ethpush/ethpush/internal/deliver/walk"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 )
 
@@ -174,10 +175,10 @@ func (ls *listeners) turn(queue *list.List) (behind bool) {
 
 // send makes one write, and returns how many of the results it took.
 func (l *listener) send(results []json.RawMessage) int {
-	var taken [][]byte
+	var taken []walk.Result
 	for size := 0; len(taken) < len(results) && size < writeBytes; {
 		result := results[len(taken)]
-		taken, size = append(taken, result), size+len(result)
+		taken, size = append(taken, walk.Result{Body: result}), size+len(result)
 	}
 	l.sink.Send(slices.Repeat([]fanout.Recipient{{ID: l.id}}, len(taken)), taken)
 	return len(taken)

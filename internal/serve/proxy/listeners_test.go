@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ethpush/ethpush/internal/deliver/fanout"
+	"github.com/ethpush/ethpush/internal/deliver/walk"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/testkit"
 )
@@ -20,7 +21,7 @@ type countingSink struct {
 
 func (s *countingSink) Ready() bool { return !s.stalled }
 
-func (s *countingSink) Send(to []fanout.Recipient, _ [][]byte) {
+func (s *countingSink) Send(to []fanout.Recipient, _ []walk.Result) {
 	s.writes, s.notifications = s.writes+1, s.notifications+len(to)
 }
 

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/fair"
 )
 
 // Unlimited is what Client.Max gives for a limit that the client is exempt from. Adding to it overflows.
@@ -19,14 +20,16 @@ type Client struct {
 	*account
 	exempt bool
 
-	walks *semaphore.Weighted
+	turns *fair.Client
+	polls *semaphore.Weighted
 	held  amounts // by its connections; guarded by Guard.mu
 }
 
 func newClient(a *account, exempt bool) *Client {
 	c := &Client{account: a, exempt: exempt}
+	c.turns = fair.NewClient(func() int { return c.Max(ClientCatchUps) })
 	if most := c.Max(ClientCatchUps); most != Unlimited {
-		c.walks = semaphore.NewWeighted(int64(most))
+		c.polls = semaphore.NewWeighted(int64(most))
 	}
 	return c
 }
@@ -81,8 +84,11 @@ func (c *Client) AwaitHandshake(ctx context.Context) error {
 	return c.Refuse(AddressHandshakes)
 }
 
-// Walks has a slot for each of the client's catch-ups and polls that may run at once. It is nil for an exempt client.
-func (c *Client) Walks() *semaphore.Weighted { return c.walks }
+// Turns is the client as the cores know it.
+func (c *Client) Turns() *fair.Client { return c.turns }
+
+// Polls has a slot for each of the client's polls that may run at once. It is nil for an exempt client.
+func (c *Client) Polls() *semaphore.Weighted { return c.polls }
 
 // passed returns the limit that keeps the client's connections from holding more, or nil. It needs Guard.mu.
 func (c *Client) passed(more amounts) *Limit {

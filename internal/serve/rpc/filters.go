@@ -55,13 +55,13 @@ func (h *handler) getFilterChanges(ctx context.Context, r *request) ([]byte, err
 
 // poll holds one of the client's slots throughout.
 func (h *handler) poll(ctx context.Context, id deliver.ID, cursor *string, grow func(int) error) ([]byte, error) {
-	if slots := h.Client.Walks(); slots != nil {
+	if slots := h.Client.Polls(); slots != nil {
 		if err := slots.Acquire(ctx, 1); err != nil {
 			return nil, err
 		}
 		defer slots.Release(1)
 	}
-	results, err := h.server.Filters.Poll(ctx, h.owner, id, cursor, grow)
+	results, err := h.server.Filters.Poll(ctx, h.Client.Turns(), h.owner, id, cursor, grow)
 	if err != nil {
 		return nil, err
 	}

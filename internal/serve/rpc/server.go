@@ -64,10 +64,11 @@ type Parts struct {
 type Server struct {
 	Options
 	Parts
-	http    *http.Server
-	idle    *socket.IdlePoller
-	methods map[string]method
-	proxy   *proxy.Proxy
+	http     *http.Server
+	idle     *socket.IdlePoller
+	backlogs *socket.Backlogs
+	methods  map[string]method
+	proxy    *proxy.Proxy
 
 	running    sync.WaitGroup // HTTP handlers and sockets
 	mu         sync.Mutex
@@ -86,13 +87,14 @@ const (
 func New(opts Options, parts Parts) *Server {
 	opts.Ping = cmp.Or(opts.Ping, 20*time.Second)
 	s := &Server{
-		Options: opts, Parts: parts, idle: socket.NewIdlePoller(), webSockets: map[*webSocket]struct{}{},
+		Options: opts, Parts: parts, idle: socket.NewIdlePoller(), backlogs: socket.NewBacklogs(), webSockets: map[*webSocket]struct{}{},
 		methods: ownMethods(parts.Router.Streams),
 		proxy:   proxy.New(parts.Upstream, parts.Journal, opts.Allow, parts.Filters.Store),
 	}
 	if opts.Keys != nil {
 		s.Guard.SetKeys(opts.Keys.Clients())
 	}
+	s.Metrics.Watch("unsent_bytes", "Bytes that wait for sockets to take them, beside large replies.", func() float64 { return float64(s.backlogs.Bytes()) })
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.route),
 		ReadHeaderTimeout: parts.Guard.Duration(quota.ReadTimeout),

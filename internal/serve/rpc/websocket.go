@@ -10,6 +10,7 @@ import (
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/fanout"
+	"github.com/ethpush/ethpush/internal/deliver/walk"
 	"github.com/ethpush/ethpush/internal/jsonrpc"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/serve/socket"
@@ -32,13 +33,13 @@ type webSocket struct {
 // serveSocket returns at once, so that net/http lets go of its buffers and its deep stack.
 func (s *Server) serveSocket(w http.ResponseWriter, r *http.Request, who caller) {
 	count := connectionOf(r.Context()).count
-	conn, err := socket.Upgrade(w, r, count, s.idle)
+	conn, err := socket.Upgrade(w, r, count, s.idle, s.backlogs)
 	if err != nil {
 		return // the client has been told
 	}
 	ws := &webSocket{Conn: conn, count: count, server: s, inFlight: make(chan struct{}, s.Guard.Max(quota.InFlight))}
 	ws.caller.Store(&who)
-	ws.session = s.Hub.NewSession(conn.Context(), ws, who.client.Walks())
+	ws.session = s.Hub.NewSession(conn.Context(), ws, who.client.Turns())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.webSockets[ws] = struct{}{}
@@ -131,19 +132,23 @@ func (ws *webSocket) finish() {
 }
 
 // Send implements fanout.Sink.
-func (ws *webSocket) Send(to []fanout.Recipient, results [][]byte) {
-	f, head, tail := socket.NewFrames(), make([]byte, 0, 128), make([]byte, 0, 4)
+func (ws *webSocket) Send(to []fanout.Recipient, results []walk.Result) {
+	f, head, tail, size := socket.NewFrames(), make([]byte, 0, 128), make([]byte, 0, 160), 0
 	for i, r := range to {
 		if i == 0 || r != to[i-1] {
-			head, tail = append(r.ID.Append(append(head[:0], jsonrpc.BeforeSubscription...)), jsonrpc.BeforeResult...), tail[:0]
-			if r.Array {
-				head, tail = append(head, '['), append(tail, ']')
+			if head = append(r.ID.Append(append(head[:0], jsonrpc.BeforeSubscription...)), jsonrpc.BeforeResult...); r.Array {
+				head = append(head, '[')
 			}
-			tail = append(tail, jsonrpc.AfterResult...)
 		}
-		f.Add(head, results[i], tail)
+		if tail = append(tail[:0], results[i].Tail...); r.Array {
+			tail = append(tail, ']')
+		}
+		tail = append(tail, jsonrpc.AfterResult...)
+		f.Add(head, results[i].Body, tail)
+		size += len(head) + len(results[i].Body) + len(tail)
 	}
-	ws.Conn.Send(f)
+	ws.count.Client().Sent(len(to), size)
+	ws.Notify(f)
 }
 
 // End implements fanout.Sink.

@@ -46,7 +46,7 @@ func FuzzFrames(f *testing.F) {
 	guard, _ := quota.NewGuard(quota.Limits{quota.RequestBytes: 512, quota.Fragments: 8}, quota.Timeouts{}, metrics.New()).Connect(quota.Loopback)
 	f.Fuzz(func(t *testing.T, input []byte) {
 		peer, twin := &recorded{in: bytes.NewReader(input)}, &recorded{in: bytes.NewReader(input)}
-		c := &Conn{conn: peer, reader: peer, guard: guard}
+		c := &Conn{conn: peer, reader: peer, guard: guard, backlogs: NewBacklogs()}
 		c.ctx, c.cancel = context.WithCancel(context.Background())
 		for {
 			reserved := 0

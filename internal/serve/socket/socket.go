@@ -31,19 +31,21 @@ const (
 // Conn is one WebSocket. Its owner, one goroutine at a time, calls Park and Read
 // until that fails, and then Release. The other methods are safe for concurrent use.
 type Conn struct {
-	conn   net.Conn
-	reader io.Reader       // conn, after anything that came with the handshake
-	direct syscall.RawConn // nil under TLS
-	guard  *quota.Connection
-	idle   *IdlePoller
-	heard  atomic.Bool // since the last Ping
-	ctx    context.Context
-	cancel context.CancelFunc
+	conn     net.Conn
+	reader   io.Reader       // conn, after anything that came with the handshake
+	direct   syscall.RawConn // nil under TLS
+	guard    *quota.Connection
+	idle     *IdlePoller
+	backlogs *Backlogs
+	refused  atomic.Int64 // the size of the body that waits for room in backlogs
+	heard    atomic.Bool  // since the last Ping
+	ctx      context.Context
+	cancel   context.CancelFunc
 
 	mu sync.Mutex
 	// backlog is what the kernel would not take at once. A flusher runs for as
 	// long as there is any, and closes flushed when it ends.
-	backlog [][]byte
+	backlog []unsent
 	unsent  int
 	flushed chan struct{}
 	room    chan struct{} // closed when the socket is ready again; nil if nobody waits
@@ -57,7 +59,7 @@ type Conn struct {
 func Wanted(r *http.Request) bool { return strings.EqualFold(r.Header.Get("Upgrade"), "websocket") }
 
 // Upgrade answers the handshake, or refuses it and closes the connection.
-func Upgrade(w http.ResponseWriter, r *http.Request, guard *quota.Connection, idle *IdlePoller) (*Conn, error) {
+func Upgrade(w http.ResponseWriter, r *http.Request, guard *quota.Connection, idle *IdlePoller, backlogs *Backlogs) (*Conn, error) {
 	conn, buffered, _, err := ws.UpgradeHTTP(r, w)
 	if err != nil {
 		if conn != nil {
@@ -65,7 +67,7 @@ func Upgrade(w http.ResponseWriter, r *http.Request, guard *quota.Connection, id
 		}
 		return nil, err
 	}
-	c := &Conn{conn: conn, reader: conn, guard: guard, idle: idle}
+	c := &Conn{conn: conn, reader: conn, guard: guard, idle: idle, backlogs: backlogs}
 	if early, _ := buffered.Peek(buffered.Reader.Buffered()); len(early) > 0 {
 		c.reader = io.MultiReader(bytes.NewReader(bytes.Clone(early)), conn)
 	}
@@ -92,7 +94,7 @@ func (c *Conn) closeWith(payload []byte) {
 	if c.closing {
 		return
 	}
-	c.write(controlFrame(ws.OpClose, payload))
+	c.write(controlFrame(ws.OpClose, payload), false)
 	c.closing = true
 	c.cancel()
 	if c.flushed == nil {

@@ -2,117 +2,93 @@ package socket
 
 import (
 	"context"
-	"encoding/binary"
 	"net"
-	"sync"
-
-	"github.com/gobwas/ws"
+	"slices"
 )
 
-const (
-	// readyBelow is the backlog under which a socket counts as keeping up.
-	readyBelow = 64 << 10
-	// A body smaller than copyBelow is cheaper to copy than to give a piece of its own.
-	copyBelow = 512
-	// A body smaller than keepBelow is copied if it must wait, so that it doesn't
-	// keep its whole block in memory. A larger one isn't, for each stalled socket.
-	keepBelow = 16 << 10
-)
+// readyBelow is the backlog under which a socket counts as keeping up.
+const readyBelow = 64 << 10
 
-// Frames is text messages that go out in one write.
-type Frames struct {
-	// pieces alternate: a stretch of scratch, a large body, a stretch of scratch, and so on.
-	pieces  [][]byte
-	scratch []byte
-	cut     int // scratch before this is in pieces
+// Send sends f without blocking, unless the socket is closing. It doesn't bound
+// the backlog: senders do, with Wait, and count the memory of f's bodies.
+func (c *Conn) Send(f *Frames) { f.take(c.send) }
+
+// Notify is Send for bodies that the socket Takes, and that it then counts itself.
+func (c *Conn) Notify(f *Frames) {
+	f.take(func(pieces [][]byte) { c.sendShared(pieces, true) })
 }
 
-var framesPool = sync.Pool{New: func() any { return new(Frames) }}
+func (c *Conn) send(pieces [][]byte) { c.sendShared(pieces, false) }
 
-// NewFrames returns an empty Frames, which Send takes back.
-func NewFrames() *Frames { return framesPool.Get().(*Frames) }
-
-// Add adds the message made of head, body and tail. Only body may be kept, and must never change.
-func (f *Frames) Add(head, body, tail []byte) {
-	f.scratch = append(appendHeader(f.scratch, ws.OpText, len(head)+len(body)+len(tail)), head...)
-	if len(body) < copyBelow {
-		f.scratch = append(f.scratch, body...)
-	} else {
-		f.pieces, f.cut = append(f.pieces, f.scratch[f.cut:], body), len(f.scratch)
-	}
-	f.scratch = append(f.scratch, tail...)
-}
-
-func appendHeader(b []byte, op ws.OpCode, size int) []byte {
-	const final = 0x80
-	switch b = append(b, final|byte(op)); {
-	case size < 126:
-		return append(b, byte(size))
-	case size <= 0xffff:
-		return binary.BigEndian.AppendUint16(append(b, 126), uint16(size))
-	default:
-		return binary.BigEndian.AppendUint64(append(b, 127), uint64(size))
-	}
-}
-
-func controlFrame(op ws.OpCode, payload []byte) [][]byte {
-	return [][]byte{append(appendHeader(nil, op, len(payload)), payload...)}
-}
-
-// Send sends f without blocking, unless the socket is closing. It doesn't
-// bound the backlog: senders do, with Ready and Wait.
-func (c *Conn) Send(f *Frames) {
-	f.pieces = append(f.pieces, f.scratch[f.cut:])
-	c.send(f.pieces)
-	clear(f.pieces)
-	f.pieces, f.scratch, f.cut = f.pieces[:0], f.scratch[:0], 0
-	framesPool.Put(f)
-}
-
-func (c *Conn) send(pieces [][]byte) {
+func (c *Conn) sendShared(pieces [][]byte, shared bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.closing {
-		c.write(pieces)
+		c.write(pieces, shared)
 	}
 }
 
-// write gives the kernel what it will take now, and the flusher the rest.
-func (c *Conn) write(pieces [][]byte) {
+// unsent is a piece of the backlog.
+type unsent struct {
+	bytes   []byte
+	release func()
+}
+
+// write gives the kernel what it will take now, and the flusher the rest. The pieces are as in Frames.
+func (c *Conn) write(pieces [][]byte, shared bool) {
 	written := 0
 	if c.flushed == nil && c.direct != nil {
 		written = writeNow(c.direct, pieces)
 	}
-	var copied []byte
+	small := 0 // the pieces from here on are to be copied together
 	for i, piece := range pieces {
 		skip := min(written, len(piece))
-		piece, written = piece[skip:], written-skip
-		if c.unsent += len(piece); i%2 == 0 || len(piece) < keepBelow { // scratch is about to be used again
-			copied = append(copied, piece...)
-		} else {
-			c.backlog, copied = append(c.backlog, copied, piece), nil
+		pieces[i], written = piece[skip:], written-skip
+		if i%2 == 0 || len(pieces[i]) < largeBody { // scratch is about to be used again
+			continue
 		}
+		c.keepCopy(pieces[small:i])
+		release := func() {}
+		if small = i + 1; shared {
+			piece, release = c.backlogs.hold(c.guard.Client(), piece)
+		}
+		c.keep(piece[skip:], release)
 	}
-	if len(copied) > 0 {
-		c.backlog = append(c.backlog, copied)
-	}
+	c.keepCopy(pieces[small:])
 	if c.unsent > 0 && c.flushed == nil {
 		c.flushed = make(chan struct{})
 		go c.flush() // Release waits for it
 	}
 }
 
+func (c *Conn) keepCopy(pieces [][]byte) {
+	if copied := slices.Concat(pieces...); len(copied) > 0 {
+		size := int64(len(copied))
+		c.backlogs.copied.Add(size)
+		c.keep(copied, func() { c.backlogs.copied.Add(-size) })
+	}
+}
+
+func (c *Conn) keep(piece []byte, release func()) {
+	c.backlog = append(c.backlog, unsent{piece, release})
+	c.unsent += len(piece)
+}
+
 func (c *Conn) flush() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for len(c.backlog) > 0 {
+	for failed := false; len(c.backlog) > 0; {
 		piece := c.backlog[0]
-		c.backlog[0], c.backlog = nil, c.backlog[1:]
+		c.backlog[0], c.backlog = unsent{}, c.backlog[1:]
 		c.mu.Unlock()
-		_, err := c.conn.Write(piece)
+		if !failed {
+			_, err := c.conn.Write(piece.bytes)
+			failed = err != nil
+		}
+		piece.release()
 		c.mu.Lock()
-		if c.unsent -= len(piece); err != nil {
-			c.backlog, c.closing = nil, true
+		if c.unsent -= len(piece.bytes); failed {
+			c.closing = true
 			c.Abort()
 		}
 		if c.unsent < readyBelow && c.room != nil {
@@ -127,14 +103,50 @@ func (c *Conn) flush() {
 	c.backlog, c.flushed = nil, nil
 }
 
-// Ready reports whether the peer has taken nearly all that was sent.
+// Ready reports whether the peer has taken nearly all that was sent, and there is room for the body that Takes last refused.
 func (c *Conn) Ready() bool {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.unsent < readyBelow
+	keepsUp := c.unsent < readyBelow
+	c.mu.Unlock()
+	return keepsUp && c.roomAwaited() == nil
 }
 
-// Wait blocks until the socket has been ready. It fails once nothing more can be sent.
+// Takes reports whether Notify may be given a body, after so many bytes in the same Frames.
+func (c *Conn) Takes(before int, body []byte) bool {
+	if before > 0 && before+len(body) > smallWrite && c.backlogs.copied.Load() > maxCopied {
+		return false
+	}
+	if len(body) >= largeBody && !c.backlogs.takes(c.guard.Client(), body) {
+		c.refused.Store(int64(len(body)))
+		return false
+	}
+	if before == 0 {
+		c.refused.Store(0)
+	}
+	return true
+}
+
+// roomAwaited returns nil if there is room for the body that was refused, or else a channel that is closed when there may be.
+func (c *Conn) roomAwaited() <-chan struct{} {
+	if size := c.refused.Load(); size > 0 {
+		if ok, freed := c.backlogs.room(c.guard.Client(), int(size)); !ok {
+			return freed
+		}
+	}
+	return nil
+}
+
+// WaitReady blocks until the socket has been Ready. It fails once nothing more can be sent.
+func (c *Conn) WaitReady(ctx context.Context) error {
+	for freed := c.roomAwaited(); freed != nil; freed = c.roomAwaited() {
+		if err := c.await(ctx, freed); err != nil {
+			return err
+		}
+	}
+	return c.Wait(ctx)
+}
+
+// Wait blocks until the peer has taken nearly all that was sent. It fails once nothing more can be sent.
 func (c *Conn) Wait(ctx context.Context) error {
 	c.mu.Lock()
 	if c.unsent < readyBelow {
@@ -146,8 +158,12 @@ func (c *Conn) Wait(ctx context.Context) error {
 	}
 	room := c.room
 	c.mu.Unlock()
+	return c.await(ctx, room)
+}
+
+func (c *Conn) await(ctx context.Context, event <-chan struct{}) error {
 	select {
-	case <-room:
+	case <-event:
 		return c.ctx.Err()
 	case <-c.ctx.Done():
 		return net.ErrClosed

@@ -23,6 +23,18 @@ func (definition) Items(b streams.Block) ([]chain.Change, error) { return b.Deri
 
 func (definition) ID(c *chain.Change, _ int) chain.ItemID { return c.ID() }
 
+// Cost makes much of preimages, since a filter's address is looked for at each of their bytes.
+func (definition) Cost(c *chain.Change) int {
+	return 256 + 2*(len(c.Value)+len(c.Previous)) + 8*preimageBytes(c)
+}
+
+func preimageBytes(c *chain.Change) (size int) {
+	for _, input := range c.Preimages {
+		size += len(input)
+	}
+	return size
+}
+
 // Together holds for a step's slots, which come last in it.
 func (definition) Together(a, b *chain.Change) bool {
 	return a.Field == chain.Storage && a.Step == b.Step

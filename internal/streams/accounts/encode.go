@@ -9,8 +9,11 @@ import (
 
 // Encode takes one field's change, or some of one step's slots.
 func (definition) Encode(changes []*chain.Change, n streams.Notification) []byte {
-	first := changes[0]
-	b := make([]byte, 0, 256+len(n.Fields)+len(changes)*(256+2*len(first.Value)+2*len(first.Previous)))
+	first, size := changes[0], 256
+	for _, c := range changes {
+		size += 192 + 2*(len(c.Value)+len(c.Previous)+preimageBytes(c)) + 8*len(c.Preimages)
+	}
+	b := make([]byte, 0, size)
 	b = streams.AppendData(b, `{"blockHash":`, n.Block.Hash[:])
 	b = strconv.AppendUint(append(b, `,"blockNumber":`...), n.Block.Number, 10)
 	if first.Phase == chain.Transaction {
@@ -23,7 +26,7 @@ func (definition) Encode(changes []*chain.Change, n streams.Notification) []byte
 	} else {
 		b = appendField(b, first, n.Removed)
 	}
-	return append(append(b, n.Fields...), '}')
+	return append(b, '}')
 }
 
 // values swaps the two for a removal, so that the last value sent is always the current one.

@@ -18,8 +18,26 @@ const maxInput = 256
 type filter struct {
 	accounts []common.Address // sorted; nil for all
 	slots    []common.Hash    // sorted
-	values   [][]byte         // sorted; what slots' keys were hashed from
-	fields   fieldSet         // with Storage, every slot
+	// values are what slots' keys were hashed from. The first anywhere of them count in
+	// every contract, and the rest only in accounts. Each part is a valueSet.
+	values   [][]byte
+	anywhere int32
+	fields   fieldSet // with Storage, every slot
+}
+
+// sortValues makes the two parts of values. An address that is both a key and an account is followed into every contract.
+func (f *filter) sortValues() {
+	f.values = streams.SortedSet(f.values, bytes.Compare)
+	var rest [][]byte
+	for _, value := range f.values {
+		if f.accounts == nil || len(value) == common.AddressLength && streams.HasAddress(f.accounts, common.Address(value)) {
+			f.values[f.anywhere] = value
+			f.anywhere++
+		} else {
+			rest = append(rest, value)
+		}
+	}
+	copy(f.values[f.anywhere:], rest)
 }
 
 type fieldSet uint8
@@ -49,6 +67,10 @@ func (definition) ParseFilter(p *streams.Parser, params []*jx.Decoder) (streams.
 			return nil, streams.Invalid(at, "the list is empty, and would match nothing; pass null for all accounts")
 		}
 		f.accounts = streams.SortedSet(list, common.Address.Cmp)
+	}
+	f.sortValues()
+	for _, value := range f.values {
+		p.Request.Entries += int32((len(value) - 1) / (2 * common.HashLength)) // it takes the memory of several
 	}
 	needs, optional := f.needs()
 	p.Request.Needs, p.Request.Optional = p.Request.Needs|needs|optional, optional
@@ -101,7 +123,7 @@ func parseSelector(p *streams.Parser, d *jx.Decoder) (*filter, error) {
 	case f.fields == 0 && len(f.slots)+len(f.values) == 0:
 		return nil, streams.Invalid(at, "selects nothing; set a field to true or list a slot or a key, or pass {} for everything")
 	}
-	f.slots, f.values = streams.SortedSet(f.slots, common.Hash.Cmp), streams.SortedSet(f.values, bytes.Compare)
+	f.slots = streams.SortedSet(f.slots, common.Hash.Cmp)
 	return f, nil
 }
 
@@ -126,27 +148,6 @@ func preimageValue(d *jx.Decoder, at *streams.Path) ([]byte, error) {
 	return common.Hex2Bytes(digits), nil
 }
 
-// eachValue visits every filter value that would match one of inputs, until
-// visit returns true: the input itself, its aligned words, and any 20 bytes of it.
-func eachValue(inputs [][]byte, visit func([]byte) bool) bool {
-	for _, input := range inputs {
-		if visit(input) {
-			return true
-		}
-		for i := 0; i+common.HashLength <= len(input); i += common.HashLength {
-			if visit(input[i : i+common.HashLength]) {
-				return true
-			}
-		}
-		for i := 0; i+common.AddressLength <= len(input); i++ {
-			if visit(input[i : i+common.AddressLength]) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 func (f *filter) Match(c *chain.Change) bool {
 	inScope := f.accounts == nil || streams.HasAddress(f.accounts, c.Address)
 	switch {
@@ -157,18 +158,7 @@ func (f *filter) Match(c *chain.Change) bool {
 	case inScope && streams.HasHash(f.slots, c.Slot):
 		return true
 	}
-	return f.mayOccurIn(c.Preimages) && eachValue(c.Preimages, func(value []byte) bool {
-		_, listed := slices.BinarySearchFunc(f.values, value, bytes.Compare)
-		// An address that is both a key and an account is followed into every contract.
-		return listed && (inScope || len(value) == common.AddressLength && streams.HasAddress(f.accounts, common.Address(value)))
-	})
-}
-
-// mayOccurIn quickly rules out most slots for a filter that has few values.
-func (f *filter) mayOccurIn(inputs [][]byte) bool {
-	return len(f.values) > streams.ShortList || slices.ContainsFunc(f.values, func(value []byte) bool {
-		return slices.ContainsFunc(inputs, func(input []byte) bool { return bytes.Contains(input, value) })
-	})
+	return valueSet(f.values[:f.anywhere]).matches(c.Preimages) || inScope && valueSet(f.values[f.anywhere:]).matches(c.Preimages)
 }
 
 // followsStorage reports whether the filter must hear that an account's storage is gone.

@@ -55,19 +55,27 @@ func (f *filter) Keys(yield func(streams.Key)) {
 			inScope(fieldFact(field, f.accounts != nil))
 		}
 	}
-	if f.followsStorage() {
+	if f.followsStorage() && !f.fields.has(chain.Storage) {
 		inScope(fact{kind: byDestruction})
 	}
+	// A key for each pair with an account is exact, but two long lists have too many pairs.
+	pairs := func(list int) bool { return list == 1 || len(f.accounts) == 1 }
 	for _, s := range f.slots {
-		// A key for each pair is exact, but two long lists have too many pairs.
-		if x := (fact{kind: bySlot, slot: s}); len(f.slots) == 1 || len(f.accounts) == 1 {
+		if x := (fact{kind: bySlot, slot: s}); pairs(len(f.slots)) {
 			inScope(x)
 		} else {
 			yield(x.key())
 		}
 	}
-	for _, value := range f.values {
-		yield(streams.KeyOfBytes(value))
+	for i, value := range f.values {
+		// An input has too many addresses for each to have two keys.
+		if key := streams.KeyOfBytes(value); i < int(f.anywhere) || len(value) == common.AddressLength || !pairs(len(f.values)) {
+			yield(key)
+		} else {
+			for _, a := range f.accounts {
+				yield(key ^ streams.KeyOf(a))
+			}
+		}
 	}
 }
 
@@ -80,12 +88,21 @@ func (definition) Keys(c *chain.Change, yield func(streams.Key)) {
 	yield(fieldFact(c.Field, true).in(c.Address).key())
 	if c.Destroyed {
 		scopedOrNot(fact{kind: byDestruction})
+		scopedOrNot(fact{kind: byField, field: chain.Storage})
 	}
-	if c.Field == chain.Storage {
-		scopedOrNot(fact{kind: bySlot, slot: c.Slot})
-		eachValue(c.Preimages, func(value []byte) bool {
-			yield(streams.KeyOfBytes(value))
-			return false
-		})
+	if c.Field != chain.Storage {
+		return
 	}
+	scopedOrNot(fact{kind: bySlot, slot: c.Slot})
+	account := streams.KeyOf(c.Address)
+	eachWord(c.Preimages, func(value []byte) bool {
+		key := streams.KeyOfBytes(value)
+		yield(key)
+		yield(key ^ account)
+		return false
+	})
+	eachAddress(c.Preimages, func(value []byte) bool {
+		yield(streams.KeyOfBytes(value))
+		return false
+	})
 }

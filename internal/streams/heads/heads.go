@@ -29,4 +29,6 @@ func (definition) Items(b streams.Block) ([]header, error) {
 
 func (definition) Keys(*header, func(streams.Key)) {}
 
+func (definition) Cost(h *header) int { return len(*h) }
+
 func (definition) Encode(items []*header, _ streams.Notification) []byte { return *items[0] }

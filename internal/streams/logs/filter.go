@@ -88,38 +88,43 @@ func (f *filter) Match(l *item) bool {
 	return len(f.addresses) == 0 || streams.HasAddress(f.addresses, l.Address)
 }
 
-// The keys are a contract's address, or one of these.
-type (
-	topicAt struct {
-		position int
-		topic    common.Hash
-	}
-	anyLog struct{}
+// fact says that a log has at least so many topics, and a value at a position: a topic's, or one of the two below.
+type fact struct {
+	position, topics int8
+	value            common.Hash
+}
+
+const (
+	contract = -1
+	anyLog   = -2
 )
 
 // Keys picks the part of the filter that is likely to be rarest: an indexed
 // argument, else the contract, else the event's signature.
 func (f *filter) Keys(yield func(streams.Key)) {
+	topics := int8(len(f.topics)) // they are all that tells an ERC-721 transfer from an ERC-20 one
 	for i, choices := range slices.Backward(f.topics) {
 		if len(choices) > 0 && (i > 0 || len(f.addresses) == 0) {
 			for _, topic := range choices {
-				yield(streams.KeyOf(topicAt{i, topic}))
+				yield(streams.KeyOf(fact{int8(i), topics, topic}))
 			}
 			return
 		}
 	}
 	for _, a := range f.addresses {
-		yield(streams.KeyOf(a))
+		yield(streams.KeyOf(fact{contract, topics, common.BytesToHash(a[:])}))
 	}
 	if len(f.addresses) == 0 {
-		yield(streams.KeyOf(anyLog{}))
+		yield(streams.KeyOf(fact{position: anyLog, topics: topics}))
 	}
 }
 
 func (definition) Keys(l *item, yield func(streams.Key)) {
-	yield(streams.KeyOf(anyLog{}))
-	yield(streams.KeyOf(l.Address))
-	for i, topic := range l.Topics {
-		yield(streams.KeyOf(topicAt{i, topic}))
+	for topics := range int8(min(len(l.Topics), maxTopics)) + 1 {
+		yield(streams.KeyOf(fact{position: anyLog, topics: topics}))
+		yield(streams.KeyOf(fact{contract, topics, common.BytesToHash(l.Address[:])}))
+		for i := range topics {
+			yield(streams.KeyOf(fact{i, topics, l.Topics[i]}))
+		}
 	}
 }

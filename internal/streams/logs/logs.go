@@ -7,7 +7,7 @@ import (
 )
 
 // Stream is logs.
-var Stream = streams.New[item](streams.Spec{ID: 4, Name: "logs", Params: 1}, definition{})
+var Stream = streams.New[item](streams.Spec{ID: 4, Name: "logs", Params: 1, SaysRemoved: true}, definition{})
 
 type definition struct{ streams.ByIndex[item] }
 
@@ -30,7 +30,8 @@ func (definition) Items(b streams.Block) (items []item, _ error) {
 	return items, nil
 }
 
-// Encode adds no fields: a log has its own "removed".
+func (definition) Cost(l *item) int { return len(l.JSON) }
+
 func (definition) Encode(items []*item, n streams.Notification) []byte {
 	if n.Removed {
 		return streams.ReplaceField(items[0].JSON, "removed", []byte("true"))

@@ -2,10 +2,10 @@ package receipts
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/go-faster/jx"
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/streams"
@@ -19,159 +19,125 @@ func (f *oneTransaction) Match(r *item) bool { return r.parsed.TxHash == common.
 
 func (f *oneTransaction) Keys(yield func(streams.Key)) { yield(streams.KeyOf(common.Hash(*f))) }
 
-// lists selects by address and by transaction hash.
+// lists selects by address and by transaction hash. Each list is sorted.
 type lists struct {
-	entries []entry       // sorted
-	hashes  []common.Hash // sorted
+	singles      []single
+	combinations []combination
+	hashes       []common.Hash
 }
 
-// entry is one of a filter's addresses: which parts it has, then from, to and
-// topic, each zero if absent. Being bytes, it sorts and hashes cheaply.
-type entry [1 + 3*common.AddressLength]byte
+// role is where an address occurs in a receipt.
+type role uint8
 
 const (
-	partFrom = iota
-	partTo
-	partTopic
+	from role = iota
+	to
+	topic
 )
 
-var entryKeys = []string{partFrom: "from", partTo: "to", partTopic: "topic"}
+func (r role) bit() uint8 { return 1 << r }
 
-func (e entry) with(part int, a common.Address) entry {
-	e[0] |= 1 << part
-	copy(e[1+part*common.AddressLength:], a[:])
-	return e
+// single is an entry of one address, which may have any of the roles. Long lists are of these, so it is small.
+type single struct {
+	address common.Address
+	roles   uint8
 }
 
-func (e *entry) part(part int) (a common.Address, has bool) {
-	return common.Address(e[1+part*common.AddressLength:]), e[0]&(1<<part) != 0
+func compareSingles(a, b single) int {
+	return cmp.Or(bytes.Compare(a.address[:], b.address[:]), cmp.Compare(a.roles, b.roles))
 }
 
-func (e *entry) matches(r *chain.Receipt) bool {
-	if from, has := e.part(partFrom); has && (!r.HasFrom || from != r.From) {
-		return false
-	}
-	if to, has := e.part(partTo); has && (!r.HasTo || to != r.To) {
-		return false
-	}
-	topic, has := e.part(partTopic)
-	return !has || slices.ContainsFunc(r.Logs, func(l chain.Log) bool { return slices.Contains(l.Topics, common.BytesToHash(topic[:])) })
+// combination is an entry of several addresses, which must all have their roles: which
+// roles those are, then an address for each, zero if absent. Being bytes, it sorts and hashes cheaply.
+type combination [1 + 3*common.AddressLength]byte
+
+func compareCombinations(a, b combination) int { return bytes.Compare(a[:], b[:]) }
+
+func (c *combination) roles() uint8 { return c[0] }
+
+func (c combination) with(r role, a common.Address) combination {
+	c[0] |= r.bit()
+	copy(c[1+r*common.AddressLength:], a[:])
+	return c
 }
 
-func compareEntries(a, b entry) int { return bytes.Compare(a[:], b[:]) }
-
-func (definition) ParseFilter(p *streams.Parser, params []*jx.Decoder) (streams.Filter[item], error) {
-	var f lists
-	d := params[0]
-	met, err := p.ObjectWithOptions(d, streams.Named("filter"), []string{"addresses", "transactionHashes"}, func(at *streams.Path) (err error) {
-		if at.Key() == "transactionHashes" {
-			f.hashes, err = streams.ListOf(p, d, at, streams.Hash)
-			return err
-		}
-		f.entries = []entry{}
-		return p.List(d, at, func(at *streams.Path) (err error) {
-			f.entries, err = appendEntry(f.entries, d, at)
-			return err
-		})
-	})
-	// The nodes' own subscription has at most that one key, and sends an array for each block.
-	nodesForm := p.Via == streams.Pushed && (len(met) == 0 || slices.Equal(met, []string{"transactionHashes"}))
-	p.Request.Form.Set(streams.Array, nodesForm)
-	const empty = "the list is empty, and would match nothing; leave it out to get every receipt"
-	switch {
-	case err != nil:
-		return nil, err
-	case len(f.entries) == 0 && len(f.hashes) == 1:
-		return (*oneTransaction)(&f.hashes[0]), nil
-	case len(f.entries)+len(f.hashes) > 0:
-		return &lists{streams.SortedSet(f.entries, compareEntries), streams.SortedSet(f.hashes, common.Hash.Cmp)}, nil
-	case f.entries != nil:
-		return nil, streams.Invalid(streams.Named("addresses"), empty)
-	case f.hashes != nil && !nodesForm: // to the nodes, no hashes means all
-		return nil, streams.Invalid(streams.Named("transactionHashes"), empty)
-	}
-	return nil, nil
-}
-
-func appendEntry(entries []entry, d *jx.Decoder, at *streams.Path) ([]entry, error) {
-	var e entry
-	switch d.Next() {
-	case jx.String:
-		a, err := streams.Address(d, at)
-		return append(entries, e.with(partFrom, a), e.with(partTo, a)), err
-	case jx.Object:
-		at = at.AsEntry()
-		_, err := streams.Object(d, at, entryKeys, func(at *streams.Path) error {
-			a, err := streams.Address(d, at)
-			e = e.with(slices.Index(entryKeys, at.Key()), a)
-			return err
-		})
-		if err == nil && e[0] == 0 {
-			err = streams.Invalid(at, "want at least one of from, to and topic")
-		}
-		return append(entries, e), err
-	default:
-		return nil, streams.Mistyped(d, at, "an address, or an object with from, to or topic")
-	}
-}
-
-// eachEntry visits every entry that would match r, until visit returns true.
-func eachEntry(r *chain.Receipt, visit func(entry) bool) bool {
-	parties := append(make([]entry, 0, 4), entry{})
-	if r.HasFrom {
-		parties = append(parties, entry{}.with(partFrom, r.From))
-	}
-	if r.HasTo {
-		for _, e := range parties {
-			parties = append(parties, e.with(partTo, r.To))
-		}
-	}
-	if slices.ContainsFunc(parties[1:], visit) {
+// eachAddress visits the addresses in r, until visit returns true.
+func eachAddress(r *chain.Receipt, visit func(role, common.Address) bool) bool {
+	if r.HasFrom && visit(from, r.From) || r.HasTo && visit(to, r.To) {
 		return true
 	}
 	for i := range r.Logs {
 		// The first topic counts too: in an anonymous event it is an argument.
-		for _, topic := range r.Logs[i].Topics {
-			if [12]byte(topic[:12]) != [12]byte{} {
-				continue
-			}
-			for _, e := range parties {
-				if visit(e.with(partTopic, common.Address(topic[12:]))) {
-					return true
-				}
+		for _, word := range r.Logs[i].Topics {
+			if [12]byte(word[:12]) == [12]byte{} && visit(topic, common.Address(word[12:])) {
+				return true
 			}
 		}
 	}
 	return false
 }
 
-func (f *lists) Match(receipt *item) bool {
-	r := receipt.parsed
-	if streams.HasHash(f.hashes, r.TxHash) {
-		return true
-	}
-	if len(f.entries) <= streams.ShortList {
-		return slices.ContainsFunc(f.entries, func(e entry) bool { return e.matches(r) })
-	}
-	return eachEntry(r, func(e entry) bool {
-		_, ok := slices.BinarySearchFunc(f.entries, e, compareEntries)
-		return ok
+// eachCombination visits every combination that would match r, until visit returns true.
+func eachCombination(r *chain.Receipt, visit func(combination) bool) bool {
+	parties := make([]combination, 0, 3) // those of from and to, which come first
+	return eachAddress(r, func(as role, a common.Address) bool {
+		for _, c := range parties {
+			if c = c.with(as, a); visit(c) {
+				return true
+			}
+			if as != topic {
+				parties = append(parties, c)
+			}
+		}
+		if as != topic {
+			parties = append(parties, combination{}.with(as, a))
+		}
+		return false
 	})
 }
 
+func (f *lists) Match(r *item) bool {
+	return streams.HasHash(f.hashes, r.parsed.TxHash) ||
+		len(f.singles) > 0 && eachAddress(r.parsed, f.hasSingle) ||
+		len(f.combinations) > 0 && eachCombination(r.parsed, f.hasCombination)
+}
+
+func (f *lists) hasSingle(as role, a common.Address) bool {
+	i, _ := slices.BinarySearchFunc(f.singles, single{address: a}, compareSingles)
+	for ; i < len(f.singles) && f.singles[i].address == a; i++ {
+		if f.singles[i].roles&as.bit() != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (f *lists) hasCombination(c combination) bool {
+	_, found := slices.BinarySearchFunc(f.combinations, c, compareCombinations)
+	return found
+}
+
+// Keys leaves a single's roles to Match, so that an address costs one key.
 func (f *lists) Keys(yield func(streams.Key)) {
 	for _, h := range f.hashes {
 		yield(streams.KeyOf(h))
 	}
-	for _, e := range f.entries {
-		yield(streams.KeyOf(e))
+	for _, s := range f.singles {
+		yield(streams.KeyOf(s.address))
+	}
+	for _, c := range f.combinations {
+		yield(streams.KeyOf(c))
 	}
 }
 
 func (definition) Keys(r *item, yield func(streams.Key)) {
 	yield(streams.KeyOf(r.parsed.TxHash))
-	eachEntry(r.parsed, func(e entry) bool {
-		yield(streams.KeyOf(e))
+	eachAddress(r.parsed, func(_ role, a common.Address) bool {
+		yield(streams.KeyOf(a))
+		return false
+	})
+	eachCombination(r.parsed, func(c combination) bool {
+		yield(streams.KeyOf(c))
 		return false
 	})
 }

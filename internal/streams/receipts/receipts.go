@@ -48,14 +48,16 @@ func verbatimItems(b streams.Block) ([]item, error) {
 	return items, nil
 }
 
+func (definition) Cost(r *item) int { return len(r.json) }
+
 func (definition) Encode(items []*item, n streams.Notification) []byte {
 	switch {
 	case n.Removed:
-		return streams.WithFields(removed(items[0].parsed), n.Fields)
+		return removed(items[0].parsed)
 	case len(items) == 1:
-		return streams.WithFields(items[0].json, n.Fields)
+		return items[0].json
 	}
-	elements := make([][]byte, len(items)) // of the nodes' form, which adds no fields and has no removals
+	elements := make([][]byte, len(items)) // of the nodes' form, which has no removals
 	for i, r := range items {
 		elements[i] = r.json
 	}

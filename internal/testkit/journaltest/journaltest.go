@@ -18,6 +18,7 @@ import (
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/chain/record"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/streams"
 	"github.com/ethpush/ethpush/internal/streams/accounts"
@@ -65,12 +66,17 @@ func Child(parent chain.Header, name string) chain.Header {
 	return chain.Header{Ref: chain.Ref{Number: parent.Number + 1, Hash: crypto.Keccak256Hash([]byte(name))}, Parent: parent.Hash}
 }
 
+// TxHash returns the hash that Add gives a block's transaction.
+func TxHash(block chain.Header, index int) common.Hash {
+	return crypto.Keccak256Hash(block.Hash[:], fmt.Append(nil, index))
+}
+
 // Add makes a new block, with that many receipts, the head. The receipts of block "a" are called "a0", "a1" and so on.
 func (j *Journal) Add(parent chain.Header, name string, size int) chain.Header {
 	j.t.Helper()
 	b := &chain.Block{Header: Child(parent, name), HeaderJSON: []byte("{}")}
 	for i := range size {
-		receipt, err := chain.ParseReceipt(fmt.Appendf(nil, `{"transactionHash":%q,"name":"%s%d"}`, crypto.Keccak256Hash(b.Hash[:], fmt.Append(nil, i)), name, i))
+		receipt, err := chain.ParseReceipt(fmt.Appendf(nil, `{"transactionHash":%q,"name":"%s%d"}`, TxHash(b.Header, i), name, i))
 		if err != nil {
 			j.t.Fatal(err)
 		}
@@ -112,9 +118,9 @@ func (j *Journal) RawBlock(ref chain.Ref) (*chain.RawBlock, error) {
 	return hooked(j, "RawBlock", j.Journal.RawBlock, ref)
 }
 
-// Router returns a router on the journal, for receipts and account updates, that lets one walker read at a time.
+// Router returns a router on the journal, for receipts and account updates, with one core.
 func (j *Journal) Router() *walk.Router {
-	return walk.NewRouter(j, streams.Catalog{receipts.Stream, accounts.Stream}, func(context.Context) error { return nil }, 1)
+	return walk.NewRouter(j, streams.Catalog{receipts.Stream, accounts.Stream}, func(context.Context) error { return nil }, fair.NewSemaphore(1))
 }
 
 // Start parses a filter, and starts its walker.
@@ -123,7 +129,15 @@ func Start(r *walk.Router, s *streams.Stream, filter string) (*walk.Walker, erro
 	if err != nil {
 		return nil, err
 	}
-	return r.Start(context.Background(), request, start, nil)
+	return r.Start(context.Background(), request, start, fair.NewClient(nil))
+}
+
+// Bytes returns each result in one piece.
+func Bytes(results []walk.Result) (whole [][]byte) {
+	for _, r := range results {
+		whole = append(whole, r.Bytes())
+	}
+	return whole
 }
 
 // Names describes results in brief: a receipt by its name, a change of block 11 as
