@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/testkit"
@@ -45,6 +46,24 @@ func TestACallerCanHaveAMarkerAfterEveryBlock(t *testing.T) {
 	eachClient(t, func(t *testing.T, follow func(*testing.T, job) *follower, scheme string) {
 		f := follow(t, job{URLs: []string{scheme + server.Addr}, Stream: testkit.Receipts, FromBlock: new(blocks[1].NumberU64()), Progress: new(0)})
 		testkit.Same(t, f.await(chain.Head()), want)
+	})
+}
+
+func TestAQuietBackfillEndsWithAMarkerAtOnce(t *testing.T) {
+	testkit.SkipIfShort(t)
+	t.Parallel()
+	chain, server := serve(t)
+	from, blocks := chain.Head(), chain.Grow(4)
+	head := chain.Head()
+	testkit.AwaitHead(t, server.Addr, head)
+	eachClient(t, func(t *testing.T, follow func(*testing.T, job) *follower, scheme string) {
+		t.Parallel()
+		f := follow(t, job{URLs: []string{scheme + server.Addr}, Stream: testkit.Receipts, FromBlock: new(blocks[0].NumberU64())})
+		began := time.Now()
+		testkit.Same(t, f.await(head), []testkit.Item{testkit.End(from), testkit.End(head)})
+		if time.Since(began) >= time.Minute {
+			t.Error("the last marker waited for the default interval")
+		}
 	})
 }
 
