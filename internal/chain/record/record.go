@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
 
@@ -33,6 +34,22 @@ func DecodeHeader(b []byte) (chain.Header, error) {
 		Parent: common.Hash(b[40:72]),
 		Time:   binary.BigEndian.Uint64(b[72:]),
 	}, nil
+}
+
+// EncodeUpdate returns u with the record of each block, and of each one's derived data.
+func EncodeUpdate(u chain.Update) chain.Update {
+	if u.Encoded == nil {
+		for _, b := range u.Blocks {
+			u.Encoded = append(u.Encoded, EncodeBlock(b))
+		}
+	}
+	u.Derived = slices.Clone(u.Derived)
+	for i, d := range u.Derived {
+		if d.Encoded == nil {
+			u.Derived[i].Encoded = EncodeDerived(d.Derived)
+		}
+	}
+	return u
 }
 
 // EncodeBlock returns a zstd frame of length-prefixed parts: the header, the

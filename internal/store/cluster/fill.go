@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/chain/record"
 	"github.com/ethpush/ethpush/internal/store/journal"
 )
 
@@ -20,10 +21,10 @@ const (
 	addBlocksOnly                        // it keeps both
 )
 
-// A fill syncs the disk once for this many blocks, or compressed bytes.
+// A fill syncs the disk once for this many blocks, or bytes once they are decoded.
 const (
 	batchBlocks = 256
-	batchBytes  = 2 << 20
+	batchBytes  = 16 << 20
 )
 
 var errTrimmed = errors.New("an entry left the stream while that was being read")
@@ -166,7 +167,7 @@ func (f *filler) addBlocks(e *storedEntry) error {
 			return err
 		}
 		f.batch.Blocks, f.batch.Encoded = append(f.batch.Blocks, block), append(f.batch.Encoded, b.Encoded)
-		f.batched[ref], f.size = true, f.size+len(b.Encoded)
+		f.batched[ref], f.size = true, f.size+record.Size(b.Encoded)
 		i := ref.Number - f.canon[0].Number
 		onChain := i < uint64(len(f.canon)) && f.canon[i].Ref == ref
 		higher := f.batch.Reset || ref.Number >= f.cfg.Journal.View().Head.Number
@@ -192,7 +193,7 @@ func (f *filler) addDerived(e *storedEntry) error {
 				f.replaced++
 			}
 		}
-		f.batch.Derived, f.size = append(f.batch.Derived, derived), f.size+len(c.Encoded)
+		f.batch.Derived, f.size = append(f.batch.Derived, derived), f.size+record.Size(c.Encoded)
 	}
 	return nil
 }

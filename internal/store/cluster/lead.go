@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
@@ -116,14 +115,12 @@ func (l *leader) store(ctx context.Context, u chain.Update) error {
 // ends the term, since only reading the stream can tell what became of the entry.
 func (l *leader) write(ctx context.Context, u chain.Update) error {
 	e := &entry{Reset: u.Reset}
-	u.Encoded, u.Derived = nil, slices.Clone(u.Derived)
-	for _, b := range u.Blocks {
-		encoded := record.EncodeBlock(b)
-		e.Blocks, u.Encoded = append(e.Blocks, entryBlock{b.Header, encoded}), append(u.Encoded, encoded)
+	u = record.EncodeUpdate(u)
+	for i, b := range u.Blocks {
+		e.Blocks = append(e.Blocks, entryBlock{b.Header, u.Encoded[i]})
 	}
-	for i, c := range u.Derived {
-		u.Derived[i].Encoded = record.EncodeDerived(c.Derived)
-		e.Derived = append(e.Derived, entryDerived{c.Block, c.Derived.Missing(), u.Derived[i].Encoded})
+	for _, c := range u.Derived {
+		e.Derived = append(e.Derived, entryDerived{c.Block, c.Derived.Missing(), c.Encoded})
 	}
 
 	l.writing.Lock()

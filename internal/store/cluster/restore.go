@@ -70,6 +70,9 @@ func (m *Member) ownDerived(ref chain.Ref) (*entryDerived, error) {
 	return &entryDerived{ref, journal.StateOf(lacks) == journal.Missing, encoded}, nil
 }
 
+// restoreBytes ends an entry, counted as a reader decodes it. That is usually about one part.
+const restoreBytes = 4 * maxPart
+
 // restore publishes what the stream lacks. Nothing else writes the journal meanwhile.
 func (l *leader) restore(ctx context.Context, lacking *unpublished) error {
 	j := l.cfg.Journal
@@ -84,7 +87,7 @@ func (l *leader) restore(ctx context.Context, lacking *unpublished) error {
 			if err != nil {
 				return err
 			}
-			e.Blocks, size = append(e.Blocks, entryBlock{it.Header, encoded}), size+len(encoded)
+			e.Blocks, size = append(e.Blocks, entryBlock{it.Header, encoded}), size+record.Size(encoded)
 			if canonical, _ := j.IsCanonical(it.Ref); canonical && it.Number >= lacking.above {
 				e.Head = &it.Ref
 			}
@@ -95,9 +98,9 @@ func (l *leader) restore(ctx context.Context, lacking *unpublished) error {
 		case c != nil && c.Missing:
 			last.Derived = append(last.Derived, *c)
 		case c != nil:
-			e.Derived, size = append(e.Derived, *c), size+len(c.Encoded)
+			e.Derived, size = append(e.Derived, *c), size+record.Size(c.Encoded)
 		}
-		if size >= maxPart/2 || len(e.Blocks) >= batchBlocks || i == len(lacking.blocks)-1 {
+		if size >= restoreBytes || len(e.Blocks) >= batchBlocks || i == len(lacking.blocks)-1 {
 			if err := l.append(ctx, e); err != nil {
 				return err
 			}

@@ -19,9 +19,10 @@ func (j *Journal) Apply(ctx context.Context, u chain.Update) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	u = record.EncodeUpdate(u) // before the lock, so that a large record holds up no other writer
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	e := &edit{j: j, batch: j.db.NewIndexedBatch(), View: *j.View()}
+	e := j.newEdit()
 	defer j.db.Discard(e.batch)
 	if err := e.apply(u); err != nil {
 		return err
@@ -31,16 +32,19 @@ func (j *Journal) Apply(ctx context.Context, u chain.Update) error {
 		j.cache.clear()
 	}
 	for _, b := range u.Blocks {
-		j.cache.put(cacheKey{receiptsKind, b.Ref}, b, blockSize(b))
+		put(j.cache, cacheKey{receiptsKind, b.Ref}, b, blockSize(b))
 	}
 	for _, c := range e.derived {
 		if !c.Derived.Missing() {
-			j.cache.put(cacheKey{derivedKind, c.Block}, c.Derived, derivedSize(c.Derived))
+			put(j.cache, cacheKey{derivedKind, c.Block}, c.Derived, derivedSize(c.Derived))
 		}
 	}
-	if err := j.commitView(e.batch, &e.View); err != nil {
+	if err := e.commit(); err != nil {
 		j.cache.clear()
 		return err
+	}
+	if e.deletes {
+		j.deletePruned(e.Oldest.Number)
 	}
 	if e.abandoned > 0 {
 		j.opts.Metrics.ReorgDepth.Observe(float64(e.abandoned))
@@ -51,11 +55,20 @@ func (j *Journal) Apply(ctx context.Context, u chain.Update) error {
 // edit is an update in the making: a batch, and the view that will go with it.
 type edit struct {
 	View
-	j         *Journal
-	batch     *pebble.Batch
-	derived   []chain.BlockDerived
-	replaced  bool
-	abandoned uint64
+	j           *Journal
+	batch       *pebble.Batch
+	overwritten overwritten
+	reset       bool
+	deletes     bool // it is time to delete what has been pruned
+	derived     []chain.BlockDerived
+	replaced    bool
+	abandoned   uint64
+}
+
+// newEdit needs j.writing. Its batch must be discarded.
+func (j *Journal) newEdit() *edit {
+	view := j.View()
+	return &edit{View: *view, j: j, batch: j.db.NewIndexedBatch(), overwritten: overwritten{view, map[string]*chain.Header{}}}
 }
 
 func (e *edit) apply(u chain.Update) error {
@@ -63,7 +76,7 @@ func (e *edit) apply(u chain.Update) error {
 		for _, space := range blockSpaces {
 			removeBelow(e.batch, space, math.MaxUint64)
 		}
-		e.View = View{ChainID: e.ChainID, Empty: true, Source: e.Source}
+		e.View, e.reset = View{ChainID: e.ChainID, Empty: true, Source: e.Source}, true
 	}
 	e.EntryID = u.EntryID
 	if u.Source != nil {
@@ -79,11 +92,7 @@ func (e *edit) apply(u chain.Update) error {
 		e.begin(u.Blocks[0].Header)
 	}
 	for i, b := range u.Blocks {
-		var encoded []byte
-		if u.Encoded != nil {
-			encoded = u.Encoded[i]
-		}
-		if err := e.add(b, encoded); err != nil {
+		if err := e.add(b, u.Encoded[i]); err != nil {
 			return err
 		}
 	}
@@ -127,9 +136,7 @@ func (e *edit) add(b *chain.Block, encoded []byte) error {
 			return fmt.Errorf("the parent of block %s: %w", b.Ref, err)
 		}
 	}
-	if encoded == nil {
-		encoded = record.EncodeBlock(b)
-	}
+	e.overwritten.headers[string(blockKey(headerKind, b.Ref))] = nil
 	kv.Set(e.batch, blockKey(headerKind, b.Ref), record.EncodeHeader(b.Header))
 	kv.Set(e.batch, blockKey(receiptsKind, b.Ref), encoded)
 	e.index(b)
@@ -167,6 +174,13 @@ func (e *edit) setHead(ref chain.Ref) error {
 		if _, err := e.header(fork); err != nil {
 			return fmt.Errorf("block %s, an ancestor of the new head: %w", fork, err)
 		}
+	}
+	for n := fork.Number + 1; n <= e.Head.Number; n++ {
+		abandoned, err := e.canonical(n)
+		if err != nil {
+			return err
+		}
+		e.overwritten.headers[string(canonicalKey(n))] = &abandoned
 	}
 	for _, h := range joining {
 		kv.Set(e.batch, canonicalKey(h.Number), record.EncodeHeader(h))
@@ -217,9 +231,6 @@ func (e *edit) addDerived(d chain.BlockDerived) error {
 	}
 	if err != nil || !d.Replace && !state.Takes(StateOf(d.Derived.Lacks)) {
 		return err
-	}
-	if d.Encoded == nil {
-		d.Encoded = record.EncodeDerived(d.Derived)
 	}
 	kv.Set(e.batch, blockKey(derivedKind, d.Block), d.Encoded)
 	kv.Delete(e.batch, pendingKey(d.Block))

@@ -40,6 +40,7 @@ type cache struct {
 	mu      sync.Mutex
 	entries lru.BasicLRU[cacheKey, *cacheEntry]
 	size    int
+	large   largeRecords
 }
 
 // cacheEntries bounds the cache when the blocks are empty.
@@ -51,18 +52,21 @@ func newCache() *cache {
 
 // cached returns the value for key, calling load at most once for all who ask
 // at the same time. A value of size zero is not kept.
-func cached[T any](c *cache, key cacheKey, load func() (T, int, error)) (T, error) {
+func cached[T any](c *cache, key cacheKey, load func() (*T, int, error)) (*T, error) {
 	if value, ok := c.get(key); ok {
-		return value.(T), nil
+		return value.(*T), nil
 	}
 	value, err, _ := c.loads.Do(string(blockKey(key.kind, key.ref)), func() (any, error) {
+		if value, ok := c.get(key); ok { // a load has just ended
+			return value, nil
+		}
 		value, size, err := load()
 		if size > 0 {
-			c.put(key, value, size)
+			put(c, key, value, size)
 		}
 		return value, err
 	})
-	return value.(T), err
+	return value.(*T), err
 }
 
 func (c *cache) get(key cacheKey) (any, bool) {
@@ -70,13 +74,17 @@ func (c *cache) get(key cacheKey) (any, bool) {
 	defer c.mu.Unlock()
 	entry, ok := c.entries.Get(key)
 	if !ok {
-		return nil, false
+		return c.large.get(key)
 	}
 	entry.used = time.Now()
 	return entry.value, true
 }
 
-func (c *cache) put(key cacheKey, value any, size int) {
+func put[T any](c *cache, key cacheKey, value *T, size int) {
+	if size > cacheBytes/2 {
+		putLarge(&c.large, key, value)
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.entries.Contains(key) {
@@ -100,6 +108,7 @@ func (c *cache) clear() {
 	defer c.mu.Unlock()
 	c.entries.Purge()
 	c.size = 0
+	c.large.clear()
 }
 
 func blockSize(b *chain.Block) int {
@@ -126,7 +135,7 @@ func derivedSize(c *chain.Derived) int {
 		x := &c.Changes[i]
 		size += int(unsafe.Sizeof(*x)) + len(x.Previous) + len(x.Value)
 		for _, input := range x.Preimages {
-			size += len(input)
+			size += int(unsafe.Sizeof(input)) + len(input)
 		}
 	}
 	return size

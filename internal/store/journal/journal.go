@@ -49,11 +49,11 @@ type Journal struct {
 	cache *cache
 
 	writing sync.Mutex // one Apply at a time
-	// canon is held for writing from an update's commit until its view is
-	// published, so that Hold sees neither half an update nor one that is not
-	// yet on disk.
-	canon sync.RWMutex
-	view  atomic.Pointer[View]
+	// canon is held for writing while a view is published, so that Hold
+	// sees neither half an update nor one that is not yet on disk.
+	canon       sync.RWMutex
+	overwritten atomic.Pointer[overwritten]
+	view        atomic.Pointer[View]
 }
 
 // Open opens the journal in dir, or creates it. One that an earlier release wrote needs Upgrade next.
@@ -96,7 +96,7 @@ func openWith(dir string, opts Options, manualCompaction bool) (*Journal, error)
 func (j *Journal) Bind(chainID uint64) error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	view := *j.View()
+	view := j.View()
 	if view.ChainID == chainID {
 		return nil
 	}
@@ -104,10 +104,10 @@ func (j *Journal) Bind(chainID uint64) error {
 		return fmt.Errorf("the journal in %s is of chain %d, but the upstream is on chain %d; check --upstream or choose another --data-dir",
 			j.dir, view.ChainID, chainID)
 	}
-	view.ChainID = chainID
-	batch := j.db.NewBatch()
-	defer j.db.Discard(batch)
-	return j.commitView(batch, &view)
+	e := j.newEdit()
+	defer j.db.Discard(e.batch)
+	e.ChainID = chainID
+	return e.commit()
 }
 
 // Health returns nil, or what is wrong with the journal and how to repair it.

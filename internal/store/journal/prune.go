@@ -29,14 +29,24 @@ func (e *edit) prune() (err error) {
 		return err
 	}
 	if e.Oldest.Number >= e.deletedBelow+deleteEvery {
-		removeBelow(e.batch, blockSpace, e.Oldest.Number)
-		removeBelow(e.batch, pendingSpace, e.Oldest.Number)
-		if era := e.Oldest.Number >> eraBits; era > e.deletedBelow>>eraBits {
-			removeBelow(e.batch, txSpace, era)
-		}
-		e.deletedBelow = e.Oldest.Number
+		e.deletedBelow, e.deletes = e.Oldest.Number, true
 	}
 	return nil
+}
+
+// deletePruned comes after the view that has left those blocks behind, so that no reader misses them.
+// If it fails, Health says so. After a crash, the next one takes them too.
+func (j *Journal) deletePruned(oldest uint64) {
+	_ = j.db.WriteInReserve(func(batch *pebble.Batch) {
+		for space, below := range prunedBelow(oldest) {
+			removeBelow(batch, space, below)
+		}
+	})
+}
+
+// prunedBelow gives, for each of blockSpaces, the first number that is kept.
+func prunedBelow(oldest uint64) map[byte]uint64 {
+	return map[byte]uint64{blockSpace: oldest, pendingSpace: oldest, txSpace: oldest >> eraBits}
 }
 
 // firstToKeep returns the number after that of the last block that is older than Retain. Where the
@@ -99,7 +109,7 @@ func agreedTimes(first, last uint64, canonical func(uint64) (chain.Header, error
 // freeSpace prunes the journal on a full disk, which refuses Apply. It drops whole
 // files first, so that there is room to rewrite those that also hold what is kept.
 func (j *Journal) freeSpace(ctx context.Context) error {
-	e := &edit{j: j, batch: j.db.NewIndexedBatch(), View: *j.View()}
+	e := j.newEdit()
 	defer j.db.Discard(e.batch)
 	if e.Empty {
 		return nil
@@ -111,7 +121,7 @@ func (j *Journal) freeSpace(ctx context.Context) error {
 		return err
 	}
 	oldest := e.Oldest.Number
-	for space, below := range map[byte]uint64{blockSpace: oldest, pendingSpace: oldest, txSpace: oldest >> eraBits} {
+	for space, below := range prunedBelow(oldest) {
 		if err := j.db.Excise(ctx, []byte{space}, numberKey(space, below)); err != nil {
 			return err
 		}

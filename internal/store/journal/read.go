@@ -23,7 +23,7 @@ func (j *Journal) Canonical(number uint64) (chain.Header, error) {
 	case j.db.Stuck(): // the failed write may have been a re-org, which the view doesn't have
 		return chain.Header{}, j.Health()
 	}
-	return kv.Get(j.db, j.db, canonicalKey(number), record.DecodeHeader)
+	return j.readHeader(canonicalKey(number))
 }
 
 // Header returns the header of a block on any branch.
@@ -31,7 +31,7 @@ func (j *Journal) Header(ref chain.Ref) (chain.Header, error) {
 	if ref.Number < j.View().Oldest.Number {
 		return chain.Header{}, ErrNotFound
 	}
-	return kv.Get(j.db, j.db, blockKey(headerKind, ref), record.DecodeHeader)
+	return j.readHeader(blockKey(headerKind, ref))
 }
 
 // Has reports whether a block is stored, on any branch.
@@ -66,6 +66,11 @@ func (j *Journal) IsCanonical(ref chain.Ref) (bool, error) {
 // Block returns a block on any branch. Readers share it, and may not modify it.
 func (j *Journal) Block(ref chain.Ref) (*chain.Block, error) {
 	return readBlock(j, cacheKey{receiptsKind, ref}, record.DecodeBlock, func(b *chain.Block) (chain.Ref, int) { return b.Ref, blockSize(b) })
+}
+
+// BlockSize returns the bytes of a block's JSON, without decoding it.
+func (j *Journal) BlockSize(ref chain.Ref) (int, error) {
+	return kv.Get(j.db, j.db, blockKey(receiptsKind, ref), func(data []byte) (int, error) { return record.Size(data), nil })
 }
 
 // RawBlock is Block for a reader that only passes the JSON on.

@@ -65,15 +65,45 @@ func (j *Journal) Hold() *View {
 // Release ends a Hold.
 func (j *Journal) Release() { j.canon.RUnlock() }
 
-// commitView makes batch durable together with view, and then publishes view.
-func (j *Journal) commitView(batch *pebble.Batch, view *View) error {
-	kv.Set(batch, viewKey, encodeView(view))
-	j.canon.Lock()
-	defer j.canon.Unlock()
-	if err := j.db.Commit(batch, pebble.Sync); err != nil {
+// overwritten is the headers that a commit changes, as view has them. Pebble shows a write before it is on
+// disk, and a block chooses how long that takes. With these, readers neither wait for it nor see it.
+type overwritten struct {
+	view *View
+	// headers are by their keys, and nil where there was none.
+	headers map[string]*chain.Header
+}
+
+// readHeader reads a header's record, as the current view has it.
+func (j *Journal) readHeader(key []byte) (chain.Header, error) {
+	h, err := kv.Get(j.db, j.db, key, record.DecodeHeader)
+	if o := j.overwritten.Load(); o != nil && o.view == j.View() {
+		if old, changed := o.headers[string(key)]; old != nil {
+			return *old, nil
+		} else if changed {
+			return chain.Header{}, ErrNotFound
+		}
+	}
+	return h, err
+}
+
+// commit makes the batch durable together with the view, and then publishes the view.
+func (e *edit) commit() error {
+	j := e.j
+	kv.Set(e.batch, viewKey, encodeView(&e.View))
+	if e.reset { // it overwrites everything, so readers must wait
+		j.canon.Lock()
+		defer j.canon.Unlock()
+		clear(e.overwritten.headers)
+	}
+	j.overwritten.Store(new(e.overwritten))
+	if err := j.db.Commit(e.batch, pebble.Sync); err != nil {
 		return err
 	}
-	j.publish(view)
+	if !e.reset {
+		j.canon.Lock()
+		defer j.canon.Unlock()
+	}
+	j.publish(new(e.View)) // a copy, or it would keep the edit and its data alive
 	return nil
 }
 
