@@ -63,14 +63,18 @@ func (d *deriver) trySource(ctx context.Context, s source.Source, ref chain.Ref,
 
 // try asks a source once, and stores what it gives. A block that has left the journal is no error.
 func (d *deriver) try(ctx context.Context, s source.Source, ref chain.Ref, t *tries) (err error) {
-	if t.request.Block, err = d.Journal.Block(ref); errors.Is(err, journal.ErrNotFound) {
+	reserve, end := d.large.begin(ctx)
+	defer end()
+	request := t.request
+	if request.Block, err = d.readBlock(ctx, ref, reserve); errors.Is(err, journal.ErrNotFound) {
 		return nil
 	} else if err != nil {
-		t.request.LastTry = false
+		t.request.Block, t.request.LastTry = nil, false
 		return err
 	}
-	t.request.Ancestor = d.ancestors(t.request.Header)
-	derived, err := s.Derive(ctx, t.request)
+	t.request.Block = &chain.Block{Header: request.Header} // its receipts must not outlast the turn
+	request.Ancestor, request.Reserve = d.ancestors(request.Header), reserve
+	derived, err := s.Derive(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -79,6 +83,17 @@ func (d *deriver) try(ctx context.Context, s source.Source, ref chain.Ref, t *tr
 	}
 	d.store(ctx, chain.BlockDerived{Block: ref, Derived: derived}, s.Name(), cmp.Or(t.trouble, t.request.LastErr))
 	return nil
+}
+
+func (d *deriver) readBlock(ctx context.Context, ref chain.Ref, reserve func(int)) (*chain.Block, error) {
+	size, err := d.Journal.BlockSize(ref)
+	if err != nil {
+		return nil, err
+	}
+	if reserve(size); ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	return d.Journal.Block(ref)
 }
 
 // tryOnce derives a block without waiting for the node to recover. Only a mismatch makes it turn to the next source.

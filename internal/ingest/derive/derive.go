@@ -79,6 +79,7 @@ type deriver struct {
 	newest  newest
 	missing missingBlocks
 	headTry singleflight.Group
+	large   largeTurn
 }
 
 func newDeriver(cfg Config) *deriver {
@@ -89,7 +90,7 @@ func newDeriver(cfg Config) *deriver {
 		cfg.Metrics = metrics.New()
 	}
 	return &deriver{
-		Config: cfg, node: query.Node{Client: cfg.Upstream},
+		Config: cfg, node: query.Node{Client: cfg.Upstream}, large: make(largeTurn, 1),
 		missing: missingBlocks{gauge: cfg.Metrics.MissingBlocks, added: make(chan struct{}, 1), failures: map[chain.Ref]int{}},
 	}
 }

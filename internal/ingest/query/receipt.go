@@ -2,9 +2,7 @@ package query
 
 import (
 	"errors"
-	"fmt"
 
-	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/go-faster/jx"
 	"github.com/holiman/uint256"
 
@@ -16,7 +14,7 @@ import (
 // one that it left out: before Byzantium there is no status.
 type Outcome struct {
 	Status, GasUsed, GasPrice, BlobGasUsed, BlobGasPrice *upstream.Quantity
-	Logs                                                 []types.Log
+	Logs                                                 []chain.Log
 
 	// L1Fee and the rest are an L2's.
 	L1Fee                                             *upstream.Quantity
@@ -41,6 +39,7 @@ func (o *Outcome) OperatorFee() *uint256.Int {
 
 // ParseOutcome reads the fields that chain.Receipt leaves in its JSON.
 func ParseOutcome(receipt *chain.Receipt) (o Outcome, err error) {
+	o.Logs = receipt.Logs
 	fields := map[string]**upstream.Quantity{
 		"status": &o.Status, "gasUsed": &o.GasUsed, "effectiveGasPrice": &o.GasPrice,
 		"blobGasUsed": &o.BlobGasUsed, "blobGasPrice": &o.BlobGasPrice, "l1Fee": &o.L1Fee,
@@ -60,21 +59,19 @@ func ParseOutcome(receipt *chain.Receipt) (o Outcome, err error) {
 	if o.GasUsed == nil {
 		return o, errors.New("it has no gasUsed")
 	}
-	o.Logs = make([]types.Log, len(receipt.Logs))
-	for i, log := range receipt.Logs {
-		o.Logs[i].Address, o.Logs[i].Topics = log.Address, log.Topics
-		err = EachField(jx.DecodeBytes(log.JSON), func(d *jx.Decoder, key []byte) (err error) {
-			if string(key) != "data" {
-				return d.Skip()
-			}
-			o.Logs[i].Data, err = ReadBytes(d)
-			return err
-		})
-		if err != nil {
-			return o, fmt.Errorf("log %d: %w", i, err)
-		}
-	}
 	return o, nil
+}
+
+// LogData reads the field that chain.Log leaves in its JSON.
+func LogData(log *chain.Log) (data []byte, err error) {
+	err = EachField(jx.DecodeBytes(log.JSON), func(d *jx.Decoder, key []byte) (err error) {
+		if string(key) != "data" {
+			return d.Skip()
+		}
+		data, err = ReadBytes(d)
+		return err
+	})
+	return data, err
 }
 
 // paidFor counts the receipts before any at the end that used no gas. Those are

@@ -27,7 +27,12 @@ func compareReceipt(o *query.Outcome, msg *core.Message, result *core.ExecutionR
 		return fmt.Errorf("the receipt has %d logs, replay %d", len(o.Logs), len(logs))
 	}
 	for i, log := range logs {
-		if want := &o.Logs[i]; want.Address != log.Address || !slices.Equal(want.Topics, log.Topics) || !bytes.Equal(want.Data, log.Data) {
+		want := &o.Logs[i]
+		data, err := query.LogData(want)
+		if err != nil {
+			return fmt.Errorf("the receipt's log %d: %w", i, err)
+		}
+		if want.Address != log.Address || !slices.Equal(want.Topics, log.Topics) || !bytes.Equal(data, log.Data) {
 			return fmt.Errorf("log %d differs from the receipt's", i)
 		}
 	}

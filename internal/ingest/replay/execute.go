@@ -62,7 +62,7 @@ func (x *execution) run(ctx context.Context) {
 		x.fail(err)
 		return
 	}
-	x.state, x.accessList = newRecorder(db), bal.NewConstructionBlockAccessList()
+	x.state, x.accessList = newRecorder(db, x.request.Reserve), bal.NewConstructionBlockAccessList()
 	x.evm = vm.NewEVM(x.blockContext(), x.state, x.plan.config, vm.Config{EnablePreimageRecording: true})
 	x.evm.SetJumpDestCache(x.jumps)
 	defer x.evm.Release()

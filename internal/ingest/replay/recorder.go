@@ -21,6 +21,7 @@ type recorder struct {
 	accounts map[common.Address]original
 	slots    map[source.SlotKey]common.Hash
 	known    source.KnownHashes
+	reserve  func(bytes int) // may be nil
 }
 
 // original is an account as the step found it. Its code is only loaded if the step may change it.
@@ -29,8 +30,8 @@ type original struct {
 	hasCode bool
 }
 
-func newRecorder(db *state.StateDB) *recorder {
-	return &recorder{StateDB: db, accounts: map[common.Address]original{}, slots: map[source.SlotKey]common.Hash{}}
+func newRecorder(db *state.StateDB, reserve func(int)) *recorder {
+	return &recorder{StateDB: db, reserve: reserve, accounts: map[common.Address]original{}, slots: map[source.SlotKey]common.Hash{}}
 }
 
 func (r *recorder) current(address common.Address) source.Account {
@@ -91,7 +92,11 @@ func (r *recorder) SetState(address common.Address, slot, value common.Hash) com
 	return previous
 }
 
-func (r *recorder) AddPreimage(hash common.Hash, input []byte) { r.known.Add(hash, input) }
+func (r *recorder) AddPreimage(hash common.Hash, input []byte) {
+	if r.known.Add(hash, input); r.reserve != nil {
+		r.reserve(r.known.Size())
+	}
+}
 
 // endStep adds the step's net changes. The state must have been finalised, so
 // that what self-destructed is gone.

@@ -2,6 +2,7 @@ package source
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/crypto"
@@ -11,19 +12,25 @@ import (
 const (
 	maxInputSize = 256 // longer inputs are not storage keys
 	maxPreimages = 16  // for one slot
+	maxChunk     = 256 << 10
 )
 
 // KnownHashes are the KECCAK256 results of one step. Adding is on the EVM's hot
 // path, so it only appends; the order that resolving needs is made on demand.
 type KnownHashes struct {
 	hashes []knownHash
-	inputs []byte
 	sorted bool
+	// chunk takes the next inputs. A full one stays where it is, since a step may hash 50 MB.
+	chunk []byte
+
+	stepBytes, givenBytes int
 }
 
 type knownHash struct {
-	hash       uint256.Int
-	start, end int // in inputs
+	hash  uint256.Int
+	input []byte
+	// given says that input is a copy of its own, which all of the step's slots share.
+	given bool
 }
 
 // Add takes a hash on trust.
@@ -31,10 +38,18 @@ func (k *KnownHashes) Add(hash common.Hash, input []byte) {
 	if len(input) > maxInputSize {
 		return
 	}
-	known := knownHash{start: len(k.inputs), end: len(k.inputs) + len(input)}
+	if cap(k.chunk)-len(k.chunk) < len(input) {
+		k.chunk = make([]byte, 0, min(2*cap(k.chunk)+maxInputSize, maxChunk))
+	}
+	k.chunk = append(k.chunk, input...)
+	known := knownHash{input: k.chunk[len(k.chunk)-len(input):]}
 	known.hash.SetBytes32(hash[:])
-	k.hashes, k.inputs, k.sorted = append(k.hashes, known), append(k.inputs, input...), false
+	k.hashes, k.sorted = append(k.hashes, known), false
+	k.stepBytes += int(unsafe.Sizeof(known)) + len(input)
 }
+
+// Size returns about how many bytes it holds, with all that Preimages has given out.
+func (k *KnownHashes) Size() int { return k.stepBytes + k.givenBytes }
 
 // AddInput hashes input itself, so that no tracer can pass off a false preimage.
 func (k *KnownHashes) AddInput(input []byte) {
@@ -44,7 +59,10 @@ func (k *KnownHashes) AddInput(input []byte) {
 }
 
 // Reset forgets them, for the next step.
-func (k *KnownHashes) Reset() { k.hashes, k.inputs = k.hashes[:0], k.inputs[:0] }
+func (k *KnownHashes) Reset() {
+	clear(k.hashes)
+	k.hashes, k.chunk, k.stepBytes = k.hashes[:0], k.chunk[:0], 0
+}
 
 // resolve finds the greatest known hash that is at most 2^64 - 1 below a 32-byte word.
 func (k *KnownHashes) resolve(word []byte) (index int, offset uint64, ok bool) {
@@ -75,9 +93,8 @@ func (k *KnownHashes) Preimages(slot common.Hash) (inputs [][]byte, offset uint6
 	}
 	found := append(make([]int, 0, maxPreimages), first)
 	for next := 0; next < len(found); next++ {
-		known := k.hashes[found[next]]
-		input := k.inputs[known.start:known.end]
-		inputs = append(inputs, append([]byte{}, input...))
+		input := k.give(&k.hashes[found[next]])
+		inputs = append(inputs, input)
 		for ; len(input) >= common.HashLength && len(found) < maxPreimages; input = input[common.HashLength:] {
 			if index, _, ok := k.resolve(input[:common.HashLength]); ok && !slices.Contains(found, index) {
 				found = append(found, index)
@@ -86,4 +103,13 @@ func (k *KnownHashes) Preimages(slot common.Hash) (inputs [][]byte, offset uint6
 	}
 	slices.Reverse(inputs)
 	return inputs, offset
+}
+
+// give returns an input that outlasts Reset.
+func (k *KnownHashes) give(known *knownHash) []byte {
+	if !known.given {
+		known.input, known.given = append([]byte{}, known.input...), true
+		k.givenBytes += len(known.input)
+	}
+	return known.input
 }

@@ -41,3 +41,17 @@ func FuzzPreimages(f *testing.F) {
 		}
 	})
 }
+
+func TestSlotsShareTheirInputsWhichOutlastTheStep(t *testing.T) {
+	var known KnownHashes
+	input := bytes.Repeat([]byte{1}, maxInputSize)
+	known.AddInput(input)
+	first, _ := known.Preimages(crypto.Keccak256Hash(input))
+	second, _ := known.Preimages(crypto.Keccak256Hash(input))
+	known.Reset()
+	size := known.Size()
+	known.AddInput(make([]byte, maxInputSize))
+	if &first[0][0] != &second[0][0] || !bytes.Equal(first[0], input) || size != len(input) {
+		t.Errorf("got %x at %p and %p, counted as %d bytes", first[0], first[0], second[0], size)
+	}
+}

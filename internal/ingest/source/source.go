@@ -32,6 +32,8 @@ type Request struct {
 	// Ancestor gives the hash of the block's ancestor with that number. Where
 	// it is nil or doesn't know, the node's canonical block is taken.
 	Ancestor func(number uint64) (common.Hash, bool)
+	// Reserve, unless it is nil, is told the size of what the block makes a source hold, as that grows. It may wait.
+	Reserve func(bytes int)
 
 	// Failures counts this source's tries of the block that have failed on a
 	// healthy node, once they are too many for chance. LastErr is the latest.
