@@ -1,10 +1,14 @@
 package main
 
 import (
+	"context"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
+
+	"github.com/ethpush/ethpush/internal/retry"
 )
 
 // Go lets a heap double between collections. A busy server's heap is nearly all
@@ -22,8 +26,42 @@ func paceCollector() {
 		return
 	}
 	const smallestHeap = 4 << 20 // Go scales its own floor by the percentage
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(max(headroomPercent, int(100*leastHeadroom/max(live[0].Value.Uint64(), smallestHeap))))
+	debug.SetGCPercent(max(headroomPercent, int(100*leastHeadroom/max(readMetric("/gc/heap/live:bytes"), smallestHeap))))
 	runtime.AddCleanup(new(*int), func(struct{}) { paceCollector() }, struct{}{})
+}
+
+// Only allocation brings a collection on, so after a huge block, or once a client with long lists
+// has left, a quiet server would keep its peak for minutes.
+const (
+	// smallMemory is not worth giving back: the next blocks would take it again.
+	smallMemory = 96 << 20
+	// quietFor is the least time between the last collection and a forced one.
+	quietFor = 3 * time.Second
+	// scannedPerSecond lengthens that for a heap with many pointers, which keeps the cost to about 2% of a core.
+	scannedPerSecond = 20 << 20
+)
+
+// returnMemory collects, and gives what is free back to the system, whenever much
+// memory is held and no collection has come for a while. It returns when ctx ends.
+func returnMemory(ctx context.Context, quiet time.Duration) {
+	for {
+		collections := readMetric("/gc/cycles/total:gc-cycles")
+		if retry.Sleep(ctx, max(quiet, time.Duration(readMetric("/gc/scan/total:bytes")/scannedPerSecond)*time.Second)) != nil {
+			return
+		}
+		if readMetric("/gc/cycles/total:gc-cycles") == collections && heldMemory() > smallMemory {
+			debug.FreeOSMemory()
+		}
+	}
+}
+
+func heldMemory() uint64 {
+	released := readMetric("/memory/classes/heap/released:bytes") // first, since the total only grows
+	return readMetric("/memory/classes/total:bytes") - released
+}
+
+func readMetric(name string) uint64 {
+	sample := []metrics.Sample{{Name: name}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }

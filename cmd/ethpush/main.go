@@ -21,6 +21,7 @@ func main() {
 	paceCollector()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	go returnMemory(ctx, quietFor)
 	os.Exit(run(ctx, os.Args, os.Stdout, os.Stderr))
 }
 
