@@ -49,7 +49,7 @@ func meterOf(ctx context.Context) *meter {
 // add counts n more bytes, and returns once they have room.
 func (m *meter) add(ctx context.Context, n int) error {
 	if m == nil || m.room == nil {
-		return nil
+		return spend(ctx, n)
 	}
 	if m.size += n; m.room.Take(m.size) {
 		return nil

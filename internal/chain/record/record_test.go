@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"io"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/ethereum/go-ethereum/rlp"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/testkit"
 )
 
 func pack(plain []byte) []byte {
@@ -60,6 +62,30 @@ func TestDerivedDataIsTheRLPOfItsStoredForm(t *testing.T) {
 			if plain, _ := rlp.EncodeToBytes(&stored); count > 2 && Size(data) != len(plain) {
 				t.Errorf("%d changes have the size %d, want %d", count, Size(data), len(plain))
 			}
+		}
+	}
+}
+
+func TestEncodingMakesNoPlainCopy(t *testing.T) {
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
+	const size = 32 << 20
+	block := sampleBlock(t)
+	block.Receipts = slices.Repeat(block.Receipts[:1], size/len(block.Receipts[0].JSON))
+	change := sampleChanges.Changes[0]
+	change.Preimages = slices.Repeat([][]byte{make([]byte, 256)}, 16)
+	derived := &chain.Derived{Changes: slices.Repeat([]chain.Change{change}, size/4096)}
+	for name, encode := range map[string]func() []byte{
+		"a block":      func() []byte { return EncodeBlock(block) },
+		"derived data": func() []byte { return EncodeDerived(derived) },
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		data := encode()
+		runtime.ReadMemStats(&after)
+		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > size/4 || Size(data) < size {
+			t.Errorf("%s of %d bytes allocated %d", name, Size(data), allocated)
 		}
 	}
 }

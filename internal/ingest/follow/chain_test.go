@@ -337,6 +337,41 @@ func TestLargeBlocksAreStoredInParts(t *testing.T) {
 	r.expect(branch[39], branch...)
 }
 
+func TestHugeBlocksAmongSmallOnesAreReadOneAtATime(t *testing.T) {
+	testkit.SkipIfShort(t)
+	if testkit.RanWithoutRaceDetector(t) {
+		return
+	}
+	for name, url := range map[string]func(*nodes.Proxy) string{"ws": (*nodes.Proxy).WSURL, "http": (*nodes.Proxy).HTTPURL} {
+		t.Run(name, func(t *testing.T) {
+			g := startGeth(t, devnet.ChainID)
+			p := nodes.NewProxy(t, g.HTTPURL())
+			r := follow(t, url(p))
+			r.reach(ingesttest.Ref(g.Head()))
+			r.stop()
+			g.mine(2, 0)
+			head := g.mine(3, 1)[2]
+			padding := strings.Repeat("x", runBytes)
+			p.SetFault(nodes.Edit("eth_getBlockReceipts", func(c *nodes.Call) {
+				c.Answer(strings.Replace(string(c.Result), `[{`, `[{"padding":"`+padding+`",`, 1))
+			}))
+			r.blockBytes, r.updates = 1000, nil
+			r.start()
+			r.reach(ingesttest.Ref(head))
+			r.stop()
+			var got []int
+			for _, u := range r.updates {
+				if len(u.Blocks) > 0 {
+					got = append(got, len(u.Blocks))
+				}
+			}
+			if !slices.Equal(got, []int{3, 1, 1}) || strings.Contains(r.log.String(), "WARN") {
+				t.Errorf("the updates had %v blocks, want one huge one in each\n%s", got, &r.log)
+			}
+		})
+	}
+}
+
 func TestOutagesAreLoggedOnce(t *testing.T) {
 	testkit.SkipIfShort(t)
 	g, p, r := following(t, devnet.ChainID, 2)

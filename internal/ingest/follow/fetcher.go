@@ -12,25 +12,13 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
-const (
-	// One fetch stops at maxRun blocks, or soon after runBytes. That bounds the
-	// memory of a catch-up, and makes one journal write of many blocks.
-	maxRun   = 256
-	runBytes = 16 << 20
-	// Small blocks are asked for several at a time, up to about groupBytes a reply.
-	maxGroup   = 8
-	groupBytes = 1 << 20
-	// parallelFetches hides a hosted node's latency without using up its allowance at once.
-	parallelFetches = 8
-	// singlesFor is how long a node is taken to lack eth_getBlockReceipts.
-	singlesFor = 10 * time.Minute
-)
+// singlesFor is how long a node is taken to lack eth_getBlockReceipts.
+const singlesFor = 10 * time.Minute
 
 var (
 	// once is for a first batch, whose wrong answers are then dealt with one by one.
@@ -177,81 +165,6 @@ func (f *fetcher) find(ctx context.Context, want chain.Ref, request upstream.Req
 		return nil, fmt.Errorf("upstream %s: block %d: %w", f, want.Number, one[0].Err)
 	}
 	return b, nil
-}
-
-// fill makes the first of blocks whole, in parallel, and returns how many: at
-// least one of any, unless it fails. A block may be no more than a number, and then counts too if it is absent.
-func (f *fetcher) fill(ctx context.Context, blocks []*block, groupSize int) (int, error) {
-	var (
-		running errgroup.Group
-		size    atomic.Int64
-		failed  atomic.Bool // the groups under way go on: those before the failure are of use
-	)
-	running.SetLimit(parallelFetches)
-	for group := range slices.Chunk(blocks, groupSize) {
-		if failed.Load() || size.Load() >= runBytes {
-			break
-		}
-		running.Go(func() error {
-			err := f.fillGroup(ctx, group)
-			if err != nil {
-				failed.Store(true)
-			}
-			for _, b := range group {
-				size.Add(int64(b.size))
-			}
-			return err
-		})
-	}
-	err := running.Wait()
-	switch whole := slices.IndexFunc(blocks, func(b *block) bool { return !b.whole && !b.absent }); {
-	case whole < 0:
-		return len(blocks), nil
-	case whole > 0:
-		return whole, nil
-	}
-	return 0, err
-}
-
-// fillGroup asks for all that the blocks lack in one batch, and then repairs what is wrong with the answers.
-func (f *fetcher) fillGroup(ctx context.Context, group []*block) error {
-	var batch []upstream.Request
-	withReceipts := f.hasBlockReceipts()
-	group = slices.DeleteFunc(slices.Clone(group), func(b *block) bool { return b.whole })
-	for _, b := range group {
-		var name any = b.Hash
-		if b.headerJSON == nil {
-			name = hexutil.Uint64(b.Number)
-			batch = append(batch, byNumber(name))
-		}
-		if withReceipts && !b.asked {
-			batch = append(batch, blockReceipts(name))
-		}
-	}
-	if len(batch) > 0 {
-		if err := f.askWithReceipts(ctx, once, batch); err != nil {
-			return err
-		}
-	}
-	for _, b := range group {
-		if b.headerJSON == nil {
-			found, err := f.readBlock(batch[0].Result)
-			if b.absent = err != nil || found.Number != b.Number; !b.absent {
-				*b = *found
-			}
-			batch = batch[1:]
-		}
-		if withReceipts && !b.asked {
-			if !b.absent {
-				f.takeAll(b, batch[0])
-			}
-			batch = batch[1:]
-		}
-		if err := f.complete(ctx, b); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func byNumber(number any) upstream.Request {

@@ -20,6 +20,9 @@ var errOtherChain = errors.New("the upstream's chain does not meet the journal's
 
 // round brings the journal to one node's head.
 func (f *Follower) round(ctx context.Context, node *fetcher, hint *chain.Ref) error {
+	if view := f.cfg.Journal.View(); hint != nil && !view.Empty && hint.Number > view.Head.Number+1 {
+		hint = nil // its receipts would be held while the blocks before it are fetched
+	}
 	tip, err := node.fetchTip(ctx, hint)
 	if err != nil {
 		node.stall = stall{}
@@ -122,7 +125,7 @@ func (f *Follower) advance(ctx context.Context, node *fetcher, tip *tip) error {
 	}
 	// A branch too large for memory is stored in parts, and the head moves with the last.
 	for {
-		whole, err := node.fill(ctx, branch, f.groupSize())
+		whole, err := node.fill(ctx, branch, f.blockBytes)
 		if err != nil {
 			return err
 		}
@@ -252,6 +255,3 @@ func (f *Follower) noteDistance(next, last uint64) {
 	}
 	f.progress.at(time.Now(), next, last)
 }
-
-// groupSize is how many blocks to ask for in one round trip.
-func (f *Follower) groupSize() int { return min(max(groupBytes/max(f.blockBytes, 1), 1), maxGroup) }

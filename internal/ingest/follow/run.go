@@ -51,7 +51,7 @@ func (f *Follower) fetchByNumber(ctx context.Context, node *fetcher, first uint6
 	if last := len(blocks) - 1; blocks[last].Number == tip.Number {
 		blocks[last] = tip.block
 	}
-	done, err := node.fill(ctx, blocks, f.groupSize())
+	done, err := node.fill(ctx, blocks, f.blockBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func (f *Follower) fetchByParent(ctx context.Context, node *fetcher, first uint6
 	slices.Reverse(between)
 	for done := 0; err == nil && done < len(between); {
 		var more int
-		more, err = node.fill(ctx, between[done:], f.groupSize())
+		more, err = node.fill(ctx, between[done:], f.blockBytes)
 		done += more
 	}
 	return between, err
