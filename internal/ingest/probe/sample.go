@@ -19,7 +19,7 @@ const sampleDepth = 16
 
 type sampleBlock struct {
 	Hash, ParentHash common.Hash
-	Number           upstream.Quantity
+	Number, GasUsed  upstream.Quantity
 	Transactions     []common.Hash
 }
 
@@ -40,7 +40,12 @@ func (r *Report) sample(ctx context.Context, head sampleBlock) (*chain.Block, er
 		return nil, err
 	}
 	blocks = slices.DeleteFunc(blocks, func(b sampleBlock) bool { return len(b.Transactions) == 0 && b.Hash != head.Hash })
-	cost := func(b sampleBlock) int { return cmp.Or(len(b.Transactions), math.MaxInt) }
+	cost := func(b sampleBlock) uint64 {
+		if len(b.Transactions) == 0 {
+			return math.MaxUint64
+		}
+		return b.GasUsed.Uint64()
+	}
 	slices.SortStableFunc(blocks, func(a, b sampleBlock) int { return cmp.Compare(cost(a), cost(b)) })
 	for _, b := range blocks {
 		state := query.AnyState(b.ParentHash)

@@ -92,9 +92,16 @@ func newTrial[T any](sample *chain.Block, how query.TraceOptions, parse func(*jx
 	}}
 }
 
+// maxSampleTrace is enough of an answer to show that the node has a tracer. The whole may be 300 MB.
+const maxSampleTrace = 16 << 20
+
 // try reports whether the tracer works, and leaves in t why not. An error is the upstream's trouble.
 func (r *Report) try(ctx context.Context, t *trial) (works bool, _ error) {
-	if err := r.test(ctx, t.onBlock); err != nil {
+	limited, cancel := upstream.WithAllowance(ctx, maxSampleTrace)
+	defer cancel()
+	if err := r.test(limited, t.onBlock); errors.Is(context.Cause(limited), upstream.ErrOverAllowance) {
+		t.onBlock.Err = nil
+	} else if err != nil {
 		return false, err
 	}
 	noMethod := upstream.Unsupported(t.onBlock.Err) || errors.Is(t.onBlock.Err, source.ErrUnreachable)

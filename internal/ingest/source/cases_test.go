@@ -19,6 +19,7 @@ import (
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/ingest/trace"
 	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/load"
 )
 
 var (
@@ -338,4 +339,18 @@ func TestPreimages(t *testing.T) {
 	s := newSources(t, geth.HTTPURL(), nil)
 	s.trace = trace.New(s.node, trace.Config{PreimageTracer: trace.ERC7562Tracer})
 	sameChanges(t, trace.ERC7562Tracer, testkit.Must(s.trace.Derive(t.Context(), s.requestAt(t, 1))).Changes, traceable(changes))
+}
+
+func TestReplayReservesWhatABlockHashes(t *testing.T) {
+	t.Parallel()
+	const slots, bytesEach = 20, 16 * 256
+	c := testkit.NewChain(t, devnet.Config{})
+	block := c.Move(testkit.Must(load.Build(c.Node, load.NestedInputs(slots, nil))))
+	s := newSources(t, c.HTTPURL(), nil)
+	request, most := s.requestAt(t, block.NumberU64()), 0
+	request.Reserve = func(bytes int) { most = max(most, bytes) }
+	testkit.Must(s.replay.Derive(t.Context(), request))
+	if most < slots*bytesEach || most > 2*slots*bytesEach {
+		t.Errorf("it reserved %d bytes for %d of inputs", most, slots*bytesEach)
+	}
 }
