@@ -80,7 +80,7 @@ func connect(url string, sockets int, f form, subscriptions func(socket int) [][
 	seconds, markers := f["progress"].(int)
 	c := &clients{sockets: make([]*subscriber, sockets), markers: markers, interval: time.Duration(seconds) * time.Second}
 	var dialing errgroup.Group
-	dialing.SetLimit(4)
+	dialing.SetLimit(32)
 	for i := range sockets {
 		dialing.Go(func() error {
 			all := subscriptions(i)

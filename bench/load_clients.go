@@ -138,7 +138,13 @@ func (y *tally) verify(due func(block int) int) string {
 	if total == 0 {
 		return "nothing, as was due"
 	}
-	return fmt.Sprintf("all %d items, on %d sockets", total*len(y.sockets), len(y.sockets))
+	return fmt.Sprintf("all %d items, on %d of its sockets", total*len(y.sockets), len(y.sockets))
+}
+
+// each returns the check that the sockets get so many items of each block from now on.
+func (y *tally) each(items int) func() string {
+	due := from(y.t.head()+1, items)
+	return func() string { return y.verify(due) }
 }
 
 // from is a due of so many items in each block from first on.
