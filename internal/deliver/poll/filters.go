@@ -13,6 +13,7 @@ import (
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/store/registry"
 	"github.com/ethpush/ethpush/internal/streams"
 )
@@ -154,7 +155,7 @@ func (f *Filters) load(ctx context.Context, id deliver.ID) (storedState, uint64,
 }
 
 // request returns what a filter asks for, which is parsed once at each server while there is room to keep it.
-func (f *Filters) request(ctx context.Context, id deliver.ID, state *storedState) (*streams.Request, error) {
+func (f *Filters) request(ctx context.Context, client *fair.Client, id deliver.ID, state *storedState) (*streams.Request, error) {
 	if request := f.parsed(id); request != nil {
 		return request, nil
 	}
@@ -170,7 +171,7 @@ func (f *Filters) request(ctx context.Context, id deliver.ID, state *storedState
 	if s == nil {
 		return nil, fmt.Errorf("the filter is of stream %d, which this server doesn't have; upgrade ethpush", stored.Stream)
 	}
-	request, _, err := s.Parse(streams.Polled, stored.Params, math.MaxInt32) // it passed the limits of its day
+	request, _, err := f.Router.Parse(ctx, client, s, streams.Polled, stored.Params, math.MaxInt32) // it passed the limits of its day
 	if err != nil {
 		return nil, fmt.Errorf("the filter's stored request: %w", err)
 	}

@@ -20,7 +20,7 @@ const (
 // Poll moves a filter on, in the client's turns and from cursor if that isn't nil, and returns what it passed. grow is as in walk.Budget.
 func (f *Filters) Poll(ctx context.Context, client *fair.Client, owner string, id deliver.ID, cursor *string, grow func(bytes int) error) (results [][]byte, err error) {
 	err = f.with(ctx, owner, id, func(state storedState, revision uint64) error {
-		c := &consumer{filters: f, id: id, state: state, revision: revision, cursor: cursor}
+		c := &consumer{filters: f, client: client, id: id, state: state, revision: revision, cursor: cursor}
 		_, err := f.Router.Deliver(ctx, c, walk.Budget{Items: f.MaxItems, Bytes: f.MaxBytes - envelopeBytes, Time: walkTime, Client: client, Grow: grow})
 		results = c.results
 		return err
@@ -31,6 +31,7 @@ func (f *Filters) Poll(ctx context.Context, client *fair.Client, owner string, i
 // consumer is one try at a poll. The position moves by compare-and-set, before the client has its reply.
 type consumer struct {
 	filters  *Filters
+	client   *fair.Client
 	id       deliver.ID
 	state    storedState
 	revision uint64
@@ -40,7 +41,7 @@ type consumer struct {
 
 func (c *consumer) Load(ctx context.Context) (*walk.Walker, error) {
 	f := c.filters
-	request, err := f.request(ctx, c.id, &c.state)
+	request, err := f.request(ctx, c.client, c.id, &c.state)
 	if err != nil {
 		return nil, err
 	}

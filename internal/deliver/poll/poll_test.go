@@ -358,3 +358,14 @@ func TestALaterReleasesFilterIsRefusedAndKept(t *testing.T) {
 		r.fails(newerState, "has version 2")
 	})
 }
+
+func TestAFilterGetsOneMarkerWhenItHasFirstCaughtUp(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		b := r.journal.Add(r.journal.Add(r.journal.Root, "a", 1), "b", 0)
+		id := r.create(`{"fromBlock":11,"progress":60}`)
+		r.gets(id, "@10 a0")
+		r.another().gets(id, "@11 @12")
+		r.journal.Add(b, "c", 0)
+		r.gets(id, "")
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/ethpush/ethpush/api"
@@ -15,6 +16,19 @@ import (
 
 // catchUpTimeout is how long a request waits for this server to catch up.
 const catchUpTimeout = 5 * time.Second
+
+// Parse is the stream's, in a turn of the client's if the parameters are long.
+func (r *Router) Parse(ctx context.Context, client *fair.Client, s *streams.Stream, via streams.Transport, params [][]byte, maxEntries int) (streams.Request, streams.Start, error) {
+	const long = 4 << 10
+	if slices.ContainsFunc(params, func(param []byte) bool { return len(param) > long }) {
+		turn, err := r.Cores.Acquire(ctx, client)
+		if err != nil {
+			return streams.Request{}, streams.Start{}, err
+		}
+		defer turn.Release()
+	}
+	return s.Parse(via, params, maxEntries)
+}
 
 // Start places a new subscriber of a client's. If its walk
 // could not make a first move from there, Start returns that error instead.

@@ -3,6 +3,7 @@ package quota
 import (
 	"context"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -21,16 +22,13 @@ type Client struct {
 	exempt bool
 
 	turns *fair.Client
-	polls *semaphore.Weighted
+	polls atomic.Pointer[pollSlots]
 	held  amounts // by its connections; guarded by Guard.mu
 }
 
 func newClient(a *account, exempt bool) *Client {
 	c := &Client{account: a, exempt: exempt}
 	c.turns = fair.NewClient(func() int { return c.Max(ClientCatchUps) })
-	if most := c.Max(ClientCatchUps); most != Unlimited {
-		c.polls = semaphore.NewWeighted(int64(most))
-	}
 	return c
 }
 
@@ -88,7 +86,21 @@ func (c *Client) AwaitHandshake(ctx context.Context) error {
 func (c *Client) Turns() *fair.Client { return c.turns }
 
 // Polls has a slot for each of the client's polls that may run at once. It is nil for an exempt client.
-func (c *Client) Polls() *semaphore.Weighted { return c.polls }
+func (c *Client) Polls() *semaphore.Weighted {
+	for most := c.Max(ClientCatchUps); most != Unlimited; {
+		slots := c.polls.Load()
+		if slots != nil && slots.most == most {
+			return slots.Weighted
+		}
+		c.polls.CompareAndSwap(slots, &pollSlots{semaphore.NewWeighted(int64(most)), most}) // it is new, or its key's line has changed
+	}
+	return nil
+}
+
+type pollSlots struct {
+	*semaphore.Weighted
+	most int
+}
 
 // passed returns the limit that keeps the client's connections from holding more, or nil. It needs Guard.mu.
 func (c *Client) passed(more amounts) *Limit {

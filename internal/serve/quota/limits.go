@@ -76,7 +76,7 @@ var LimitFlags = [...]Flag[int]{
 	Fragments:           {"max-fragments", 65_536, "fragments in one WebSocket message"},
 	AddressHandshakes:   {"max-handshake-rate", 200, "TLS handshakes a second from one address"},
 	ClientConnections:   {"max-client-connections", 1000, "connections of one client"},
-	ClientSubscriptions: {"max-client-subscriptions", 200_000, "subscriptions of one client"},
+	ClientSubscriptions: {"max-client-subscriptions", 1_000_000, "subscriptions of one client"},
 	ClientRate:          {"max-client-rate", 1000, "requests a second from one client"},
 	ClientCatchUps:      {"max-client-catchups", 4, "catch-ups and polls of one client at once"},
 	ClientBytes:         {"max-client-bytes", 64 << 20, "bytes of one client's requests and unread replies"},

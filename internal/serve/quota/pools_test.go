@@ -92,3 +92,13 @@ func TestOnLoopbackAKeyHasOnlyTheLimitsOfItsLine(t *testing.T) {
 		t.Error("the flag doesn't hold beyond loopback")
 	}
 }
+
+func TestANewKeyFileChangesHowManyPollsRunAtOnce(t *testing.T) {
+	t.Parallel()
+	g := newGuard(Limits{ClientCatchUps: 2})
+	conn, _ := g.Connect(alice)
+	slots := func() int { return untilRefused(func() bool { return conn.Client().Polls().TryAcquire(1) }) }
+	before := slots()
+	g.SetKeys(map[string]Key{alice.Key: {Limits: Limits{ClientCatchUps: 7}}})
+	testkit.Equal(t, "the slots", []int{before, slots()}, 2, 7)
+}

@@ -3,7 +3,6 @@ package rpc
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -11,7 +10,6 @@ import (
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
-	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/serve/proxy"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/streams"
@@ -70,12 +68,7 @@ func (h *handler) getTransactionReceipt(ctx context.Context, r *request) ([]byte
 
 // startWalker reads a stream's parameters and finds its start.
 func (h *handler) startWalker(ctx context.Context, s *streams.Stream, via streams.Transport, params [][]byte) (*walk.Walker, error) {
-	turn, err := h.turnToParse(ctx, params)
-	if err != nil {
-		return nil, err
-	}
-	request, start, err := s.Parse(via, params, h.Client.Max(quota.FilterEntries))
-	turn.Release()
+	request, start, err := h.server.Router.Parse(ctx, h.Client.Turns(), s, via, params, h.Client.Max(quota.FilterEntries))
 	if errors.Is(err, streams.ErrTooManyEntries) {
 		return nil, h.Client.Refuse(quota.FilterEntries)
 	}
@@ -83,14 +76,6 @@ func (h *handler) startWalker(ctx context.Context, s *streams.Stream, via stream
 		return nil, err
 	}
 	return h.server.Router.Start(ctx, request, start, h.Client.Turns())
-}
-
-// turnToParse returns the turn that long parameters are read in, or nil for short ones.
-func (h *handler) turnToParse(ctx context.Context, params [][]byte) (*fair.Turn, error) {
-	if !slices.ContainsFunc(params, func(param []byte) bool { return len(param) > 4<<10 }) {
-		return nil, nil
-	}
-	return h.server.Router.Cores.Acquire(ctx, h.Client.Turns())
 }
 
 func idResult(id deliver.ID) []byte { return append(id.Append([]byte{'"'}), '"') }
