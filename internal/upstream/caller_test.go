@@ -19,10 +19,13 @@ import (
 
 // shutRoom has room for 100 KB until it is opened.
 type shutRoom struct {
+	t       *testing.T
 	open    chan struct{}
 	waiting *atomic.Int32
-	opened  bool
-	size    int
+	// pauses, unless nil, counts the waits in the middle of a reply, which have a deadline.
+	pauses *atomic.Int32
+	opened bool
+	size   int
 }
 
 func (r *shutRoom) Take(size int) bool {
@@ -36,6 +39,12 @@ func (r *shutRoom) Take(size int) bool {
 func (r *shutRoom) Wait(ctx context.Context) error {
 	r.waiting.Add(1)
 	defer r.waiting.Add(-1)
+	if _, paused := ctx.Deadline(); paused && r.pauses != nil {
+		defer r.pauses.Add(-1)
+		if r.pauses.Add(1) > maxPaused {
+			r.t.Error("too many replies that wait hold a connection")
+		}
+	}
 	select {
 	case <-r.open:
 		r.opened = true
@@ -56,12 +65,12 @@ func TestRepliesThatWaitForRoomHoldUpNoOtherCall(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c, open := dial(t, Config{}, url), make(chan struct{})
 			var (
-				waiting atomic.Int32
-				callers sync.WaitGroup
+				waiting, pauses atomic.Int32
+				callers         sync.WaitGroup
 			)
 			for i := range calls {
 				callers.Go(func() {
-					room := &shutRoom{open: open, waiting: &waiting}
+					room := &shutRoom{t: t, open: open, waiting: &waiting, pauses: &pauses}
 					got, err := c.Forward(WithCaller(t.Context(), Caller{i, room}), "eth_getLong", fmt.Appendf(nil, "[%d]", size))
 					if len(got) != size+2 || room.size < size || room.size > size+100 {
 						t.Errorf("got %d bytes, with room for %d: %v", len(got), room.size, err)
@@ -69,9 +78,6 @@ func TestRepliesThatWaitForRoomHoldUpNoOtherCall(t *testing.T) {
 				})
 			}
 			testkit.Eventually(t, "all wait for room", func() bool { return waiting.Load() == calls })
-			if held := c.Active().forwarded.inFlight.Load(); held > maxPaused {
-				t.Errorf("they hold %d connections", held)
-			}
 			testkit.Must(c.Forward(as(t, "bystander"), "eth_getLong", json.RawMessage("[10]")))
 			echo(t, c, 3)
 			close(open)

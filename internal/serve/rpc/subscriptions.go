@@ -58,7 +58,8 @@ func (h *handler) subscribe(ctx context.Context, r *request) ([]byte, error) {
 }
 
 func asksSomething(param []byte) bool {
-	return !slices.Contains([]string{"null", "false", "{}", "[]"}, string(bytes.Join(bytes.Fields(param), nil)))
+	const longestEmpty = 1024 // splitting a long one would take many times its size
+	return len(param) > longestEmpty || !slices.Contains([]string{"null", "false", "{}", "[]"}, string(bytes.Join(bytes.Fields(param), nil)))
 }
 
 func listStreams(catalog streams.Catalog, separator string, describe func(*streams.Stream) string) string {
