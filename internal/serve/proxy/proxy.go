@@ -11,6 +11,7 @@ import (
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver/poll"
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/serve/access"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/store/journal"
@@ -22,6 +23,7 @@ import (
 type Proxy struct {
 	upstream *upstream.Client
 	journal  *journal.Journal
+	cores    *fair.Semaphore
 	allow    access.Methods
 	secret   filterSecret
 	relays   map[Relayed]*relay
@@ -41,9 +43,9 @@ type Call struct {
 }
 
 // New returns a proxy that keeps its one record among the HTTP filters in store.
-func New(up *upstream.Client, j *journal.Journal, allow access.Methods, store poll.Store) *Proxy {
+func New(up *upstream.Client, j *journal.Journal, cores *fair.Semaphore, allow access.Methods, store poll.Store) *Proxy {
 	return &Proxy{
-		upstream: up, journal: j, allow: allow, secret: filterSecret{store: store},
+		upstream: up, journal: j, cores: cores, allow: allow, secret: filterSecret{store: store},
 		relays: newRelays(),
 	}
 }

@@ -49,7 +49,7 @@ func (p *Proxy) Receipt(ctx context.Context, c Call, tx *common.Hash) ([]byte, e
 var errLate = errors.New("the upstream is late with a receipt that the journal has")
 
 // forwardUnlessLate gives up after receiptTimeout, if the journal has the receipt.
-// It looks no sooner, since that decodes a whole block.
+// It looks no sooner, so a node that answers costs the journal nothing.
 func (p *Proxy) forwardUnlessLate(ctx context.Context, c Call, tx common.Hash) ([]byte, error) {
 	var looking sync.WaitGroup
 	defer looking.Wait()
@@ -59,7 +59,7 @@ func (p *Proxy) forwardUnlessLate(ctx context.Context, c Call, tx common.Hash) (
 		if retry.Sleep(ctx, receiptTimeout) != nil {
 			return
 		}
-		if _, err := p.journal.Receipt(tx); err == nil {
+		if _, err := p.findReceipt(ctx, c, tx); err == nil {
 			p.late.Store(new(time.Now()))
 			cancel(errLate)
 		}
@@ -74,7 +74,7 @@ func (p *Proxy) forwardUnlessLate(ctx context.Context, c Call, tx common.Hash) (
 // storedReceipt returns a copy, so that a reply that is left unread doesn't keep its block in memory.
 func (p *Proxy) storedReceipt(ctx context.Context, c Call, tx common.Hash) ([]byte, error) {
 	return c.Room.Fill(ctx, func(grow func(int) error) ([]byte, error) {
-		receipt, err := p.journal.Receipt(tx)
+		receipt, err := p.findReceipt(ctx, c, tx)
 		if err == nil {
 			err = grow(len(receipt))
 		}
@@ -83,4 +83,14 @@ func (p *Proxy) storedReceipt(ctx context.Context, c Call, tx common.Hash) ([]by
 		}
 		return bytes.Clone(receipt), nil
 	})
+}
+
+// findReceipt looks in the journal in one of the client's turns, since that may decode a whole block.
+func (p *Proxy) findReceipt(ctx context.Context, c Call, tx common.Hash) ([]byte, error) {
+	turn, err := p.cores.Acquire(ctx, c.Client.Turns())
+	if err != nil {
+		return nil, err
+	}
+	defer turn.Release()
+	return p.journal.Receipt(tx)
 }

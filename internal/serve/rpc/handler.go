@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/jsonrpc"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 )
@@ -27,9 +28,20 @@ func (s *Server) newHandler(who caller, ws *webSocket) *handler {
 // parallelReads is how many of a batch's reads go to the upstream at once.
 const parallelReads = 8
 
+// longMessage is the size above which a message is parsed in one of its client's turns.
+const longMessage = 64 << 10
+
 // answer returns the reply to a message, which is empty if that has only notifications.
 func (h *handler) answer(ctx context.Context, message []byte) reply {
+	var turn *fair.Turn
+	if len(message) > longMessage {
+		var err error
+		if turn, err = h.server.Router.Cores.Acquire(ctx, h.Client.Turns()); err != nil {
+			return reply{} // the client has gone
+		}
+	}
 	requests, batch, refusal := parseMessage(message, h.Client)
+	turn.Release()
 	h.Arrived(batch)
 	defer h.Answered()
 	if refusal != nil {

@@ -89,7 +89,7 @@ func New(opts Options, parts Parts) *Server {
 	s := &Server{
 		Options: opts, Parts: parts, idle: socket.NewIdlePoller(), backlogs: socket.NewBacklogs(), webSockets: map[*webSocket]struct{}{},
 		methods: ownMethods(parts.Router.Streams),
-		proxy:   proxy.New(parts.Upstream, parts.Journal, opts.Allow, parts.Filters.Store),
+		proxy:   proxy.New(parts.Upstream, parts.Journal, parts.Router.Cores, opts.Allow, parts.Filters.Store),
 	}
 	if opts.Keys != nil {
 		s.Guard.SetKeys(opts.Keys.Clients())
