@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -69,7 +70,7 @@ func TestNestedInputsReachThoseWhomTheyNameAndNobodyElse(t *testing.T) {
 	tokenHolder.Expect(t, testkit.End(r.Head()))
 
 	// That is more than a group will match for one socket.
-	block := r.Add(transactions(load.NestedInputs(200, named))...)
+	block := r.Add(transactions(slices.Repeat(load.NestedInputs(20, named), 8))...)
 	want := r.Want(everywhere, block)
 	if len(want) == 0 {
 		t.Fatal("the block names nobody")

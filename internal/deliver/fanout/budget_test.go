@@ -246,17 +246,22 @@ func TestOneClientsManyDepthsDoNotHoldUpAnothersOne(t *testing.T) {
 			head = r.Add(head, fmt.Sprint("b", i, "-"), 1)
 		}
 		crowd := r.crowd(fair.NewClient(nil), receipts.Stream, depths, func(i int) string { return fmt.Sprintf(`{"finality":%d}`, i+1) })
-		bystander := r.subscribe(receipts.Stream, `{"finality":30}`)
-		var reads, readsBefore atomic.Int32
-		r.BeforeRead(func(string) error { time.Sleep(50 * time.Millisecond); reads.Add(1); return nil })
-		for round := range 2 { // in the first they are equals
-			bystander.afterSend = func() { readsBefore.Store(reads.Load()) }
-			reads.Store(0)
+		bystander := r.crowd(fair.NewClient(nil), receipts.Stream, 3, func(i int) string { return fmt.Sprintf(`{"finality":%d}`, 10*(i+1)) })
+		r.BeforeRead(func(string) error { time.Sleep(50 * time.Millisecond); return nil })
+		for round, want := range []string{"", "b11-0 b21-0 b31-0", "b12-0 b22-0 b32-0"} { // in the first they are equals
 			head = r.Add(head, fmt.Sprint("c", round), 1)
+			time.Sleep(4*50*time.Millisecond + time.Millisecond)
+			synctest.Wait()
+			got := strings.Fields(journaltest.Names(bystander.results))
+			if slices.Sort(got); round > 0 && strings.Join(got, " ") != want {
+				r.t.Errorf("after the time of four reads the bystander has %q; want %q", got, want)
+			}
 			time.Sleep(3 * time.Second)
+			synctest.Wait()
+			bystander.results = nil
 		}
-		if bystander.has("b10-0 b11-0", live); readsBefore.Load() > 2 || len(crowd.results) != 2*depths {
-			r.t.Errorf("the bystander waited for %d reads, and the crowd got %d items", readsBefore.Load(), len(crowd.results))
+		if len(crowd.results) != 3*depths {
+			r.t.Errorf("the crowd got %d items", len(crowd.results))
 		}
 	})
 }
@@ -292,6 +297,8 @@ func TestAMarkerComesOnCatchingUpAndThenNoSoonerThanItIsDue(t *testing.T) {
 		})
 		r.Add(b, "c", 0)
 		c.has("", live)
+		time.Sleep(time.Minute + markerSlack)
+		c.has("@13", live)
 	})
 }
 

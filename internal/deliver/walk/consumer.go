@@ -65,6 +65,11 @@ func (r *Router) Deliver(ctx context.Context, c Consumer, budget Budget) (arrive
 		if w.markEnd(&out); len(out.Results) == 0 {
 			return nil, err
 		}
+	} else if arrived == nil && budget.Time > 0 && !out.full {
+		// Or a subscriber who goes on from its last cursor would search the same blocks again.
+		if route, _ := r.Route(w.Target(), w.Position); route.settled {
+			w.markEnd(&out)
+		}
 	}
 	return arrived, c.Commit(ctx, w, out.Results)
 }

@@ -42,7 +42,7 @@ func (w *Walker) markArrival(out *Batch) bool {
 	return true
 }
 
-// markEnd tells a walker that can't go on how far it got.
+// markEnd tells a walker that can't go on, or is out of time, how far it got.
 func (w *Walker) markEnd(out *Batch) {
 	untold := w.Markers.Opening || w.Markers.Moved || w.Markers.Matched
 	if w.WantsProgress && untold && w.Position.AtEnd() && !w.Position.IsFuture() {

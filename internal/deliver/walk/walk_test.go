@@ -110,6 +110,17 @@ func TestALongWalkGivesItsSlotUpAfterATimeSlice(t *testing.T) {
 	})
 }
 
+func TestAWalkThatRunsOutOfTimeSaysHowFarItGot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j := journaltest.New(t)
+		s := subscribe(t, j.Router(), receipts.Stream, `{"progress":60}`)
+		s.budget.Time = time.Second
+		j.Add(j.Add(j.Root, "a", 0), "b", 0)
+		j.BeforeRead(func(string) error { time.Sleep(time.Second); return nil })
+		s.gets("@10 @11", false)
+	})
+}
+
 func TestAPositionDoesNotMoveForAClientThatHasLeft(t *testing.T) {
 	j := journaltest.New(t)
 	s := subscribe(t, j.Router(), receipts.Stream, `{}`)
