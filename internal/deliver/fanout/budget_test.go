@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -249,6 +250,7 @@ func TestOneClientsManyDepthsDoNotHoldUpAnothersOne(t *testing.T) {
 		bystander := r.crowd(fair.NewClient(nil), receipts.Stream, 3, func(i int) string { return fmt.Sprintf(`{"finality":%d}`, 10*(i+1)) })
 		r.BeforeRead(func(string) error { time.Sleep(50 * time.Millisecond); return nil })
 		for round, want := range []string{"", "b11-0 b21-0 b31-0", "b12-0 b22-0 b32-0"} { // in the first they are equals
+			runtime.GC() // or each group would find its block where the last round left it
 			head = r.Add(head, fmt.Sprint("c", round), 1)
 			time.Sleep(4*50*time.Millisecond + time.Millisecond)
 			synctest.Wait()
