@@ -17,7 +17,7 @@ import (
 // every few blocks: with 8 MiB that is a quarter of the CPU for 100,000 subscriptions.
 const (
 	headroomPercent = 33
-	leastHeadroom   = 14 << 20
+	leastHeadroom   = 24 << 20
 )
 
 // paceCollector sets the headroom anew after each collection, unless the operator has set GOGC.

@@ -80,11 +80,19 @@ func (u use) plus(other use) use {
 	return high + use(math.Log2(1+math.Exp2(float64(low-high))))
 }
 
-// Lightest returns the one of clients, which may not be empty, that has used least.
-func (s *Semaphore) Lightest(clients []*Client) *Client {
+// Soonest returns the one of clients, which may not be empty, whose next turn should come first.
+func (s *Semaphore) Soonest(clients []*Client) *Client {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.MinFunc(clients, func(a, b *Client) int { return cmp.Compare(a.use, b.use) })
+	slice := s.useNow(TimeSlice)
+	useByThen := func(c *Client) use { return c.use.plus(slice + use(math.Log2(float64(len(c.queue)+1)))) }
+	return slices.MinFunc(clients, func(a, b *Client) int { return cmp.Compare(useByThen(a), useByThen(b)) })
+}
+
+// Charge counts time against a client before it is used, which must be some. Without that, a crowd that is
+// about to do much would all go before a client that has done a little.
+func (s *Semaphore) Charge(c *Client, expected time.Duration) {
+	s.update(c, func() { c.use = c.use.plus(s.useNow(expected)) })
 }
 
 // hasSlotFor needs mu.

@@ -71,7 +71,7 @@ func TestUseIsForgotten(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		formerly := r.heavy(time.Minute)
 		time.Sleep(12 * halfLife)
-		if lately := r.heavy(time.Second); r.Lightest([]*Client{lately, formerly}) != formerly {
+		if lately := r.heavy(time.Second); r.Soonest([]*Client{lately, formerly}) != formerly {
 			t.Error("a minute's use, a minute ago, counts for more than a second's now")
 		}
 	})
@@ -127,5 +127,21 @@ func TestAWaitThatIsGivenUpLosesNoSlot(t *testing.T) {
 		}
 		r.use(c, "last", 0)
 		r.went("first last")
+	})
+}
+
+func TestTheSoonestClientIsNotOneWithALongQueue(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		idle, busy := r.heavy(3*TimeSlice), NewClient(nil)
+		if r.Soonest([]*Client{idle, busy}) != busy {
+			t.Error("it is not the one that has used least")
+		}
+		for range 10 {
+			r.use(busy, "busy", TimeSlice)
+		}
+		if r.Soonest([]*Client{idle, busy}) != idle {
+			t.Error("it is the one with nine turns to go")
+		}
+		r.users.Wait()
 	})
 }

@@ -333,3 +333,31 @@ func TestALongListIsIndexedInItsClientsTurn(t *testing.T) {
 		<-added
 	})
 }
+
+func TestAVeryLongListIsLookedUpAndNotIndexed(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		hashes := []string{fmt.Sprintf("%q", journaltest.TxHash(journaltest.Child(r.Root, "a"), 1))}
+		for i := range mostIndexed {
+			hashes = append(hashes, fmt.Sprintf(`"0x%064x"`, i))
+		}
+		c := r.subscribe(receipts.Stream, `{"includeRemoved":true,"transactionHashes":[`+strings.Join(hashes, ",")+`]}`)
+		r.Add(r.Root, "a", 3)
+		if c.has("a1", live); c.sub.group.index.keys != 1 {
+			r.t.Errorf("the index has %d keys", c.sub.group.index.keys)
+		}
+	})
+}
+
+func TestWhoeverIsHandedBackWithMuchToDoWaitsBehindOneWithLittle(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		_, s := newCounted(socketCost + 1)
+		costly, other := fair.NewClient(nil), fair.NewClient(nil)
+		crowd := r.crowd(costly, s, 1, func(int) string { return `{"name":"a0"}` })
+		cores := r.hub.router.Cores
+		cores.Charge(other, time.Millisecond)
+		r.Add(r.Root, "a", 1)
+		if crowd.has("a0", live); cores.Soonest([]*fair.Client{costly, other}) != other {
+			r.t.Error("what it had to do was not counted against it")
+		}
+	})
+}

@@ -131,7 +131,7 @@ func (g *group) turn() *fair.Turn {
 		return nil
 	}
 	cores := g.hub.router.Cores
-	turn, _ := cores.Acquire(uncancelled, cores.Lightest(clients))
+	turn, _ := cores.Acquire(uncancelled, cores.Soonest(clients))
 	return turn
 }
 

@@ -60,7 +60,7 @@ func (h *Hub) enter(s *Subscription, target walk.Target) {
 const fewEntries = 32
 
 func (h *Hub) turnToIndex(s *Subscription) (turn *fair.Turn) {
-	if s.Entries > fewEntries {
+	if fewEntries < s.Entries && s.Entries <= mostIndexed {
 		turn, _ = h.router.Cores.Acquire(uncancelled, s.session.client)
 	}
 	return turn

@@ -2,7 +2,6 @@ package fanout
 
 import (
 	"bytes"
-	"cmp"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -18,20 +17,29 @@ type schedule struct {
 	// forEnd are to get one at the next end of a canonical block, as after removals.
 	forEnd set
 	// forTime have moved since their last. The first due comes first.
-	forTime *btree.BTreeG[*Subscription]
+	forTime *btree.BTreeG[dueMarker]
 	// alarm fires when that one is.
 	alarm *time.Timer
 }
 
-func (s *Subscription) markerDue() int64 { return s.markers.Last + int64(s.progress) }
+// dueMarker has its time at hand, so that sorting reads few subscriptions.
+type dueMarker struct {
+	at  int64 // in Unix nanoseconds
+	sub *Subscription
+}
+
+func (s *Subscription) nextMarker() dueMarker {
+	return dueMarker{s.markers.Last + int64(s.progress), s}
+}
+
+func (a dueMarker) sooner(b dueMarker) bool {
+	return a.at < b.at || a.at == b.at && bytes.Compare(a.sub.ID[:], b.sub.ID[:]) < 0
+}
 
 func newSchedule() schedule {
-	sooner := func(a, b *Subscription) bool {
-		return cmp.Or(cmp.Compare(a.markerDue(), b.markerDue()), bytes.Compare(a.ID[:], b.ID[:])) < 0
-	}
 	alarm := time.NewTimer(time.Hour)
 	alarm.Stop()
-	return schedule{forMove: set{}, forEnd: set{}, forTime: btree.NewBTreeGOptions(sooner, btree.Options{NoLocks: true}), alarm: alarm}
+	return schedule{forMove: set{}, forEnd: set{}, forTime: btree.NewBTreeGOptions(dueMarker.sooner, btree.Options{NoLocks: true}), alarm: alarm}
 }
 
 // add takes a member whose markers may not change until it is removed.
@@ -41,7 +49,7 @@ func (sc *schedule) add(s *Subscription) {
 	case s.markers.Opening, s.markers.Matched:
 		sc.forEnd[s] = struct{}{}
 	case s.markers.Moved:
-		sc.forTime.Set(s)
+		sc.forTime.Set(s.nextMarker())
 	default:
 		sc.forMove[s] = struct{}{}
 	}
@@ -51,7 +59,7 @@ func (sc *schedule) remove(s *Subscription) {
 	if s.progress > 0 {
 		delete(sc.forMove, s)
 		delete(sc.forEnd, s)
-		sc.forTime.Delete(s)
+		sc.forTime.Delete(s.nextMarker())
 	}
 }
 
@@ -60,7 +68,7 @@ const markerSlack = 100 * time.Millisecond
 
 func (sc *schedule) setAlarm() {
 	if first, ok := sc.forTime.Min(); ok {
-		sc.alarm.Reset(time.Until(time.Unix(0, first.markerDue())) + markerSlack)
+		sc.alarm.Reset(time.Until(time.Unix(0, first.at)) + markerSlack)
 	}
 }
 
@@ -68,7 +76,7 @@ func (sc *schedule) setAlarm() {
 func (g *group) noteMove() {
 	for s := range g.markers.forMove {
 		s.markers.Moved = true
-		g.markers.forTime.Set(s)
+		g.markers.forTime.Set(s.nextMarker())
 		delete(g.markers.forMove, s)
 		g.pause()
 	}
@@ -83,10 +91,10 @@ func (g *group) sendDueMarkers(newView <-chan struct{}) {
 	for began := time.Now(); !isClosed(newView); {
 		m := g.newMove(walk.MarkerDelivery(g.Stream, g.pos), began)
 		g.mu.Lock()
-		g.markers.forTime.Scan(func(s *Subscription) bool {
-			due := g.settled && len(m.tasks) < markersAtOnce && s.markerDue() <= m.now.UnixNano()
+		g.markers.forTime.Scan(func(next dueMarker) bool {
+			due := g.settled && len(m.tasks) < markersAtOnce && next.at <= m.now.UnixNano()
 			if due {
-				m.add(s, nil)
+				m.add(next.sub, nil)
 			}
 			return due
 		})

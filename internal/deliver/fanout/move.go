@@ -208,11 +208,19 @@ func (m *move) finish() {
 	}
 }
 
+// timePerCost is about what a byte takes to send.
+const timePerCost = time.Nanosecond
+
+// handBackUndone lets those who didn't get through walk alone, behind the clients who have less to do.
 func (m *move) handBackUndone() {
 	g := m.group
 	for s, t := range m.tasks {
 		if g.pause(); s.state != live || t.done {
 			continue
+		}
+		if client := m.clients[s.session.client]; client.cost > 0 {
+			g.hub.router.Cores.Charge(s.session.client, time.Duration(client.cost)*timePerCost)
+			client.cost = 0
 		}
 		if t.stopped == nil {
 			t.stopped = new(s.walkerAt(g.pos))

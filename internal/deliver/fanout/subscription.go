@@ -60,11 +60,15 @@ func (s *Subscription) walkerAt(pos chain.Position) walk.Walker {
 	}}
 }
 
-// No item has these keys. They are for subscriptions that take every item, and a marker at every block.
+// No item has these keys. They are for subscriptions that may take any item, and a marker at every block.
 var everyItem, everyMove = streams.KeyOf("every item"), streams.KeyOf("every move")
 
+// mostIndexed is the most entries of a filter that is put into the index. A longer one
+// has more keys than a block, so each of the block's items is looked up in it instead.
+const mostIndexed = 30_000
+
 func (s *Subscription) keys(yield func(streams.Key)) {
-	if s.filter == nil {
+	if s.filter == nil || s.Entries > mostIndexed {
 		yield(everyItem)
 	} else {
 		s.filter.Keys(yield)

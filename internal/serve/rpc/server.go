@@ -87,7 +87,7 @@ const (
 func New(opts Options, parts Parts) *Server {
 	opts.Ping = cmp.Or(opts.Ping, 20*time.Second)
 	s := &Server{
-		Options: opts, Parts: parts, idle: socket.NewIdlePoller(), backlogs: socket.NewBacklogs(), webSockets: map[*webSocket]struct{}{},
+		Options: opts, Parts: parts, idle: socket.NewIdlePoller(), backlogs: socket.NewBacklogs(parts.Router.Cores), webSockets: map[*webSocket]struct{}{},
 		methods: ownMethods(parts.Router.Streams),
 		proxy:   proxy.New(parts.Upstream, parts.Journal, parts.Router.Cores, opts.Allow, parts.Filters.Store),
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 )
 
@@ -28,6 +29,8 @@ const (
 
 // Backlogs bounds the notifications that all of a server's sockets have yet to write. It is safe for concurrent use.
 type Backlogs struct {
+	// cores is for writing the large ones.
+	cores  *fair.Semaphore
 	copied atomic.Int64
 	seed   maphash.Seed
 
@@ -48,8 +51,8 @@ type sharedBody struct {
 }
 
 // NewBacklogs returns one that holds nothing.
-func NewBacklogs() *Backlogs {
-	return &Backlogs{seed: maphash.MakeSeed(), bodies: map[uint64]*sharedBody{}, byClient: map[*quota.Client]int{}, freed: make(chan struct{})}
+func NewBacklogs(cores *fair.Semaphore) *Backlogs {
+	return &Backlogs{cores: cores, seed: maphash.MakeSeed(), bodies: map[uint64]*sharedBody{}, byClient: map[*quota.Client]int{}, freed: make(chan struct{})}
 }
 
 // Bytes returns what is held.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gobwas/ws/wsutil"
 
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/metrics"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/testkit"
@@ -28,7 +29,7 @@ type sockets struct {
 }
 
 func newSockets(t *testing.T, clientBytes int) sockets {
-	return sockets{NewBacklogs(), t, quota.NewGuard(quota.Limits{quota.ClientBytes: clientBytes}, quota.Timeouts{}, metrics.New())}
+	return sockets{NewBacklogs(fair.NewSemaphore(1)), t, quota.NewGuard(quota.Limits{quota.ClientBytes: clientBytes}, quota.Timeouts{}, metrics.New())}
 }
 
 func (s sockets) open(client byte) unread {
@@ -115,4 +116,21 @@ func TestWritesAreSmallWhileManySmallBodiesWait(t *testing.T) {
 	if held := s.Bytes(); held < maxCopied || held > maxCopied+200*smallWrite {
 		t.Errorf("%d bytes are held", held)
 	}
+}
+
+func TestAHugeBodyIsWrittenInTurnsAndAUsualOneWithout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSockets(t, 0)
+		only, spare := s.cores.TryAcquire(fair.NewClient(nil)), s.cores.TryAcquire(fair.NewClient(nil))
+		huge, usual, read := s.open(1), s.open(2), make(chan struct{}, 1)
+		huge.offer('h', 4*turnlessWrite)
+		usual.offer('u', turnlessWrite)
+		go func() { huge.reads(t, 'h', 4*turnlessWrite); read <- struct{}{} }()
+		usual.reads(t, 'u', turnlessWrite)
+		synctest.Wait()
+		testkit.Equal(t, "huge bodies that were read with the cores taken", []int{len(read)}, 0)
+		only.Release()
+		spare.Release()
+		<-read
+	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/gobwas/ws/wsutil"
 
 	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/metrics"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 )
@@ -46,7 +47,7 @@ func FuzzFrames(f *testing.F) {
 	guard, _ := quota.NewGuard(quota.Limits{quota.RequestBytes: 512, quota.Fragments: 8}, quota.Timeouts{}, metrics.New()).Connect(quota.Loopback)
 	f.Fuzz(func(t *testing.T, input []byte) {
 		peer, twin := &recorded{in: bytes.NewReader(input)}, &recorded{in: bytes.NewReader(input)}
-		c := &Conn{conn: peer, reader: peer, guard: guard, backlogs: NewBacklogs()}
+		c := &Conn{conn: peer, reader: peer, guard: guard, backlogs: NewBacklogs(fair.NewSemaphore(1))}
 		c.ctx, c.cancel = context.WithCancel(context.Background())
 		for {
 			reserved := 0

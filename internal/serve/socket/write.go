@@ -6,8 +6,12 @@ import (
 	"slices"
 )
 
-// readyBelow is the backlog under which a socket counts as keeping up.
-const readyBelow = 64 << 10
+const (
+	// readyBelow is the backlog under which a socket counts as keeping up.
+	readyBelow = 64 << 10
+	// turnlessWrite is the most that the flusher writes without a turn: a usual block.
+	turnlessWrite = 512 << 10
+)
 
 // Send sends f without blocking, unless the socket is closing. It doesn't bound
 // the backlog: senders do, with Wait, and count the memory of f's bodies.
@@ -81,10 +85,7 @@ func (c *Conn) flush() {
 		piece := c.backlog[0]
 		c.backlog[0], c.backlog = unsent{}, c.backlog[1:]
 		c.mu.Unlock()
-		if !failed {
-			_, err := c.conn.Write(piece.bytes)
-			failed = err != nil
-		}
+		failed = failed || c.writeWhole(piece.bytes) != nil
 		piece.release()
 		c.mu.Lock()
 		if c.unsent -= len(piece.bytes); failed {
@@ -101,6 +102,24 @@ func (c *Conn) flush() {
 	}
 	close(c.flushed)
 	c.backlog, c.flushed = nil, nil
+}
+
+// writeWhole waits for the peer to take b. Copying much to the kernel is work, so a large one goes in its client's
+// turns: hundreds of flushers would keep all else from the cores. No turn lasts while the peer is waited for.
+func (c *Conn) writeWhole(b []byte) error {
+	for len(b) > turnlessWrite {
+		turn, _ := c.backlogs.cores.Acquire(context.Background(), c.guard.Client().Turns()) // only a context can fail it
+		if c.direct != nil {
+			b = b[writeNow(c.direct, [][]byte{b}):]
+		}
+		turn.Release()
+		n, err := c.conn.Write(b[:min(len(b), largeBody)])
+		if b = b[n:]; err != nil || len(b) == 0 {
+			return err
+		}
+	}
+	_, err := c.conn.Write(b)
+	return err
 }
 
 // Ready reports whether the peer has taken nearly all that was sent, and there is room for the body that Takes last refused.

@@ -48,12 +48,16 @@ func compareSingles(a, b single) int {
 }
 
 // combination is an entry of several addresses, which must all have their roles: which
-// roles those are, then an address for each, zero if absent. Being bytes, it sorts and hashes cheaply.
+// roles those are, then an address for each, zero if absent. Being bytes, it sorts cheaply.
 type combination [1 + 3*common.AddressLength]byte
 
 func compareCombinations(a, b combination) int { return bytes.Compare(a[:], b[:]) }
 
 func (c *combination) roles() uint8 { return c[0] }
+
+func (c *combination) address(r role) common.Address {
+	return common.Address(c[1+r*common.AddressLength:])
+}
 
 func (c combination) with(r role, a common.Address) combination {
 	c[0] |= r.bit()
@@ -117,7 +121,7 @@ func (f *lists) hasCombination(c combination) bool {
 	return found
 }
 
-// Keys leaves a single's roles to Match, so that an address costs one key.
+// Keys leaves the roles to Match, so that an address costs one key and a receipt has few.
 func (f *lists) Keys(yield func(streams.Key)) {
 	for _, h := range f.hashes {
 		yield(streams.KeyOf(h))
@@ -126,18 +130,19 @@ func (f *lists) Keys(yield func(streams.Key)) {
 		yield(streams.KeyOf(s.address))
 	}
 	for _, c := range f.combinations {
-		yield(streams.KeyOf(c))
+		if c.roles()&topic.bit() != 0 { // it is the likeliest to be rare
+			yield(streams.KeyOf(c.address(topic)))
+		} else {
+			yield(streams.KeyOf([2]common.Address{c.address(from), c.address(to)}))
+		}
 	}
 }
 
 func (definition) Keys(r *item, yield func(streams.Key)) {
 	yield(streams.KeyOf(r.parsed.TxHash))
+	yield(streams.KeyOf([2]common.Address{r.parsed.From, r.parsed.To}))
 	eachAddress(r.parsed, func(_ role, a common.Address) bool {
 		yield(streams.KeyOf(a))
-		return false
-	})
-	eachCombination(r.parsed, func(c combination) bool {
-		yield(streams.KeyOf(c))
 		return false
 	})
 }

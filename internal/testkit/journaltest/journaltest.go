@@ -125,7 +125,7 @@ func (j *Journal) Router() *walk.Router {
 
 // Start parses a filter, and starts its walker.
 func Start(r *walk.Router, s *streams.Stream, filter string) (*walk.Walker, error) {
-	request, start, err := s.Parse(streams.Polled, [][]byte{[]byte(filter)}, 100)
+	request, start, err := s.Parse(streams.Polled, [][]byte{[]byte(filter)}, 100_000)
 	if err != nil {
 		return nil, err
 	}
