@@ -68,7 +68,7 @@ func (c *client) subscribeTo(list []byte) (id string) {
 
 // longLists also holds the server to a budget for each entry, and to giving nine tenths of that back.
 func longLists(t *trial) func() string {
-	const lists, bytesPerEntry, patience = 44, 100, 30 * time.Second
+	const lists, bytesPerEntry, patience = 44, 100, time.Minute
 	const budget = lists * listLength * bytesPerEntry / 1e6
 	before, c, first := t.server.resident(), t.dial(stranger(0)), t.head()+1
 	for range lists {

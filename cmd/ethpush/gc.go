@@ -12,12 +12,11 @@ import (
 )
 
 // Go lets a heap double between collections. A busy server's heap is nearly all
-// subscriptions, which stay, so less headroom is worth its CPU: a million of them
-// take 527 MB instead of 752. A small heap gets more, or it would be collected after
-// every few blocks: with 8 MiB that is a quarter of the CPU for 100,000 subscriptions.
+// subscriptions, which stay, so less headroom is worth its CPU. A small heap gets more, or it would
+// be collected after every few blocks: with 8 MiB that is a quarter of the CPU for 100,000 subscriptions.
 const (
 	headroomPercent = 33
-	leastHeadroom   = 24 << 20
+	leastHeadroom   = 32 << 20
 )
 
 // paceCollector sets the headroom anew after each collection, unless the operator has set GOGC.
@@ -39,18 +38,30 @@ const (
 	quietFor = 3 * time.Second
 	// scannedPerSecond lengthens that for a heap with many pointers, which keeps the cost to about 2% of a core.
 	scannedPerSecond = 20 << 20
+	// longestPause is between the forced collections of a server whose memory doesn't grow.
+	longestPause = 45 * time.Second
 )
 
-// returnMemory collects, and gives what is free back to the system, whenever much
-// memory is held and no collection has come for a while. It returns when ctx ends.
+// returnMemory collects, and gives what is free back to the system, when much memory is held and no collection
+// has come for a while. It does so less and less often until more is held. It returns when ctx ends.
 func returnMemory(ctx context.Context, quiet time.Duration) {
+	var (
+		held  uint64 // after the last time
+		pause time.Duration
+		next  time.Time
+	)
 	for {
 		collections := readMetric("/gc/cycles/total:gc-cycles")
 		if retry.Sleep(ctx, max(quiet, time.Duration(readMetric("/gc/scan/total:bytes")/scannedPerSecond)*time.Second)) != nil {
 			return
 		}
-		if readMetric("/gc/cycles/total:gc-cycles") == collections && heldMemory() > smallMemory {
+		if heldMemory() > held+smallMemory/2 {
+			pause, next = quiet, time.Time{}
+		}
+		if time.Now().After(next) && readMetric("/gc/cycles/total:gc-cycles") == collections && heldMemory() > smallMemory {
 			debug.FreeOSMemory()
+			held, pause = heldMemory(), min(2*pause, longestPause)
+			next = time.Now().Add(pause)
 		}
 	}
 }

@@ -80,7 +80,7 @@ func (g *group) noteMove() {
 		delete(g.markers.forMove, s)
 		g.pause()
 	}
-	g.markers.forMove = set{} // a map never shrinks
+	g.markers.forMove = set{} // a map never shrinks. Nobody joins a group that is moving
 }
 
 // markersAtOnce is how many are sent before the group looks for a new block: a few milliseconds' worth.

@@ -39,7 +39,7 @@ const (
 	liveBytes = 512 << 10
 	// aloneBytes is less because sockets that are behind are the ones that stall.
 	aloneBytes = 128 << 10
-	// writeItems, at two pieces for each, fit in one writev.
+	// writeItems bounds the work of a write whose items are small.
 	writeItems = 500
 )
 

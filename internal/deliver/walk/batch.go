@@ -36,6 +36,8 @@ type Batch struct {
 	// full says that something was turned away.
 	full  bool
 	bytes int
+	// largest is the largest of the bodies.
+	largest []byte
 }
 
 func (b *Batch) add(r Result) bool {
@@ -46,12 +48,30 @@ func (b *Batch) add(r Result) bool {
 		return false
 	}
 	b.Results = append(b.Results, r)
-	b.bytes += size
+	b.count(size, r.Body)
 	return true
+}
+
+// addAll adds all of another batch, or none of it. Then a part may still fit.
+func (b *Batch) addAll(other *Batch) bool {
+	total := b.bytes + other.bytes
+	over := len(b.Results)+len(other.Results) > b.MaxItems || total > b.MaxBytes
+	if over || b.Receiver != nil && !b.Receiver.Takes(total-len(other.largest), other.largest) {
+		return false
+	}
+	b.Results = append(b.Results, other.Results...)
+	b.count(other.bytes, other.largest)
+	return true
+}
+
+func (b *Batch) count(size int, body []byte) {
+	if b.bytes += size; len(body) > len(b.largest) {
+		b.largest = body
+	}
 }
 
 // Reset empties the batch for use again.
 func (b *Batch) Reset() {
 	clear(b.Results)
-	b.Results, b.full, b.bytes = b.Results[:0], false, 0
+	b.Results, b.full, b.bytes, b.largest = b.Results[:0], false, 0, nil
 }

@@ -24,6 +24,8 @@ type blockItems struct {
 	bodies memo[body]
 	// results holds, by form and then by first index, the notifications that leave out none of their items.
 	results [streams.Forms]atomic.Pointer[[]atomic.Pointer[Result]]
+	// everything holds, by form, all of them in order.
+	everything [streams.Forms]atomic.Pointer[Batch]
 }
 
 type itemsKey struct {

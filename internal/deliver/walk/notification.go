@@ -1,6 +1,7 @@
 package walk
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -31,6 +32,24 @@ func (d *Delivery) nextNotification(indexes []int32, form streams.Form) (next, r
 // past returns the position of one who has just been sent an item.
 func (d *Delivery) past(index int32) chain.Position {
 	return chain.Position{Block: d.block, Place: chain.Place{Item: d.Items.ID(index), After: !d.back}}
+}
+
+// addEverything adds the notifications of all the items, if out takes them at once, and reports whether it did.
+func (d *Delivery) addEverything(out *Batch, form streams.Form) bool {
+	if d.All.Cost > out.MaxBytes {
+		return false
+	}
+	all := d.everything[form].Load()
+	if all == nil {
+		all = &Batch{MaxItems: math.MaxInt, MaxBytes: math.MaxInt}
+		for rest := d.All.Indexes; len(rest) > 0; {
+			var next []int32
+			next, rest = d.nextNotification(rest, form)
+			all.add(d.result(next, form))
+		}
+		d.everything[form].Store(all)
+	}
+	return out.addAll(all)
 }
 
 // result returns the result of the notification that carries those items.

@@ -28,6 +28,8 @@ func (w *Walker) Take(d *Delivery, matches []int32, out *Batch, now time.Time) b
 	}
 	taken := sort.Search(len(matches), func(i int) bool { return !place.Taken(d.Items.ID(matches[i])) })
 	switch {
+	case !d.back && len(matches) > 0 && len(matches)-taken == len(d.All.Indexes) && d.addEverything(out, w.Form):
+		matches, w.Markers.Matched = nil, true
 	case !d.back:
 		matches = matches[taken:]
 	case w.Form.Has(streams.IncludeRemoved):

@@ -1,9 +1,9 @@
 package socket
 
 import (
+	"bytes"
 	"context"
 	"net"
-	"slices"
 )
 
 const (
@@ -66,7 +66,7 @@ func (c *Conn) write(pieces [][]byte, shared bool) {
 }
 
 func (c *Conn) keepCopy(pieces [][]byte) {
-	if copied := slices.Concat(pieces...); len(copied) > 0 {
+	if copied := bytes.Join(pieces, nil); len(copied) > 0 {
 		size := int64(len(copied))
 		c.backlogs.copied.Add(size)
 		c.keep(copied, func() { c.backlogs.copied.Add(-size) })
