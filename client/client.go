@@ -1,4 +1,4 @@
-// Package client follows an ethpush server's receipts and account updates.
+// Package client follows an ethpush server's receipts, account updates and transfers.
 //
 // A stream is a loop. When its connection breaks it reconnects and resumes just
 // after the last item that the loop's body finished with, so nothing is lost

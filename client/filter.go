@@ -70,8 +70,19 @@ func Activity(addresses ...common.Address) AccountFilter {
 // streamRequest is what a filter asks of the server.
 type streamRequest struct {
 	stream    string // eth_subscribe's first parameter
-	newFilter string // the method that creates the same as a filter to poll
+	newFilter string // its own method for a filter to poll, if it has one: early servers lack ethpush_newFilter
 	params    func(wireOptions) []any
+}
+
+func (r streamRequest) encodeSubscribe(opts wireOptions) []byte {
+	return encodeRequest("eth_subscribe", append([]any{r.stream}, r.params(opts)...)...)
+}
+
+func (r streamRequest) encodeNewFilter(opts wireOptions) []byte {
+	if r.newFilter != "" {
+		return encodeRequest(r.newFilter, r.params(opts)...)
+	}
+	return encodeRequest("ethpush_newFilter", append([]any{r.stream}, r.params(opts)...)...)
 }
 
 type streamFilter interface {

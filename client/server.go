@@ -51,7 +51,7 @@ func (s *server) wrap(err error) error {
 // subscribe starts a subscription, and returns it with the request that did so.
 func (s *server) subscribe(ctx context.Context, req streamRequest, opts wireOptions) (subscription, []byte, error) {
 	if !s.socket {
-		request := encodeRequest(req.newFilter, req.params(opts)...)
+		request := req.encodeNewFilter(opts)
 		p := &poller{server: s}
 		return p, request, s.post(ctx, &p.id, request)
 	}
@@ -59,7 +59,7 @@ func (s *server) subscribe(ctx context.Context, req streamRequest, opts wireOpti
 	if err != nil {
 		return nil, nil, err
 	}
-	request := encodeRequest("eth_subscribe", append([]any{req.stream}, req.params(opts)...)...)
+	request := req.encodeSubscribe(opts)
 	if err := conn.call(ctx, new(string), request); err != nil {
 		conn.close()
 		return nil, nil, err

@@ -30,7 +30,7 @@ var devMethods = []string{"dev_*", "eth_accounts", "eth_sendTransaction", "eth_s
 func devCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "dev",
-		Usage: "serve both streams from a development chain of its own",
+		Usage: "serve the streams from a development chain of its own",
 		Flags: slices.Concat([]cli.Flag{
 			boolFlag("", "demo", "make traffic, and print what happens to one wallet"),
 			&cli.DurationFlag{

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/urfave/cli/v3"
 
 	"github.com/ethpush/ethpush/internal/upstream"
@@ -36,6 +37,21 @@ func boolFlag(category, name, usage string) cli.Flag {
 // list returns the values of a flag that may be repeated, or given once with commas.
 func list(cmd *cli.Command, name string) []string {
 	return strings.FieldsFunc(strings.Join(cmd.StringSlice(name), ","), func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+// addresses returns those of a list flag: nil if it has no value, and an empty list for "none".
+func addresses(cmd *cli.Command, name string) (parsed []common.Address, _ error) {
+	values := list(cmd, name)
+	if slices.Equal(values, []string{"none"}) {
+		return []common.Address{}, nil
+	}
+	for _, value := range values {
+		if !common.IsHexAddress(value) {
+			return nil, fmt.Errorf("--%s has %q; want addresses of 20 bytes in hex, or none", name, value)
+		}
+		parsed = append(parsed, common.HexToAddress(value))
+	}
+	return parsed, nil
 }
 
 func oneOf(cmd *cli.Command, name string, choices ...string) (string, error) {

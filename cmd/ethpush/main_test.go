@@ -42,6 +42,7 @@ func TestWhatStopsTheStartGetsOneLineThatSaysWhatToDo(t *testing.T) {
 		{serve("--data-dir", locked), []string{"in use by another ethpush", "--data-dir"}},
 		{[]string{"dev", "--listen", "127.0.0.1:0", "--data-dir", lockedDev}, []string{"another development chain is using", "--data-dir"}},
 		{serve("--data-dir", testkit.WriteFile(t, filepath.Join(dir, "file"), "")), []string{"cannot create the data folder"}},
+		{serve("--wrapped-native", "weth"), []string{"--wrapped-native", "20 bytes"}},
 		{[]string{"serve"}, []string{"name a node with --upstream"}},
 		{[]string{"serve", "ws://localhost/secret"}, []string{"takes only flags"}},
 		{[]string{"server"}, []string{`no command "server"`}},

@@ -15,7 +15,7 @@ import (
 func serveCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "serve",
-		Usage:     "serve both streams in front of a node",
+		Usage:     "serve the streams in front of a node",
 		UsageText: "ethpush serve --upstream URL [options]",
 		Flags: slices.Concat(upstreamFlags(), []cli.Flag{
 			stringFlag("", "data-dir", "ethpush-data", "the `FOLDER` for the journal and the registry"),

@@ -35,6 +35,7 @@ func serverFlags(listen, logLevel string) []cli.Flag {
 			Name: "retain", Value: journal.DefaultRetain, Sources: env("retain"),
 			Usage: "keep blocks for this `DURATION` behind the head, and at least 256 of them",
 		},
+		listFlag("", "wrapped-native", "list the Deposit and Withdrawal logs of the token at this `ADDRESS` as transfers, in place of the chain's well-known ones; or none"),
 		listFlag(accessControl, "allow", "pass on the methods that match this `PATTERN`, such as debug_*"),
 		stringFlag(accessControl, "api-keys", "", "require one of the keys in this `FILE`; SIGHUP reads it again"),
 		listFlag(accessControl, "origin", "let web pages or browser extensions that match this `PATTERN` connect, such as https://*.example.com or chrome-extension://ID"),
@@ -80,6 +81,9 @@ func newLaunch(cmd *cli.Command, page web.Options) (l *launch, err error) {
 		return nil, fmt.Errorf("--retain is %v; want more than zero", l.Retain)
 	}
 	if l.Log, err = newLog(cmd); err != nil {
+		return nil, err
+	}
+	if l.WrappedNative, err = addresses(cmd, "wrapped-native"); err != nil {
 		return nil, err
 	}
 	s := &l.Server

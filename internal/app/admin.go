@@ -69,7 +69,7 @@ func (a *App) watchJournal() {
 		}
 		return float64(v.Head.Number - v.Ready)
 	})
-	for _, part := range []chain.Parts{chain.AccountChanges, chain.Preimages, chain.SystemCalls} {
+	for _, part := range []chain.Parts{chain.AccountChanges, chain.Preimages, chain.SystemCalls, chain.EtherTransfers} {
 		a.metrics.WatchSeries("account_changes_lacking", "1 while the newest ready block lacks a part that the chosen source should provide.",
 			prometheus.Labels{"part": strings.ReplaceAll(part.Name(), " ", "_")},
 			func() float64 { return oneIf(a.store.Journal.Shortfall().Overlaps(part)) })

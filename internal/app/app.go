@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/ethpush/ethpush/internal/deliver/fanout"
@@ -33,6 +34,7 @@ import (
 	"github.com/ethpush/ethpush/internal/streams/heads"
 	"github.com/ethpush/ethpush/internal/streams/logs"
 	"github.com/ethpush/ethpush/internal/streams/receipts"
+	"github.com/ethpush/ethpush/internal/streams/transfers"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
@@ -54,6 +56,8 @@ type Config struct {
 	// NATS, if it has URLs, makes the server one of a cluster.
 	NATS cluster.NATS
 
+	// WrappedNative are the tokens whose Deposit and Withdrawal logs are transfers. Nil is for the chain's well-known ones.
+	WrappedNative []common.Address
 	// Streams are served beside the built-in ones.
 	Streams []*streams.Stream
 
@@ -62,8 +66,14 @@ type Config struct {
 	Log     *slog.Logger
 }
 
-// builtIn is every stream that ethpush has. Messages list them in this order.
-var builtIn = streams.Catalog{receipts.Stream, accounts.Stream, heads.Stream, logs.Stream}
+// builtIn returns every stream that ethpush has. Messages list them in this order.
+func (a *App) builtIn() streams.Catalog {
+	wrapped := a.cfg.WrappedNative
+	if wrapped == nil {
+		wrapped = transfers.WrappedNative(a.upstream.ChainID())
+	}
+	return streams.Catalog{receipts.Stream, accounts.Stream, transfers.New(wrapped), heads.Stream, logs.Stream}
+}
 
 // App is a running server.
 type App struct {
@@ -169,7 +179,7 @@ func (a *App) dial(ctx context.Context) (err error) {
 }
 
 func (a *App) serve(ctx context.Context) error {
-	catalog := slices.Concat(builtIn, a.cfg.Streams)
+	catalog := slices.Concat(a.builtIn(), a.cfg.Streams)
 	if err := catalog.Check(); err != nil {
 		return err
 	}

@@ -48,8 +48,9 @@ func (a *App) startBackend(ctx context.Context) error {
 
 // ingest returns the work of following the upstream and deriving its blocks' data, both through write.
 func (a *App) ingest(write func(context.Context, chain.Update) error) (*follow.Follower, func(context.Context) error) {
+	announced := make(chan chain.Ref)
 	follower := follow.New(follow.Config{
-		Upstream: a.upstream, Journal: a.store.Journal, Write: write,
+		Upstream: a.upstream, Journal: a.store.Journal, Write: write, Announced: announced,
 		StartBlock: a.cfg.StartBlock, ReceiptsOnly: a.cfg.AccountSource == chain.SourceOff, Log: a.cfg.Log, Metrics: a.metrics,
 	})
 	return follower, func(ctx context.Context) error {
@@ -57,7 +58,7 @@ func (a *App) ingest(write func(context.Context, chain.Update) error) (*follow.F
 		parts.Go(func() error { return follower.Run(ctx) })
 		parts.Go(func() error {
 			return derive.Run(ctx, derive.Config{
-				Upstream: a.upstream, Journal: a.store.Journal, Write: write,
+				Upstream: a.upstream, Journal: a.store.Journal, Write: write, Announced: announced,
 				Mode: a.cfg.AccountSource, Genesis: a.cfg.Genesis, Log: a.cfg.Log, Metrics: a.metrics,
 			})
 		})

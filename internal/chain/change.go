@@ -42,6 +42,11 @@ type Step struct {
 	TxIndex uint32
 }
 
+// Compare orders steps as they are run.
+func (s Step) Compare(o Step) int {
+	return cmp.Or(cmp.Compare(s.Phase, o.Phase), cmp.Compare(s.TxIndex, o.TxIndex))
+}
+
 // Field is the part of an account that changed. The values are stored in
 // cursors and in the journal.
 type Field uint8

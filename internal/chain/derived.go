@@ -1,6 +1,9 @@
 package chain
 
-import "math/bits"
+import (
+	"math/bits"
+	"strings"
+)
 
 // Parts is a set of the parts of derived data. The values are stored in the journal.
 type Parts uint16
@@ -16,13 +19,15 @@ const (
 	// MiningRewards are the changes that a mined block makes to balances: its rewards, and the DAO fork.
 	// A block that was not mined has none to lack.
 	MiningRewards
+	// EtherTransfers say who paid whom the changes of balance.
+	EtherTransfers
 
 	AllParts Parts = 1<<iota - 1
 	// SystemParts are the changes that neither a transaction nor a withdrawal makes.
 	SystemParts = SystemCalls | MiningRewards
 )
 
-var partNames = []string{"account changes", "preimages", "system calls", "mining rewards"}
+var partNames = []string{"account changes", "preimages", "system calls", "mining rewards", "ether transfers"}
 
 // First returns the most basic part in p, or none.
 func (p Parts) First() Parts { return p & -p }
@@ -39,6 +44,8 @@ type Derived struct {
 	Lacks Parts
 	// Changes are in the order of SortChanges.
 	Changes []Change
+	// Transfers are the ether's, in the order of their IDs. In each step they come to each balance's change.
+	Transfers []Transfer
 }
 
 // Missing reports whether nothing could be had, as when the node has pruned the state.
@@ -60,6 +67,10 @@ type SourceInfo struct {
 // SourceOff is the SourceInfo.Name of a server that derives nothing.
 const SourceOff = "off"
 
+// WithoutCallTracer ends the Reason of a source that has no ether transfers. A field
+// for that would keep earlier releases from reading a cluster's entries.
+const WithoutCallTracer = "; a node with callTracer would add ether transfers"
+
 // Lacks returns the parts that the source never provides. Until one is chosen, nothing is known to be lacking.
 func (s SourceInfo) Lacks() (lacks Parts) {
 	switch s.Name {
@@ -73,6 +84,9 @@ func (s SourceInfo) Lacks() (lacks Parts) {
 	}
 	if !s.SystemCalls {
 		lacks |= SystemParts
+	}
+	if strings.HasSuffix(s.Reason, WithoutCallTracer) {
+		lacks |= EtherTransfers
 	}
 	return lacks
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // ItemID names one notification within a block, whatever else a server has of
-// that block. A receipt has only a Step.
+// that block. A receipt has only a Step, and a transfer has its own use for the rest.
 type ItemID struct {
 	Step
 	Address common.Address
@@ -16,7 +16,7 @@ type ItemID struct {
 
 // Compare orders items as they are sent.
 func (i ItemID) Compare(o ItemID) int {
-	if c := cmp.Or(cmp.Compare(i.Phase, o.Phase), cmp.Compare(i.TxIndex, o.TxIndex)); c != 0 {
+	if c := i.Step.Compare(o.Step); c != 0 {
 		return c
 	}
 	return cmp.Or(i.Address.Cmp(o.Address), cmp.Compare(i.Field, o.Field))

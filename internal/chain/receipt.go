@@ -1,14 +1,17 @@
 package chain
 
 import (
+	"bytes"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"iter"
 	"slices"
+	"strconv"
 	"unicode/utf8"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
 )
 
 // Receipt is a node's own JSON for a receipt, with the few fields that
@@ -122,6 +125,27 @@ func readLog(s *scanner, l *Log) (err error) {
 	}
 	l.JSON = s.text[start:s.at]
 	return err
+}
+
+// Contents reads the fields that a Log leaves in its JSON. Data that is not hex is an error. index is nil if the node gave none.
+func (l *Log) Contents() (data []byte, index *uint64, err error) {
+	s := newScanner(l.JSON)
+	for object := s.enter('{'); object && err == nil && s.more(); {
+		switch string(s.key()) {
+		case "data":
+			var text []byte
+			if text, err = readString(s); err == nil {
+				err = (*hexutil.Bytes)(&data).UnmarshalText(text)
+			}
+		case "logIndex":
+			if n, err := strconv.ParseUint(string(bytes.Trim(s.skip(), `"`)), 0, 64); err == nil {
+				index = &n
+			}
+		default:
+			s.skip()
+		}
+	}
+	return data, index, err
 }
 
 func readTopic(s *scanner, topic *common.Hash) error {

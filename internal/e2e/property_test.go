@@ -28,9 +28,9 @@ func TestEveryCursorEverSentResumesToTheRightState(t *testing.T) {
 			r := inprocess.NewRig(t)
 			traffic := testkit.NewTraffic(r.Chain, s)
 			traffic.MaxTxs = 3
-			clients := []*guarantee.Client{guarantee.Record(t, transport(int(s)), allUpdates, guarantee.At(r.Addr))}
-			for i := range 4 {
-				clients = append(clients, guarantee.Record(t, transport(i), traffic.Query(), guarantee.At(r.Addr)))
+			var clients []*guarantee.Client
+			for i, q := range []testkit.Query{allUpdates, allTransfers, traffic.TransferQuery(), traffic.Query(), traffic.Query(), traffic.Query()} {
+				clients = append(clients, guarantee.Record(t, transport(i+int(s)), q, guarantee.At(r.Addr)))
 			}
 			for range 14 {
 				client := clients[traffic.IntN(len(clients))]
@@ -55,6 +55,7 @@ func TestEveryCursorEverSentResumesToTheRightState(t *testing.T) {
 				client.Wake()
 				resumeEverywhere(t, r, transport(i+1), client.Verify(t, r.Oracle, head))
 			}
+			testkit.OK(t, guarantee.Balanced(clients[1].History().Items, clients[0].History().Items))
 		})
 	}
 }

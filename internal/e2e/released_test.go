@@ -16,11 +16,13 @@ import (
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/rlp"
 
+	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/app"
 	"github.com/ethpush/ethpush/internal/dev/contracts"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/inprocess"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
 var release = flag.String("release", "", "store what this version writes in testdata/released/`name`, which must be new")
@@ -57,7 +59,10 @@ func TestWhatEarlierVersionsStoredStillOpens(t *testing.T) {
 		t.Fatalf("found %q, %v", dirs, err)
 	}
 	for _, dir := range dirs {
-		t.Run(filepath.Base(dir), func(t *testing.T) { openRelease(t, dir) })
+		t.Run(filepath.Base(dir), func(t *testing.T) {
+			t.Parallel()
+			openRelease(t, dir)
+		})
 	}
 }
 
@@ -75,8 +80,21 @@ func openRelease(t *testing.T, dir string) {
 	c.Move(blocks[3])
 	data := t.TempDir()
 	testkit.OK(t, os.CopyFS(data, os.DirFS(filepath.Join(dir, cmp.Or(stored.Data, "journal")))))
-	server := inprocess.Start(t, app.Config{DataDir: data}, c.WSURL())
+	proxy := nodes.NewProxy(t, c.WSURL())
+	proxy.SetFault(nodes.Refuse(nil, "historical state is not available", blocks[0].ParentHash().Hex(), blocks[0].Hash().Hex()))
+	server := inprocess.Start(t, app.Config{DataDir: data, Admin: testkit.FreeAddr(t)}, proxy.WSURL())
 	next := c.Add(testkit.Pay(5, testkit.Addr(6), 1))
+
+	// Ether transfers that were not stored are worked out, but only once the node has the state.
+	testkit.AwaitHead(t, server.Addr, next)
+	if !slices.ContainsFunc(stored.Streams, func(s releasedStream) bool { return s.Stream == testkit.Transfers }) {
+		awaitMetric(t, server, "blocks_without_transfers", 2)
+		refused(t, testkit.Polling, server.Addr, allTransfers.With("fromBlock", 1), api.CodeGap, "from", "0x1", "to", "0x2")
+		testkit.Polling.Open(t, server.Addr, tokenTransfers.With("fromBlock", 1)).Expect(t, c.Want(tokenTransfers, blocks[0], blocks[2], blocks[3])...)
+	}
+	proxy.SetFault(nil)
+	awaitMetric(t, server, "blocks_without_transfers", 0)
+	testkit.Polling.Open(t, server.Addr, allTransfers.With("fromBlock", 1)).Expect(t, c.Want(allTransfers, blocks[0], blocks[2], blocks[3], next)...)
 
 	for _, s := range stored.Streams {
 		q := releasedQuery(s.Stream)
@@ -128,7 +146,7 @@ func storeRelease(t *testing.T, dir string) {
 	server := inprocess.Start(t, app.Config{DataDir: filepath.Join(dir, stored.Data)}, c.WSURL())
 	testkit.AwaitHead(t, server.Addr, c.Head())
 	var pushed, polled []*testkit.Feed
-	for _, stream := range []testkit.Stream{testkit.Receipts, testkit.Updates} {
+	for _, stream := range []testkit.Stream{testkit.Receipts, testkit.Updates, testkit.Transfers} {
 		pushed = append(pushed, testkit.WebSocket.Open(t, server.Addr, releasedQuery(stream)))
 		polled = append(polled, testkit.Polling.Open(t, server.Addr, releasedQuery(stream)))
 		stored.Streams = append(stored.Streams, releasedStream{Stream: stream, Filter: polled[len(polled)-1].ID})
@@ -158,6 +176,7 @@ func storeRelease(t *testing.T, dir string) {
 	}
 	server.Restart() // moves the records from Pebble's log into a table
 	server.Stop()
+	testkit.OK(t, os.RemoveAll(filepath.Join(dir, stored.Data, "ballast")))
 
 	for _, block := range append(first, second...) {
 		raw, err := rlp.EncodeToBytes(block)

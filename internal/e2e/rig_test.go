@@ -13,10 +13,11 @@ import (
 	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 )
 
-// Two streams with no filter, and three people with funds.
+// The streams with no filter, and three people with funds.
 var (
-	allReceipts = testkit.Query{Stream: testkit.Receipts}
-	allUpdates  = testkit.Query{Stream: testkit.Updates}
+	allReceipts  = testkit.Query{Stream: testkit.Receipts}
+	allUpdates   = testkit.Query{Stream: testkit.Updates}
+	allTransfers = testkit.Query{Stream: testkit.Transfers}
 
 	alice, bob, carol = testkit.Addr(byAlice), testkit.Addr(byBob), testkit.Addr(byCarol)
 	stranger          = common.HexToAddress("0x57a49e0000000000000000000000000000000001")

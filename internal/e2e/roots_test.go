@@ -25,13 +25,14 @@ import (
 	"github.com/ethpush/ethpush/internal/app"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/guarantee"
 	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 	"github.com/ethpush/ethpush/internal/testkit/shareddata"
 )
 
 // checkRoots takes a whole chain through a server, and returns its updates.
 // Each receipt must equal the node's eth_getTransactionReceipt, and each block's
-// updates, applied to its parent's state, must give its state root.
+// updates, applied to its parent's state, must give its state root. Its transfers must be the oracle's, and balance.
 func checkRoots(t *testing.T, chain *testkit.Chain, cfg app.Config, tr testkit.Transport) (all []testkit.Item) {
 	t.Helper()
 	cfg.StartBlock = new(uint64)
@@ -40,7 +41,7 @@ func checkRoots(t *testing.T, chain *testkit.Chain, cfg app.Config, tr testkit.T
 	open := func(stream testkit.Stream) *testkit.Feed {
 		return tr.Open(t, r.Addr, testkit.Query{Stream: stream, NoRemoved: true}.With("fromBlock", 1).With("progress", 0))
 	}
-	receipts, updates := open(testkit.Receipts), open(testkit.Updates)
+	receipts, updates, transfers := open(testkit.Receipts), open(testkit.Updates), open(testkit.Transfers)
 	for _, block := range chain.Path(chain.Chain().GetBlockByNumber(0), chain.Head()) {
 		var want []testkit.Item
 		for _, tx := range block.Transactions() {
@@ -56,6 +57,11 @@ func checkRoots(t *testing.T, chain *testkit.Chain, cfg app.Config, tr testkit.T
 		testkit.OK(t, mirror.Check(block))
 		testkit.Same(t, got, chain.Want(testkit.Query{Stream: testkit.Updates, NoRemoved: true}, block))
 		all = append(all, got...)
+
+		paid := testkit.WithoutMarkers(transfers.Until(t, block))
+		if testkit.Same(t, paid, chain.Want(testkit.Query{Stream: testkit.Transfers, NoRemoved: true}, block)); len(paid) > 0 {
+			testkit.OK(t, guarantee.Balanced(paid, got))
+		}
 	}
 	return all
 }

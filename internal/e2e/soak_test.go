@@ -75,6 +75,7 @@ func TestSoak(t *testing.T) {
 			}
 		}
 	}
+	testkit.OK(t, guarantee.Balanced(s.clients[0].History().Items, s.witness.History().Items))
 	t.Logf("seed %d, %s, no violation", *seed, time.Since(began).Round(time.Second))
 	t.Logf("faults: %d kill -9, %d SIGTERM, %d upstream outages, %d stalls", s.kills, s.stops, s.outages, s.stalls)
 	t.Logf("chain: %d blocks high, %d re-orgs up to %d deep; the witness was walked back %d times, up to %d blocks",
@@ -98,6 +99,7 @@ func newSoak(t *testing.T) *soak {
 	at := guarantee.At(s.server.Addr)
 	s.witness = guarantee.Record(t, testkit.WebSocket, allUpdates, at)
 	for i, q := range []testkit.Query{
+		allTransfers, s.traffic.TransferQuery(), allTransfers.With("finality", "finalized"),
 		allReceipts, allUpdates, allUpdates, allReceipts,
 		allUpdates.With("finality", "finalized"), allReceipts.With("finality", "finalized"),
 		allReceipts.With("finality", 3), allUpdates.With("finality", 3),

@@ -165,8 +165,8 @@ func TestABlockTakesAtMostSixRoundTrips(t *testing.T) {
 		var counts []int
 		for range 4 {
 			all, changes := add(size[0], size[1])
-			if counts = append(counts, all); changes < 1 || changes > 4 {
-				t.Errorf("%d transfers and %d calls: the changes took %d round trips, want 1 to 4", size[0], size[1], changes)
+			if counts = append(counts, all); changes < 1 || changes > 5 { // the first two are made at once
+				t.Errorf("%d transfers and %d calls: the changes took %d round trips, want 1 to 5", size[0], size[1], changes)
 			}
 		}
 		t.Logf("%d transfers and %d calls: %d round trips", size[0], size[1], slices.Min(counts))

@@ -18,6 +18,8 @@ type Metrics struct {
 	SourceFallbacks  prometheus.Counter
 	MissingChanges   prometheus.Counter
 	MissingBlocks    prometheus.Gauge
+	// BlocksWithoutTransfers leaves MissingBlocks out.
+	BlocksWithoutTransfers prometheus.Gauge
 
 	Connections   prometheus.Gauge
 	Subscribers   *prometheus.GaugeVec // by state
@@ -53,6 +55,8 @@ func New() *Metrics {
 		SourceFallbacks:  counter("replay_fallbacks_total", "Blocks that replay could not reproduce."),
 		MissingChanges:   counter("missing_changes_total", "Blocks whose account changes could not be had."),
 		MissingBlocks:    gauge("missing_blocks", "Retained blocks whose account changes are missing now. In a cluster, the leader counts them."),
+		BlocksWithoutTransfers: gauge("blocks_without_transfers",
+			"Retained blocks that have their account changes, but lack ether transfers that the source could give. The leader counts them."),
 
 		Connections: gauge("connections", "Open client connections."),
 		Subscribers: with.NewGaugeVec(prometheus.GaugeOpts(opts("subscribers",

@@ -45,17 +45,27 @@ type Spec struct {
 	ID ID
 	// Name is the stream's name in eth_subscribe.
 	Name string
-	// FilterMethod, if there is one, is the method that makes an HTTP filter.
+	// FilterMethod, if there is one, is a method of its own that makes an HTTP filter.
 	FilterMethod string
+	// PushedOnly says that it has no HTTP filter at all.
+	PushedOnly bool
 	// Params is how many parameters follow the name.
 	Params int
 	// Needs is the derived data that the items are made of. A stream that needs
 	// any goes no further than that is ready, and stops at a block that lacks it.
 	Needs chain.Parts
+	// Uses is derived data that only some of the items, or some of their fields, are made of. The stream waits for
+	// it unless the source is off, but a block that lacks it stops only the filters that add it to their Needs.
+	Uses chain.Parts
 	// SaysRemoved says that Encode writes "removed" itself.
 	SaysRemoved bool
 	// Refusals tell a client that this server's source never provides a part. They are optional.
 	Refusals map[chain.Parts]string
+}
+
+// Waits reports whether the stream goes no further than derived data is ready.
+func (s *Spec) Waits(source chain.SourceInfo) bool {
+	return s.Needs != 0 || s.Uses != 0 && source.Name != chain.SourceOff
 }
 
 // ID is a stream's number.
@@ -66,7 +76,7 @@ type Block struct {
 	chain.Ref
 	// Journal has the block's receipts, for a stream that reads them.
 	Journal BlockReader
-	// Derived is set for a stream that needs any.
+	// Derived is set for a stream that needs or uses any.
 	Derived *chain.Derived
 	// Verbatim says that the items will only be encoded, and not as removals.
 	Verbatim bool

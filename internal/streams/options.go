@@ -48,6 +48,17 @@ func (p *Parser) ObjectWithOptions(d *jx.Decoder, at *Path, own []string, field 
 	return met, err
 }
 
+// TakeLoneFromBlock is for a subscription that geth has too, where fromBlock is only a bound. Unless the
+// keys that were met include another option, it takes fromBlock back from the request's start, and returns it.
+func (p *Parser) TakeLoneFromBlock(met []string) (from *BlockName) {
+	resumes := slices.ContainsFunc(met, func(key string) bool { return key != "fromBlock" && slices.Contains(optionKeys, key) })
+	if p.Via == Pushed && !resumes {
+		from, p.start.FromBlock = p.start.FromBlock, nil
+		p.Request.Form.Set(IncludeCursor, false)
+	}
+	return from
+}
+
 func seconds(d *jx.Decoder, at *Path) (time.Duration, error) {
 	const never = 1e9 // 31 years; much more would overflow a Duration
 	n, err := number(d, at, "a number of seconds")

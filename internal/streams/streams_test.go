@@ -9,6 +9,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/chain"
@@ -17,6 +18,7 @@ import (
 	"github.com/ethpush/ethpush/internal/streams/heads"
 	"github.com/ethpush/ethpush/internal/streams/logs"
 	"github.com/ethpush/ethpush/internal/streams/receipts"
+	"github.com/ethpush/ethpush/internal/streams/transfers"
 )
 
 // world draws from so few addresses and words that filters and items often meet.
@@ -52,9 +54,10 @@ func some[T any](w world, one func() T) (list []T) {
 }
 
 var (
-	filtered     = []*streams.Stream{receipts.Stream, accounts.Stream, logs.Stream}
-	entryKeys    = []string{"from", "to", "topic"}
-	selectorKeys = []string{"nonce", "balance", "code", "storage"}
+	transfersStream = transfers.New(nil)
+	filtered        = []*streams.Stream{receipts.Stream, accounts.Stream, logs.Stream, transfersStream}
+	entryKeys       = []string{"from", "to", "topic"}
+	selectorKeys    = []string{"nonce", "balance", "code", "storage"}
 )
 
 func (w world) params(s *streams.Stream) []any {
@@ -67,6 +70,12 @@ func (w world) params(s *streams.Stream) []any {
 			return map[string]any{entryKeys[w.IntN(3)]: w.address(), entryKeys[w.IntN(3)]: w.address()}
 		}
 		return []any{map[string]any{"addresses": some(w, entry), "transactionHashes": some(w, w.word)}}
+	case transfersStream:
+		entry := func() any {
+			return []any{w.address(), map[string]any{entryKeys[w.IntN(2)]: w.address(), entryKeys[w.IntN(2)]: w.address()}}[w.IntN(2)]
+		}
+		kind := func() string { return chain.TransferKindNames[w.IntN(len(chain.TransferKindNames))] }
+		return []any{map[string]any{"addresses": some(w, entry), "kinds": some(w, kind), "tokens": some(w, w.address)}}
 	case logs.Stream:
 		return []any{map[string]any{"address": some(w, w.address), "topics": some(w, func() any { return some(w, w.word) })}}
 	}
@@ -87,12 +96,19 @@ func (w world) item(t *testing.T, s *streams.Stream) (keys func(func(streams.Key
 	if s == logs.Stream {
 		r.Logs = []chain.Log{log()}
 	}
+	var ether []chain.Transfer
+	if s == transfersStream && w.IntN(2) == 0 {
+		ether = []chain.Transfer{{Kind: chain.TransferKind(1 + w.IntN(7)), From: w.address(), To: w.address(), HasFrom: w.IntN(4) > 0, HasTo: w.IntN(4) > 0}}
+	} else if s == transfersStream {
+		topics := []common.Hash{params.EthTransferLogEvent, {}, common.BytesToHash(w.address().Bytes())}
+		r.Logs = []chain.Log{{Address: w.address(), Topics: topics, JSON: fmt.Appendf(nil, `{"data":"%s"}`, w.word())}}
+	}
 	c := chain.Change{Address: w.address(), Field: chain.Field(1 + w.IntN(4))}
 	if c.Destroyed = c.Field == chain.Code && w.IntN(2) == 0; c.Field == chain.Storage {
 		c.Slot, c.Preimages = w.word(), some(w, func() []byte { return w.input() })
 	}
 	items, err := s.Items(streams.Block{
-		Ref: chain.Ref{Number: 1}, Journal: oneBlock{&chain.Block{Receipts: []chain.Receipt{r}}}, Derived: &chain.Derived{Changes: []chain.Change{c}},
+		Ref: chain.Ref{Number: 1}, Journal: oneBlock{&chain.Block{Receipts: []chain.Receipt{r}}}, Derived: &chain.Derived{Changes: []chain.Change{c}, Transfers: ether},
 	})
 	if err != nil || items.Len() != 1 {
 		t.Fatalf("got %v, %v", items, err)
@@ -203,7 +219,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		const most = 8
-		r, _, err := streams.Catalog(append(filtered, heads.Stream)).ByID(streams.ID(1+(stream-1)%4)).Parse(streams.Pushed, [][]byte{first, second}, most)
+		r, _, err := streams.Catalog(append(filtered, heads.Stream)).ByID(streams.ID(1+(stream-1)%5)).Parse(streams.Pushed, [][]byte{first, second}, most)
 		if bad, ok := errors.AsType[*api.Error](err); ok && bad.Code == api.CodeInvalidParams || errors.Is(err, streams.ErrTooManyEntries) {
 			return
 		}

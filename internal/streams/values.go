@@ -60,6 +60,31 @@ func Address(d *jx.Decoder, at *Path) (a common.Address, err error) {
 	return a, err
 }
 
+// AddressEntry reads an entry of a filter's addresses: a bare one, or an object with one or more of keys,
+// whose addresses it passes to keyed with their index in keys.
+func AddressEntry(d *jx.Decoder, at *Path, keys []string, bare func(common.Address), keyed func(int, common.Address)) error {
+	allButLast, last := keys[:len(keys)-1], keys[len(keys)-1]
+	if d.Next() == jx.String {
+		a, err := Address(d, at)
+		bare(a)
+		return err
+	}
+	if d.Next() != jx.Object {
+		return Mistyped(d, at, "an address, or an object with "+strings.Join(allButLast, ", ")+" or "+last)
+	}
+	at, empty := at.AsEntry(), true
+	_, err := Object(d, at, keys, func(at *Path) error {
+		a, err := Address(d, at)
+		keyed(slices.Index(keys, at.Key()), a)
+		empty = false
+		return err
+	})
+	if err == nil && empty {
+		return Invalid(at, "want at least one of %s and %s", strings.Join(allButLast, ", "), last)
+	}
+	return err
+}
+
 // Hash reads 32 bytes of hex.
 func Hash(d *jx.Decoder, at *Path) (h common.Hash, err error) {
 	err = fixedBytes(d, at, h[:])

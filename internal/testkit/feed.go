@@ -41,9 +41,9 @@ func Subscribe(ctx context.Context, s *Socket, stream Stream, params ...any) (*F
 
 // NewFilter installs a filter.
 func NewFilter(ctx context.Context, c Conn, stream Stream, params ...any) (*Feed, error) {
-	method := "eth_newTransactionReceiptFilter"
-	if stream == Updates {
-		method = "eth_newStorageUpdateFilter"
+	method := map[Stream]string{Receipts: "eth_newTransactionReceiptFilter", Updates: "eth_newStorageUpdateFilter"}[stream]
+	if method == "" {
+		method, params = "ethpush_newFilter", append([]any{stream}, params...)
 	}
 	f := &Feed{Conn: c}
 	return f, Call(ctx, c, &f.ID, method, params...)

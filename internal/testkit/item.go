@@ -15,7 +15,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/math"
 )
 
-// Item is a receipt, an account update or a progress marker.
+// Item is a receipt, an account update, a transfer or a progress marker.
 type Item struct {
 	Block   common.Hash
 	Number  uint64

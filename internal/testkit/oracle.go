@@ -18,16 +18,19 @@ import (
 // Oracle says what a stream should hold for any block that a node has stored,
 // on any branch. Receipts are the node's own replies. Account updates come from
 // running the block in the node's processor with tracing hooks, which needs the
-// parent's state. It is safe for concurrent use.
+// parent's state. Transfers come from those, and from its callTracer. It is safe for concurrent use.
 type Oracle struct {
 	// Traced leaves out system calls and rewards, as the trace source does.
 	Traced bool
+	// Wrapped are the tokens that the server has been told wrap ether.
+	Wrapped []common.Address
 
 	node *devnet.Node
 	// A block never changes, so the node is asked about it once, however many clients are checked.
-	blockReceipts memo[common.Hash, []map[string]any]
-	blockSteps    memo[common.Hash, []step]
-	matches       memo[question, []Item]
+	blockReceipts  memo[common.Hash, []map[string]any]
+	blockSteps     memo[common.Hash, []step]
+	blockTransfers memo[common.Hash, []Transfer]
+	matches        memo[question, []Item]
 }
 
 type question struct {
@@ -64,10 +67,7 @@ func (o *Oracle) Matches(q Query, block Block) ([]Item, error) {
 	if block.NumberU64() == 0 {
 		return nil, nil
 	}
-	find := o.updates
-	if q.Stream == Receipts {
-		find = o.receipts
-	}
+	find := map[Stream]func(Query, Block) ([]map[string]any, error){Receipts: o.receipts, Updates: o.updates, Transfers: o.transfers}[q.Stream]
 	q.Options = nil // they don't bear on matching
 	items, err := o.matches.get(question{q.String(), block.Hash(), o.Traced}, func() ([]Item, error) {
 		matches, err := find(q, block)
@@ -116,8 +116,12 @@ func (o *Oracle) askReceipts(block Block) ([]map[string]any, error) {
 	return all, nil
 }
 
+func (o *Oracle) steps(block Block) ([]step, error) {
+	return o.blockSteps.get(block.Hash(), func() ([]step, error) { return runSteps(o.node.Chain(), block) })
+}
+
 func (o *Oracle) updates(q Query, block Block) (matches []map[string]any, err error) {
-	steps, err := o.blockSteps.get(block.Hash(), func() ([]step, error) { return runSteps(o.node.Chain(), block) })
+	steps, err := o.steps(block)
 	if err != nil {
 		return nil, err
 	}

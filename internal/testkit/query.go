@@ -17,8 +17,9 @@ type Stream string
 
 // The streams.
 const (
-	Receipts Stream = "transactionReceipts"
-	Updates  Stream = "accountUpdate"
+	Receipts  Stream = "transactionReceipts"
+	Updates   Stream = "accountUpdate"
+	Transfers Stream = "transfers"
 )
 
 // Query is a subscription's parameters, and the protocol's matching rules
@@ -33,6 +34,10 @@ type Query struct {
 	Slots                         []common.Hash
 	Keys                          []hexutil.Bytes // preKeccak256StorageKey
 	Accounts                      []common.Address
+
+	// Transfers take Addresses too.
+	Kinds  []string
+	Tokens []common.Address
 
 	// NoRemoved turns includeRemoved off.
 	NoRemoved bool
@@ -72,6 +77,8 @@ func (q Query) Params() []any {
 	set("storage", true, q.Storage)
 	set("storageSlots", q.Slots, len(q.Slots) > 0)
 	set("preKeccak256StorageKey", q.Keys, len(q.Keys) > 0)
+	set("kinds", q.Kinds, len(q.Kinds) > 0)
+	set("tokens", q.Tokens, len(q.Tokens) > 0)
 	maps.Copy(keys, q.Options)
 	if len(q.Accounts) > 0 {
 		return []any{keys, q.Accounts}
@@ -108,6 +115,15 @@ func (q Query) wantsReceipt(receipt map[string]any) bool {
 			(e.Topic == none || slices.Contains(topics, any(common.BytesToHash(e.Topic[:]).Hex())))
 	}
 	return len(q.Addresses)+len(q.Hashes) == 0 || slices.ContainsFunc(q.Hashes, named) || slices.ContainsFunc(q.Addresses, fits)
+}
+
+func (q Query) wantsTransfer(t Transfer) bool {
+	is := func(party *common.Address, want common.Address) bool {
+		return want == common.Address{} || party != nil && *party == want
+	}
+	fits := func(e Entry) bool { return is(t.From, e.From) && is(t.To, e.To) }
+	return (len(q.Addresses) == 0 || slices.ContainsFunc(q.Addresses, fits)) && (len(q.Kinds) == 0 || slices.Contains(q.Kinds, t.Kind)) &&
+		(len(q.Tokens) == 0 || t.Token == nil || slices.Contains(q.Tokens, *t.Token))
 }
 
 func (q Query) watches(account common.Address) bool {

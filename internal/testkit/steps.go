@@ -27,6 +27,13 @@ type step struct {
 	stepName
 	fields []fieldChange
 	slots  []slotChange
+	fees   *fees
+}
+
+// fees is what geth gave those reasons for in a step.
+type fees struct {
+	sender, recipient common.Address
+	paid, tip         big.Int
 }
 
 type fieldChange struct {
@@ -47,6 +54,7 @@ type activity struct {
 	stepName
 	touched       map[common.Address][]common.Hash
 	hashes        knownHashes
+	fees          fees
 	before, after *state.StateDB
 }
 
@@ -112,9 +120,15 @@ func (w *stepTracer) hooks() *tracing.Hooks {
 		},
 		OnNonceChange:   func(account common.Address, _, _ uint64) { w.touch(account) },
 		OnStorageChange: func(account common.Address, slot, _, _ common.Hash) { w.touch(account, slot) },
-		OnBalanceChange: func(account common.Address, _, _ *big.Int, reason tracing.BalanceChangeReason) {
+		OnBalanceChange: func(account common.Address, before, after *big.Int, reason tracing.BalanceChangeReason) {
 			w.touch(account)
-			switch reason {
+			switch fees := &w.now.fees; reason {
+			case tracing.BalanceDecreaseGasBuy, tracing.BalanceIncreaseGasReturn:
+				fees.sender = account
+				fees.paid.Add(&fees.paid, before).Sub(&fees.paid, after)
+			case tracing.BalanceIncreaseRewardTransactionFee:
+				fees.recipient = account
+				fees.tip.Sub(after, before)
 			case tracing.BalanceIncreaseWithdrawal:
 				w.end(stepName{cause: "withdrawal"})
 			case tracing.BalanceIncreaseRewardMineBlock, tracing.BalanceIncreaseRewardMineUncle:
@@ -141,7 +155,7 @@ func (w *stepTracer) hooks() *tracing.Hooks {
 }
 
 func (a *activity) net() step {
-	s := step{stepName: a.stepName}
+	s := step{stepName: a.stepName, fees: new(a.fees)}
 	for _, account := range slices.SortedFunc(maps.Keys(a.touched), common.Address.Cmp) {
 		destroyed := a.before.GetCodeSize(account) > 0 && !a.after.Exist(account)
 		field := func(key string, read func(*state.StateDB) string) {

@@ -139,7 +139,7 @@ func (r *Traffic) moveTo(head Block) Block {
 	return r.chain.Move(head)
 }
 
-// Query returns a query of either stream that the traffic often matches.
+// Query returns a query of receipts or updates that the traffic often matches.
 func (r *Traffic) Query() Query {
 	who := r.someone()
 	key := []hexutil.Bytes{who[:]}
@@ -156,4 +156,14 @@ func (r *Traffic) Query() Query {
 	)
 	q.NoRemoved = r.IntN(5) == 0
 	return q
+}
+
+// TransferQuery returns a query of transfers that the traffic often matches.
+func (r *Traffic) TransferQuery() Query {
+	return pick(r,
+		Query{Stream: Transfers, Addresses: []Entry{{To: r.someone()}, {From: r.someone(), To: Forwarder}}},
+		Query{Stream: Transfers, Addresses: []Entry{{From: r.someone()}}, Tokens: []common.Address{Token}},
+		Query{Stream: Transfers, Kinds: []string{"erc20"}},
+		Query{Stream: Transfers, Kinds: []string{"internal", "withdrawal", "erc20"}, Tokens: []common.Address{OtherToken}, NoRemoved: true},
+	)
 }

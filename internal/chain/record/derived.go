@@ -20,7 +20,8 @@ import (
 //
 // It lists what is there, so that a part which a later release adds counts as
 // lacking in every earlier record. Version 1 had no label. To zstd the label is
-// a skippable frame, so servers of both versions can share a cluster.
+// a skippable frame, so servers of both versions can share a cluster. Ether
+// transfers are in another, right after it: see transfers.go.
 const (
 	derivedVersion = 2
 	labelMagic     = "\x50\x2a\x4d\x18\x09\x00\x00\x00" // a skippable frame of 9 bytes
@@ -68,7 +69,7 @@ func EncodeDerived(d *chain.Derived) []byte {
 
 	label := binary.BigEndian.AppendUint32(append([]byte(labelMagic), derivedVersion), uint32(chain.AllParts&^d.Lacks))
 	label = binary.BigEndian.AppendUint32(label, crc32.ChecksumIEEE(label))
-	return derivedPacker.pack(label, len(start)+int(size), func(w io.Writer) {
+	return derivedPacker.pack(appendTransfers(label, d), len(start)+int(size), func(w io.Writer) {
 		_, _ = w.Write(start)
 		writeChanges(w)
 	})
@@ -106,18 +107,27 @@ func DecodeDerived(data []byte) (*chain.Derived, error) {
 			Previous: c.Previous, Value: c.Value, Destroyed: c.Destroyed, Slot: c.Slot, Preimages: c.Preimages, Offset: c.Offset,
 		}
 	}
+	if has.Overlaps(chain.EtherTransfers) {
+		if d.Transfers, err = decodeTransfers(data[labelSize:], d.Changes); err != nil {
+			return nil, fmt.Errorf("derived record: its transfers: %w", err)
+		}
+	}
 	return d, nil
 }
 
 func unpackDerived(data []byte) (stored storedDerived, err error) {
-	plain, err := unpacker.DecodeAll(data, nil)
-	if err == nil {
-		err = rlp.DecodeBytes(plain, &stored)
-	}
-	if err != nil {
+	if err := unpackRLP(data, &stored); err != nil {
 		return stored, fmt.Errorf("derived record: %w", err)
 	}
 	return stored, nil
+}
+
+func unpackRLP(data []byte, into any) error {
+	plain, err := unpacker.DecodeAll(data, nil)
+	if err != nil {
+		return err
+	}
+	return rlp.DecodeBytes(plain, into)
 }
 
 // DerivedLacks returns what a record lacks. Where there is a label, it unpacks nothing.

@@ -65,8 +65,13 @@ func (c *counter) Write(p []byte) (int, error) {
 // little: 50 MB of empty logs pack into less than one. A damaged record shows when it is decoded.
 func Size(data []byte) int {
 	if _, labelled, _ := readLabel(data); labelled {
-		data = data[labelSize:]
+		transfers, changes, _ := cutTransfers(data[labelSize:])
+		return frameSize(transfers) + frameSize(changes)
 	}
+	return frameSize(data)
+}
+
+func frameSize(data []byte) int {
 	var frame zstd.Header
 	if frame.Decode(data) != nil || !frame.HasFCS { // a tiny frame doesn't say
 		return len(data)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/rlp"
+	"github.com/holiman/uint256"
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/testkit"
@@ -37,7 +38,11 @@ func sampleBlock(t testing.TB) *chain.Block {
 var sampleChanges = &chain.Derived{Changes: []chain.Change{{
 	Step: chain.Step{Phase: chain.Transaction, TxIndex: 9}, TxHash: common.Hash{1}, Address: common.Address{2}, Field: chain.Storage,
 	Previous: []byte{3}, Value: []byte{4}, Destroyed: true, Slot: common.Hash{5}, Preimages: [][]byte{{6}, {}}, Offset: 7,
-}}}
+}}, Transfers: []chain.Transfer{
+	{Step: chain.Step{Phase: chain.Transaction, TxIndex: 9}, Kind: chain.Internal, Index: 1, From: common.Address{2}, HasFrom: true, HasTo: true, Amount: uint256.Int{1, 2, 3, 4}},
+	{Step: chain.Step{Phase: chain.Transaction, TxIndex: 9}, Kind: chain.Fee, From: common.Address{3}, HasFrom: true, Amount: uint256.Int{8}},
+	{Step: chain.Step{Phase: chain.Withdrawals}, Kind: chain.Withdrawal, To: common.Address{2}, HasTo: true, Amount: uint256.Int{5}, WithdrawalIndex: 6, ValidatorIndex: 7},
+}}
 
 func TestRecordsKeepEveryField(t *testing.T) {
 	want := sampleBlock(t)
@@ -52,14 +57,14 @@ func TestRecordsKeepEveryField(t *testing.T) {
 // The sizes cross each length of a list's header, and zstd's blocks.
 func TestDerivedDataIsTheRLPOfItsStoredForm(t *testing.T) {
 	for _, count := range []int{0, 1, 2, 3, 1000} {
-		for _, lacks := range []chain.Parts{0, chain.Preimages, chain.AllParts} {
+		for _, lacks := range []chain.Parts{0, chain.EtherTransfers, chain.Preimages, chain.AllParts} {
 			d := &chain.Derived{Lacks: lacks, Changes: slices.Repeat(sampleChanges.Changes, count)}
 			data := EncodeDerived(d)
 			stored, err := unpackDerived(data) // RLP refuses all but the canonical form
-			if err != nil || len(stored.Changes) != count || stored.Missing != d.Missing() || stored.Preimages != (lacks == 0) {
+			if err != nil || len(stored.Changes) != count || stored.Missing != d.Missing() || stored.Preimages == lacks.Overlaps(chain.Preimages) {
 				t.Fatalf("%d changes that lack %b: got %+v, %v", count, lacks, stored, err)
 			}
-			if plain, _ := rlp.EncodeToBytes(&stored); count > 2 && Size(data) != len(plain) {
+			if plain, _ := rlp.EncodeToBytes(&stored); count > 2 && lacks.Overlaps(chain.EtherTransfers) && Size(data) != len(plain) {
 				t.Errorf("%d changes have the size %d, want %d", count, Size(data), len(plain))
 			}
 		}
@@ -93,9 +98,10 @@ func TestEncodingMakesNoPlainCopy(t *testing.T) {
 func TestDerivedDataKeepsWhatItLacks(t *testing.T) {
 	// The second of each pair is what is left of it for a reader of version 1, which passes over the label.
 	for lacks, unlabelled := range map[chain.Parts]chain.Parts{
-		0:                                   0,
-		chain.SystemCalls:                   0,
-		chain.SystemCalls | chain.Preimages: chain.Preimages,
+		0:                                   chain.EtherTransfers,
+		chain.EtherTransfers:                chain.EtherTransfers,
+		chain.SystemCalls:                   chain.EtherTransfers,
+		chain.SystemCalls | chain.Preimages: chain.EtherTransfers | chain.Preimages,
 		chain.AllParts:                      chain.AllParts,
 	} {
 		data := EncodeDerived(&chain.Derived{Lacks: lacks})
@@ -129,6 +135,19 @@ func TestADamagedRecordIsNeverReadAsAnother(t *testing.T) {
 		for _, damaged := range [][]byte{flipped, whole[:i]} {
 			if got, err := DecodeBlock(damaged); err == nil && !reflect.DeepEqual(got, want) {
 				t.Fatalf("damage at byte %d gave another block: %+v", i, got)
+			}
+		}
+	}
+}
+
+func TestDamagedTransfersAreNeverReadAsOthers(t *testing.T) {
+	whole := EncodeDerived(sampleChanges)
+	for i := range whole {
+		flipped := bytes.Clone(whole)
+		flipped[i] ^= 0x10
+		for _, damaged := range [][]byte{flipped, whole[:i]} {
+			if got, err := DecodeDerived(damaged); err == nil && !got.Lacks.Overlaps(chain.EtherTransfers) && !reflect.DeepEqual(got, sampleChanges) {
+				t.Fatalf("damage at byte %d gave %+v", i, got)
 			}
 		}
 	}

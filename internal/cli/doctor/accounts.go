@@ -11,6 +11,7 @@ import (
 	"github.com/ethpush/ethpush/internal/ingest/probe"
 	"github.com/ethpush/ethpush/internal/ingest/replay"
 	"github.com/ethpush/ethpush/internal/ingest/source"
+	"github.com/ethpush/ethpush/internal/ingest/trace"
 )
 
 // deriveTries keeps one wrong answer from deciding a row.
@@ -116,4 +117,21 @@ func (c *checker) preimages(context.Context) *finding {
 		return found(works, "", "from %s", replay.Name)
 	}
 	return found(works, "", "from %s", c.report.PreimageTracer)
+}
+
+func (c *checker) etherTransfers(context.Context) *finding {
+	info := c.choice.Info
+	switch {
+	case c.report == nil || info.Name == chain.SourceOff:
+		return nil
+	case info.Lacks().Overlaps(chain.EtherTransfers):
+		return found(limited, "give the chain's rules with --genesis, or use a node with "+trace.CallTracer, "none, so transfers has only tokens")
+	case c.report.Sample != nil && (c.derived == nil || c.derived.Lacks.Overlaps(chain.EtherTransfers)):
+		return found(limited, "", "none while %s fails", info.Name)
+	case !c.report.TracedTransactions():
+		return found(untried, "", "no recent block has a transaction to take them from")
+	case c.derivedBy == replay.Name:
+		return found(works, "", "from %s", replay.Name)
+	}
+	return found(works, "", "from %s", trace.CallTracer)
 }

@@ -103,6 +103,7 @@ func checkNode(ctx context.Context, out io.Writer, c *checker) (usable bool) {
 		{"Account updates", c.accountUpdates},
 		{"Tracer", c.tracer},
 		{"Preimages", c.preimages},
+		{"Ether transfers", c.etherTransfers},
 		{"Older blocks", c.olderBlocks},
 		{"Older state", c.olderState},
 		{"Limits", c.limits},

@@ -44,7 +44,7 @@ func TestGethThatDoesEverything(t *testing.T) {
 	c.SetFinalized(c.Chain().GetBlockByNumber(1))
 	table := expect(t, []string{c.WSURL()}, true,
 		"on chain 1337", "Receipts ok by eth_getBlockReceipts; 2 in block 1 pass", "Announcements ok", "Batches ok", "Pending txs ok",
-		"Finality ok safe is block 2, finalized is block 1", "Account updates ok", "Tracer ok", "Preimages ok", "Older blocks ok", "Older state ok")
+		"Finality ok safe is block 2, finalized is block 1", "Account updates ok", "Tracer ok", "Preimages ok", "Ether transfers ok from replay", "Older blocks ok", "Older state ok")
 	if strings.Contains(table, "FAILS") {
 		t.Error("a row fails")
 	}
@@ -78,7 +78,8 @@ func TestGethWithLess(t *testing.T) {
 
 func TestChainsOfUnknownRules(t *testing.T) {
 	t.Parallel()
-	expect(t, []string{geth(t, 4242, devnet.Config{}).WSURL()}, true, "Account updates limited trace: ", "Preimages ok from keccak256PreimageTracer")
+	expect(t, []string{geth(t, 4242, devnet.Config{}).WSURL()}, true, "Account updates limited trace: ", "Preimages ok from keccak256PreimageTracer",
+		"Ether transfers ok from callTracer")
 	expect(t, []string{geth(t, 4242, devnet.Config{NoDebug: true}).WSURL()}, true, "Account updates limited off: .*--genesis")
 }
 

@@ -21,14 +21,18 @@ var (
 type Delivery struct {
 	Move
 	*blockItems
-	// Lacks is the parts of the block's derived data whose absence is a gap, for a stream that needs any.
+	// Lacks is the parts of the block's derived data whose absence is a gap, for a stream that needs or uses any.
 	Lacks chain.Parts
 
 	stream *streams.Stream
 	marker func() Result
 }
 
-var noItems = new(blockItems)
+var (
+	noItems = new(blockItems)
+	// notDerived stands in for the derived data of a server whose source is off.
+	notDerived = &chain.Derived{Lacks: chain.AllParts}
+)
 
 func emptyDelivery(stream *streams.Stream, m Move) *Delivery {
 	return &Delivery{Move: m, blockItems: noItems, stream: stream, marker: sync.OnceValue(func() Result { return marker(stream, m.To) })}
@@ -51,8 +55,10 @@ func (r *Router) read(stream *streams.Stream, v *journal.View, m Move, verbatim 
 		return d, nil
 	}
 	block := streams.Block{Ref: m.block, Journal: r.Blocks, Verbatim: verbatim}
-	if stream.Needs != 0 {
-		if block.Derived, err = r.Blocks.Derived(m.block); err != nil {
+	if stream.Needs|stream.Uses != 0 {
+		if block.Derived, err = r.Blocks.Derived(m.block); errors.Is(err, journal.ErrNotFound) && !stream.Waits(v.Source) {
+			block.Derived = notDerived
+		} else if err != nil {
 			return nil, r.explain(err, v, m.block, m.back) // only abandoned blocks are walked before they are ready
 		}
 		if d.Lacks = gapsOf(block.Derived, v); v.Source.Name == "" && d.Lacks != 0 && !block.Derived.Missing() {

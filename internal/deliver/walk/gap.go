@@ -24,6 +24,9 @@ func gapsOf(derived *chain.Derived, v *journal.View) chain.Parts {
 // gap returns the error for the run of blocks, from route's move on, that lack
 // what w needs; or errPending if the end of that run isn't known yet.
 func (r *Router) gap(w *Walker, route Route) error {
+	if err := w.Stream.CheckSource(route.View.Source, w.Needs&w.Stream.Uses); err != nil { // it has changed since the start
+		return err
+	}
 	first, last := *route.Move, *route.Move
 	var lacks chain.Parts
 	for m, reads := route.Move, 0; m != nil && m.back == first.back && reads < maxGapReads; m = route.Move {

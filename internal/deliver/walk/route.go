@@ -24,7 +24,7 @@ func (t Target) final(v *journal.View) (uint64, error) {
 // last returns the number of the last block that may be sent.
 func (t Target) last(v *journal.View) (uint64, error) {
 	n, err := t.final(v)
-	if t.Stream.Needs != 0 {
+	if t.Stream.Waits(v.Source) {
 		n = min(n, v.Ready)
 	}
 	return n, err

@@ -26,3 +26,26 @@ contract Scoreboard {
         scores[player] += points;
     }
 }
+
+/// A deposit address that sends on whatever it gets, so that its own balance never changes.
+contract Sweeper {
+    address public treasury;
+
+    function setTreasury(address to) external {
+        treasury = to;
+    }
+
+    receive() external payable {
+        (bool paid,) = treasury.call{value: msg.value}("");
+        require(paid, "the treasury refused");
+    }
+}
+
+/// Logs whatever transfer it is asked to, and keeps no balances.
+contract Counterfeit {
+    event Transfer(address indexed from, address indexed to, uint256 value);
+
+    function transfer(address to, uint256 amount) external {
+        emit Transfer(msg.sender, to, amount);
+    }
+}

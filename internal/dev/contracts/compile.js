@@ -8,31 +8,29 @@ const require = createRequire(import.meta.url);
 const files = readdirSync(".").filter((name) => name.endsWith(".sol"));
 const outputs = ["abi", "evm.bytecode.object", "evm.deployedBytecode.object"];
 
-const input = {
-  language: "Solidity",
-  sources: Object.fromEntries(files.map((name) => [name, { content: readFileSync(name, "utf8") }])),
-  settings: {
-    // Paris, so that the code also runs where SELFDESTRUCT still deletes a contract.
-    evmVersion: "paris",
-    optimizer: { enabled: true },
-    metadata: { appendCBOR: false },
-    outputSelection: Object.fromEntries(files.map((name) => [name, { "*": outputs }])),
-  },
-};
-
 /** @param {string} path */
 const readImport = (path) => ({ contents: readFileSync(require.resolve(path), "utf8") });
-const { errors = [], contracts } = JSON.parse(solc.compile(JSON.stringify(input), { import: readImport }));
-
-for (const { severity, formattedMessage } of errors) {
-  if (severity === "error") {
-    process.stderr.write(formattedMessage);
-    process.exit(1);
-  }
-}
 
 mkdirSync("compiled", { recursive: true });
 for (const file of files) {
+  const input = {
+    language: "Solidity",
+    sources: { [file]: { content: readFileSync(file, "utf8") } },
+    settings: {
+      // Paris, so that the code also runs where SELFDESTRUCT still deletes a contract. OpenZeppelin's NFTs need MCOPY.
+      evmVersion: file === "Collectibles.sol" ? "cancun" : "paris",
+      optimizer: { enabled: true },
+      metadata: { appendCBOR: false },
+      outputSelection: { [file]: { "*": outputs } },
+    },
+  };
+  const { errors = [], contracts } = JSON.parse(solc.compile(JSON.stringify(input), { import: readImport }));
+  for (const { severity, formattedMessage } of errors) {
+    if (severity === "error") {
+      process.stderr.write(formattedMessage);
+      process.exit(1);
+    }
+  }
   for (const [name, { abi, evm }] of Object.entries(contracts[file])) {
     const artifact = { abi, creation: `0x${evm.bytecode.object}`, runtime: `0x${evm.deployedBytecode.object}` };
     writeFileSync(`compiled/${name}.json`, `${JSON.stringify(artifact)}\n`);

@@ -1,6 +1,5 @@
-// Package contracts holds the compiled contracts of the demo (Demo.sol) and of
-// the tests (Tests.sol). Token's bytecode includes OpenZeppelin Contracts,
-// under the MIT licence.
+// Package contracts holds the compiled contracts of the demo and of the tests.
+// The bytecode of Token, NFT and MultiToken includes OpenZeppelin Contracts, under the MIT licence.
 package contracts
 
 //go:generate node compile.js
@@ -29,6 +28,16 @@ var (
 	Mortal     = load("Mortal")
 	Factory    = load("Factory")
 	Constants  = load("Constants")
+
+	Sweeper      = load("Sweeper")
+	Counterfeit  = load("Counterfeit")
+	NFT          = load("NFT")
+	MultiToken   = load("MultiToken")
+	Payouts      = load("Payouts")
+	WrappedEther = load("WrappedEther")
+	FeeToken     = load("FeeToken")
+	EntryPoint   = load("EntryPoint")
+	SmartWallet  = load("SmartWallet")
 )
 
 // Contract is a compiled contract.

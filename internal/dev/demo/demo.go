@@ -31,9 +31,12 @@ var (
 	bob    = devnet.Accounts[8].Address
 	carol  = devnet.Accounts[9].Address
 
-	token      = addressOf(contracts.Token)
-	forwarder  = addressOf(contracts.Forwarder)
-	scoreboard = addressOf(contracts.Scoreboard)
+	token       = addressOf(contracts.Token)
+	forwarder   = addressOf(contracts.Forwarder)
+	scoreboard  = addressOf(contracts.Scoreboard)
+	sweeper     = addressOf(contracts.Sweeper)
+	nft         = addressOf(contracts.NFT)
+	counterfeit = addressOf(contracts.Counterfeit)
 )
 
 // addressOf says where the chain's CREATE2 factory puts a contract, whatever has happened before.
@@ -46,6 +49,7 @@ func Names() map[common.Address]string {
 	return map[common.Address]string{
 		Wallet: "alice", bob: "bob", carol: "carol",
 		token: "token", forwarder: "forwarder", scoreboard: "scoreboard",
+		sweeper: "sweeper", nft: "nft", counterfeit: "counterfeit",
 		devnet.Coinbase: "coinbase",
 	}
 }
@@ -109,6 +113,10 @@ func round() []action {
 		{"a validator withdraws to alice", withdraw},
 		transaction("alice sends more tokens than she has", Wallet, token, nil, contracts.Token.Call("transfer", carol, tokens(1e15, 1e15))),
 		transaction("alice sends tokens", Wallet, token, nil, contracts.Token.Call("transfer", carol, tokens(1, 25))),
+		transaction("carol points a deposit address at alice", carol, sweeper, nil, contracts.Sweeper.Call("setTreasury", Wallet)),
+		transaction("a contract pays the deposit address", bob, forwarder, milliEther(1000, 2000), contracts.Forwarder.Call("pay", sweeper)),
+		transaction("carol mints an NFT for alice", carol, nft, nil, contracts.NFT.Call("mint", Wallet)),
+		transaction("bob sends alice counterfeit tokens", bob, counterfeit, nil, contracts.Counterfeit.Call("transfer", Wallet, tokens(500, 900))),
 		{"the chain re-orgs", reorg},
 		transaction("alice pays bob", Wallet, bob, milliEther(100, 900), nil),
 	}
@@ -161,7 +169,9 @@ func transaction(name string, from, to common.Address, value *big.Int, data []by
 // deploy deploys whichever contracts an earlier run hasn't.
 func (c chain) deploy(ctx context.Context) error {
 	var last common.Hash
-	for _, contract := range []*contracts.Contract{contracts.Token, contracts.Forwarder, contracts.Scoreboard} {
+	for _, contract := range []*contracts.Contract{
+		contracts.Token, contracts.Forwarder, contracts.Scoreboard, contracts.Sweeper, contracts.NFT, contracts.Counterfeit,
+	} {
 		code, err := c.CodeAt(ctx, addressOf(contract), nil)
 		if err != nil {
 			return err

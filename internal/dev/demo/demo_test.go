@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/ethclient"
 
@@ -51,14 +52,19 @@ func TestPlaysEveryActAndPlaysAgainOnTheSameChain(t *testing.T) {
 				t.Fatal(err)
 			}
 			after := tally(node)
-			for what, least := range map[string]int{"alice": 1, "bob": 1, "token": 4, "forwarder": 1, "scoreboard": 1, "withdrawals": 1, "failures": 1} {
+			for what, least := range map[string]int{
+				"alice": 1, "bob": 1, "token": 4, "forwarder": 2, "scoreboard": 1, "sweeper": 1, "nft": 1, "counterfeit": 1, "withdrawals": 1, "failures": 1,
+			} {
 				if got := after[what] - before[what]; got < least {
 					t.Errorf("block time %s: a round had %d of %s, want %d", blockTime, got, what, least)
 				}
 			}
 		}
-		if state, _ := node.Chain().State(); state.GetCodeSize(token)*state.GetCodeSize(forwarder)*state.GetCodeSize(scoreboard) == 0 {
-			t.Error("a contract isn't where Names says")
+		state := testkit.Must(node.Chain().State())
+		for _, contract := range []common.Address{token, forwarder, scoreboard, sweeper, nft, counterfeit} {
+			if state.GetCodeSize(contract) == 0 {
+				t.Errorf("%s isn't where Names says", Names()[contract])
+			}
 		}
 	}
 }

@@ -82,9 +82,12 @@ func followInGo(t *testing.T, j job) *follower {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
-		if j.Stream == testkit.Receipts {
+		switch j.Stream {
+		case testkit.Receipts:
 			encodeAll(encoder, c.Receipts(ctx, client.ReceiptFilter{All: true}, opts))
-		} else {
+		case testkit.Transfers:
+			encodeAll(encoder, c.Transfers(ctx, client.TransferFilter{AllAddresses: true}, opts))
+		default:
 			all := client.AccountFilter{AllAccounts: true, Nonce: true, Balance: true, Code: true, Storage: true}
 			encodeAll(encoder, c.AccountUpdates(ctx, all, opts))
 		}

@@ -113,7 +113,7 @@ func TestOpenRPCDescribesTheNotifications(t *testing.T) {
 	d, socket := discover(t, server.Addr), testkit.Connect(t, server.Addr)
 	keys := map[string]any{"includeRemoved": true, "includeCursor": true, "progress": 0}
 	var ids []string
-	for _, params := range [][]any{{"transactionReceipts", keys}, {"accountUpdate", keys}, {"transactionReceipts"}, {"newHeads"}, {"logs", map[string]any{}}} {
+	for _, params := range [][]any{{"transactionReceipts", keys}, {"accountUpdate", keys}, {"transfers", keys}, {"transactionReceipts"}, {"newHeads"}, {"logs", map[string]any{}}} {
 		ids = append(ids, strings.Trim(string(d.call(socket, "eth_subscribe", params...)), `"`))
 	}
 	filter := d.call(socket, "eth_newStorageUpdateFilter", keys)
@@ -121,7 +121,7 @@ func TestOpenRPCDescribesTheNotifications(t *testing.T) {
 	var all []json.RawMessage
 	takeUntil := func(head testkit.Block) {
 		for _, id := range ids {
-			// The first two streams are read up to the head's marker, and of the rest one notification will do.
+			// The first three streams are read up to the head's marker, and of the rest one notification will do.
 			for done := false; !done; {
 				raw, err := socket.Next(testkit.Context(t), id)
 				if err != nil {
@@ -130,7 +130,7 @@ func TestOpenRPCDescribesTheNotifications(t *testing.T) {
 				d.check("eth_subscription", "params/1", raw)
 				all = append(all, raw)
 				item, _ := testkit.ParseItem(raw)
-				done = slices.Index(ids, id) >= 2 || item.Marker && item.Block == head.Hash()
+				done = slices.Index(ids, id) >= 3 || item.Marker && item.Block == head.Hash()
 			}
 		}
 		d.call(socket, "eth_getFilterChanges", filter)
@@ -150,6 +150,9 @@ func TestOpenRPCDescribesTheNotifications(t *testing.T) {
 		`"cause":"system"`:             `"cause":"other"`,
 		`"removed":true`:               `"removed":1`,
 		`"progress":{`:                 `"progress":{"block":1,`,
+		`"kind":"internal"`:            `"kind":"inner"`,
+		`"backing":"exact"`:            `"backing":true`,
+		`"validatorIndex"`:             `"validator"`,
 		`"from"`:                       `"sender"`,
 	} {
 		i := slices.IndexFunc(all, func(raw json.RawMessage) bool { return bytes.Contains(raw, []byte(text)) })

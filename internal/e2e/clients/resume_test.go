@@ -13,9 +13,9 @@ import (
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
-var streams = []testkit.Stream{testkit.Receipts, testkit.Updates}
+var streams = []testkit.Stream{testkit.Receipts, testkit.Updates, testkit.Transfers}
 
-// Both clients sit through one outage, on both transports and both streams.
+// Both clients sit through one outage, on both transports and every stream.
 // It is longer than the ten seconds after which viem gives up.
 func TestServerKilledWhileTheChainReorgs(t *testing.T) {
 	testkit.SkipIfShort(t)

@@ -131,8 +131,5 @@ func (a *Audit) burnt(tx uint32) *uint256.Int {
 	if err == nil && a.block.BaseFee != nil {
 		burnt.Mul(&paid.GasUsed.Int, &a.block.BaseFee.Int)
 	}
-	if err == nil && paid.BlobGasUsed != nil && paid.BlobGasPrice != nil {
-		burnt.Add(burnt, new(uint256.Int).Mul(&paid.BlobGasUsed.Int, &paid.BlobGasPrice.Int))
-	}
-	return burnt
+	return burnt.Add(burnt, paid.BlobFee())
 }

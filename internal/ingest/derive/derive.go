@@ -29,6 +29,8 @@ type Config struct {
 	Upstream *upstream.Client
 	Journal  *journal.Journal
 	Write    func(context.Context, chain.Update) error
+	// Announced, which may be nil, brings blocks with transactions as soon as the node names them.
+	Announced <-chan chain.Ref
 	// Mode is one of probe.Modes. Empty means auto.
 	Mode string
 	// Genesis supplies the chain's rules. It may be nil.
@@ -63,7 +65,11 @@ func Run(ctx context.Context, cfg Config) error {
 		var group sync.WaitGroup
 		if len(choice.Sources) > 0 {
 			group.Go(func() { d.schedule(working) })
-			group.Go(func() { d.refill(working) })
+			group.Go(func() { d.prefetch(working) })
+			group.Go(func() { d.refill(working, d.missing) })
+			if !choice.Sources[0].Lacks().Overlaps(chain.EtherTransfers) {
+				group.Go(func() { d.refill(working, d.withoutTransfers) })
+			}
 		}
 		report, choice = d.awaitBetter(ctx, report, choice)
 		cancel()
@@ -77,9 +83,10 @@ type deriver struct {
 	probe.Choice
 	node    query.Node
 	newest  newest
-	missing missingBlocks
 	headTry singleflight.Group
 	large   largeTurn
+
+	missing, withoutTransfers *lackingBlocks
 }
 
 func newDeriver(cfg Config) *deriver {
@@ -91,7 +98,8 @@ func newDeriver(cfg Config) *deriver {
 	}
 	return &deriver{
 		Config: cfg, node: query.Node{Client: cfg.Upstream}, large: make(largeTurn, 1),
-		missing: missingBlocks{gauge: cfg.Metrics.MissingBlocks, added: make(chan struct{}, 1), failures: map[chain.Ref]int{}},
+		missing:          newLackingBlocks(chain.AccountChanges, cfg.Metrics.MissingBlocks),
+		withoutTransfers: newLackingBlocks(chain.EtherTransfers, cfg.Metrics.BlocksWithoutTransfers),
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/ingest/source"
 	"github.com/ethpush/ethpush/internal/store/journal"
 )
 
@@ -102,4 +103,20 @@ func (d *deriver) stateAt(number uint64) (chain.Ref, journal.DerivedState) {
 		return block, journal.Pending
 	}
 	return block, journal.StateOf(lacks)
+}
+
+// prefetch lets the chosen source start on the next block before the journal has it, unless there are others to do first.
+func (d *deriver) prefetch(ctx context.Context) {
+	s, can := d.Sources[0].(source.Prefetcher)
+	for last := (chain.Ref{}); can; {
+		select {
+		case <-ctx.Done():
+			return
+		case block := <-d.Announced:
+			if v := d.Journal.View(); block != last && block.Number == v.Head.Number+1 && v.Ready == v.Head.Number {
+				last = block
+				s.Prefetch(ctx, block.Hash)
+			}
+		}
+	}
 }

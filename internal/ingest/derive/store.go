@@ -7,6 +7,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/ingest/probe"
+	"github.com/ethpush/ethpush/internal/ingest/source"
 )
 
 // newest is the highest canonical block that has been dealt with. The status describes it.
@@ -26,12 +27,25 @@ func (d *deriver) announce(ctx context.Context, choice probe.Choice) {
 }
 
 // store writes a block's data, which the named source gave after some trouble, or none.
+// A block that has its changes keeps them, and takes only ether transfers that it lacks.
 // When the newest block falls short in a new way, or no longer does, the source's Reason says so.
 func (d *deriver) store(ctx context.Context, data chain.BlockDerived, from string, trouble error) bool {
 	n := &d.newest
 	n.mu.Lock() // through the write, so that the last Reason is the newest block's
 	defer n.mu.Unlock()
 	update := chain.Update{Derived: []chain.BlockDerived{data}}
+	stored, err := d.Journal.Derived(data.Block)
+	switch fresh := data.Derived; {
+	case err == nil && !stored.Missing():
+		if !stored.Lacks.Overlaps(chain.EtherTransfers) || fresh.Lacks.Overlaps(chain.EtherTransfers) {
+			return true
+		}
+		update.Derived[0].Derived = &chain.Derived{
+			Lacks: stored.Lacks &^ chain.EtherTransfers, Changes: stored.Changes, Transfers: source.Balanced(fresh.Transfers, stored.Changes),
+		}
+	case !fresh.Missing() && d.Info.Shortfall(fresh.Lacks).Overlaps(chain.EtherTransfers):
+		defer d.withoutTransfers.add(data.Block)
+	}
 	if d.isCanonical(data.Block) && (data.Block.Number >= n.block.Number || !d.isCanonical(n.block)) {
 		info, shortfall := d.Info, d.Info.Shortfall(data.Derived.Lacks)
 		if shortfall != 0 {

@@ -42,6 +42,8 @@ type Config struct {
 	Journal  *journal.Journal
 	// Write applies an update, and returns once Journal shows it.
 	Write func(context.Context, chain.Update) error
+	// Announced, which may be nil, is offered each new block with transactions before its receipts are asked for.
+	Announced chan<- chain.Ref
 	// StartBlock is where an empty journal starts, instead of where FindStart says.
 	StartBlock *uint64
 	// ReceiptsOnly says that nothing will be derived, so that the node's state doesn't limit the start.
@@ -172,6 +174,10 @@ func (f *Follower) listen() (stop func()) {
 	announce := func(header json.RawMessage) {
 		f.polling.missed.Store(0)
 		if ref, err := parseRef(header); err == nil {
+			var used struct{ GasUsed upstream.Quantity }
+			if json.Unmarshal(header, &used) == nil && !used.GasUsed.IsZero() {
+				f.offer(ref)
+			}
 			f.hint.Store(&ref)
 		}
 		wake()
@@ -182,6 +188,13 @@ func (f *Follower) listen() (stop func()) {
 			wake()
 		}
 	})
+}
+
+func (f *Follower) offer(block chain.Ref) {
+	select {
+	case f.cfg.Announced <- block:
+	default:
+	}
 }
 
 // await returns when a poll is due, or with an announcement of a block other than our head.

@@ -28,6 +28,9 @@ func (f *Follower) round(ctx context.Context, node *fetcher, hint *chain.Ref) er
 		node.stall = stall{}
 		return err
 	}
+	if !tip.asked && len(tip.txs) > 0 { // a poll has found it
+		f.offer(tip.Ref)
+	}
 	f.cfg.Metrics.UpstreamHead.Set(float64(tip.Number))
 	view := f.cfg.Journal.View()
 	// A development node may have been started again, as a fork of a later block.

@@ -44,7 +44,7 @@ type Choice struct {
 }
 
 // Off is the choice of a server that was told to have no source.
-var Off = off("the server runs with --account-source off; auto would provide account updates")
+var Off = off("the server runs with --account-source off; auto would provide account updates and ether transfers")
 
 func off(reason string) Choice {
 	return Choice{Info: chain.SourceInfo{Name: chain.SourceOff, Reason: reason}}
@@ -95,6 +95,6 @@ func (r *Report) Choose(mode string) (choice Choice, err error) {
 	if len(choice.Sources) == 0 {
 		return off(r.whyNoSource()), nil
 	}
-	choice.Final = choice.Info.Preimages && r.Diffs
+	choice.Final = choice.Info.Preimages && r.Diffs && r.CallTracer
 	return choice, nil
 }

@@ -3,6 +3,7 @@ package probe
 import (
 	"fmt"
 
+	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/ingest/replay"
 	"github.com/ethpush/ethpush/internal/ingest/trace"
 )
@@ -45,8 +46,11 @@ func (r *Report) offerTrace(named bool) offer {
 		reason += fmt.Sprintf("; a node with %s or %s would add preimages, and %s would add those, system calls and rewards",
 			trace.KeccakTracer, trace.ERC7562Tracer, better)
 	}
+	if !r.CallTracer {
+		reason += chain.WithoutCallTracer
+	}
 	return offer{
-		source: trace.New(r.node, trace.Config{PreimageTracer: r.PreimageTracer, KnownRules: r.Rules != nil}),
+		source: trace.New(r.node, trace.Config{PreimageTracer: r.PreimageTracer, CallTracer: r.CallTracer, KnownRules: r.Rules != nil}),
 		reason: reason,
 	}
 }

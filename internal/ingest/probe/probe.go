@@ -29,6 +29,8 @@ type Report struct {
 	Tracer, Diffs bool
 	// PreimageTracer is the tracer that gives the trace source its preimages, if there is one.
 	PreimageTracer string
+	// CallTracer says that the node has that one too, which gives the trace source its ether transfers.
+	CallTracer bool
 	// WhyNoTracer is why Tracer, or else Diffs, is false, in the node's own words.
 	WhyNoTracer error
 	// Sample is the outline of the block that the tracers were tried on, or nil if the node has none that it can trace.
@@ -99,7 +101,9 @@ func (r *Report) chooseRules(genesis *params.ChainConfig, first common.Hash) *re
 
 // Exceeds reports whether r found all that an earlier report did, and more.
 func (r *Report) Exceeds(earlier *Report) bool {
-	abilities := func(r *Report) [4]bool { return [...]bool{r.StateReads, r.Tracer, r.Diffs, r.PreimageTracer != ""} }
+	abilities := func(r *Report) [5]bool {
+		return [...]bool{r.StateReads, r.Tracer, r.Diffs, r.PreimageTracer != "", r.CallTracer}
+	}
 	now, before := abilities(r), abilities(earlier)
 	for i := range now {
 		if before[i] && !now[i] {

@@ -45,6 +45,9 @@ func (r *Report) probeTracers(ctx context.Context, head sampleBlock) (err error)
 		return err
 	}
 	r.WhyNoTracer = diffs.failure
+	if r.CallTracer, err = r.try(ctx, newTrial(r.Sample, query.Tracer(trace.CallTracer), trace.ParseCalls, nil)); err != nil {
+		return err
+	}
 	for _, name := range []string{trace.KeccakTracer, trace.ERC7562Tracer} {
 		t := newTrial(r.Sample, query.Tracer(name), trace.PreimageParsers[name], func(known *source.KnownHashes) bool {
 			inputs, _ := known.Preimages(crypto.Keccak256Hash(probeInput[:]))

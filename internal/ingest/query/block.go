@@ -94,11 +94,11 @@ func BlockError(block *Call, err error) error {
 
 // TxOutline is what every chain's transactions have, and the fields by which an L2's move ether outside the EVM.
 type TxOutline struct {
-	Hash              common.Hash
-	From              common.Address
-	To                *common.Address
-	Type, Value       upstream.Quantity
-	AuthorizationList []authorization
+	Hash                  common.Hash
+	From                  common.Address
+	To                    *common.Address
+	Type, Value, GasPrice upstream.Quantity
+	AuthorizationList     []authorization
 
 	// Mint is of an OP deposit. The rest are of Arbitrum's deposits and retryable tickets.
 	Mint                  upstream.Quantity

@@ -37,6 +37,33 @@ func (o *Outcome) OperatorFee() *uint256.Int {
 	return fee.Add(fee, &o.operatorConstant.Int)
 }
 
+// Fees returns all that the receipt says its sender paid, and the part of that above the base fee, which
+// may be nil. The transaction's own gas price stands in for the receipt's, which old nodes leave out.
+func (o *Outcome) Fees(gasPrice *uint256.Int, baseFee *upstream.Quantity) (fee, tip uint256.Int) {
+	if o.GasPrice != nil {
+		gasPrice = &o.GasPrice.Int
+	}
+	fee.Mul(&o.GasUsed.Int, gasPrice)
+	if tip = fee; baseFee != nil {
+		if _, below := tip.SubOverflow(&fee, new(uint256.Int).Mul(&o.GasUsed.Int, &baseFee.Int)); below {
+			tip.Clear()
+		}
+	}
+	fee.Add(&fee, o.BlobFee()).Add(&fee, o.OperatorFee())
+	if o.L1Fee != nil {
+		fee.Add(&fee, &o.L1Fee.Int)
+	}
+	return fee, tip
+}
+
+// BlobFee returns what the transaction paid for its blobs.
+func (o *Outcome) BlobFee() *uint256.Int {
+	if o.BlobGasUsed == nil || o.BlobGasPrice == nil {
+		return new(uint256.Int)
+	}
+	return new(uint256.Int).Mul(&o.BlobGasUsed.Int, &o.BlobGasPrice.Int)
+}
+
 // ParseOutcome reads the fields that chain.Receipt leaves in its JSON.
 func ParseOutcome(receipt *chain.Receipt) (o Outcome, err error) {
 	o.Logs = receipt.Logs
@@ -60,18 +87,6 @@ func ParseOutcome(receipt *chain.Receipt) (o Outcome, err error) {
 		return o, errors.New("it has no gasUsed")
 	}
 	return o, nil
-}
-
-// LogData reads the field that chain.Log leaves in its JSON.
-func LogData(log *chain.Log) (data []byte, err error) {
-	err = EachField(jx.DecodeBytes(log.JSON), func(d *jx.Decoder, key []byte) (err error) {
-		if string(key) != "data" {
-			return d.Skip()
-		}
-		data, err = ReadBytes(d)
-		return err
-	})
-	return data, err
 }
 
 // paidFor counts the receipts before any at the end that used no gas. Those are

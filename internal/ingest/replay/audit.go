@@ -38,6 +38,7 @@ func (x *execution) audited(ctx context.Context) (*chain.Derived, error) {
 		}
 	}
 	derived.Changes = x.audit.Corrected()
+	derived.Transfers = source.Balanced(x.transfers, derived.Changes)
 	return derived, nil
 }
 

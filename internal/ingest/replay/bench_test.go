@@ -62,8 +62,8 @@ func BenchmarkReplay(b *testing.B) {
 	runs := [2]func(*execution){
 		func(x *execution) { runBare(b, x) },
 		func(x *execution) {
-			if x.run(b.Context()); x.err != nil || len(x.state.Finish(0).Changes) == 0 {
-				b.Fatalf("no changes: %v", x.err)
+			if x.run(b.Context()); x.err != nil || len(source.Balanced(x.transfers, x.state.Finish(0).Changes)) == 0 {
+				b.Fatalf("no transfers: %v", x.err)
 			}
 		},
 	}

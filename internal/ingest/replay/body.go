@@ -17,11 +17,11 @@ import (
 // accounts, so the node's word is taken for the sender and the hash.
 type transaction struct {
 	query.TxOutline
-	Nonce, Gas                                                     upstream.Quantity
-	GasPrice, MaxFeePerGas, MaxPriorityFeePerGas, MaxFeePerBlobGas upstream.Quantity
-	Input                                                          hexutil.Bytes
-	AccessList                                                     types.AccessList
-	BlobVersionedHashes                                            []common.Hash
+	Nonce, Gas                                           upstream.Quantity
+	MaxFeePerGas, MaxPriorityFeePerGas, MaxFeePerBlobGas upstream.Quantity
+	Input                                                hexutil.Bytes
+	AccessList                                           types.AccessList
+	BlobVersionedHashes                                  []common.Hash
 }
 
 func (tx *transaction) message(baseFee *upstream.Quantity) (*core.Message, error) {

@@ -28,7 +28,7 @@ func compareReceipt(o *query.Outcome, msg *core.Message, result *core.ExecutionR
 	}
 	for i, log := range logs {
 		want := &o.Logs[i]
-		data, err := query.LogData(want)
+		data, _, err := want.Contents()
 		if err != nil {
 			return fmt.Errorf("the receipt's log %d: %w", i, err)
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/ingest/source"
 )
 
 // execution is one run of a block under one set of rules.
@@ -28,6 +29,8 @@ type execution struct {
 	reader *reader
 	state  *recorder
 	evm    *vm.EVM
+	// transfers have yet to be balanced.
+	transfers source.TransferList
 	// accessList is where go-ethereum's system calls always write under Amsterdam.
 	accessList *bal.ConstructionBlockAccessList
 	// err is the first difference from the node's run.
@@ -182,6 +185,9 @@ func (x *execution) transaction(i int, gas *core.GasPool) {
 	x.chargeFees(i)
 	result, err := core.ApplyMessage(x.evm, x.messages[i], gas)
 	x.payFees(i)
+	paid := source.Payments{Calls: x.state.calls.of(x.messages[i]), Sender: x.messages[i].From, FeeRecipient: x.evm.Context.Coinbase}
+	paid.Fee, paid.Tip = x.receipts[i].Fees(x.messages[i].GasPrice, x.body.BaseFeePerGas)
+	x.transfers.AddTransaction(i, &paid)
 	x.state.Finalise(x.evm.GetRules())
 	x.state.endStep()
 	if err == nil {
@@ -196,6 +202,7 @@ func (x *execution) transaction(i int, gas *core.GasPool) {
 func (x *execution) withdrawals() {
 	if len(x.body.Withdrawals) > 0 {
 		core.ProcessWithdrawals(x.body.Withdrawals, x.evm, x.lastIndex(), x.accessList)
+		x.transfers.AddWithdrawals(x.body.Withdrawals)
 	}
 }
 

@@ -33,7 +33,7 @@ func (r *replay) prepareFees(ctx context.Context) error {
 		}
 	}
 	if len(paid) > 0 && len(r.messages) > 1 && r.tracer && r.spareTracer {
-		if err := r.fetch(r.prestateCall()); err != nil {
+		if err := r.fetch(r.prestateCall(true)); err != nil {
 			return err
 		}
 	}

@@ -22,7 +22,7 @@ import (
 func (s *Source) prepare(ctx context.Context, request source.Request) (*replay, error) {
 	r := &replay{
 		Source: s, request: request,
-		fetch:         func(calls ...*query.Call) error { return s.node.Ask(ctx, calls...) },
+		fetch:         func(calls ...*query.Call) error { return s.prefetched.Ask(ctx, s.node, calls...) },
 		canonicalHash: func(number uint64) (common.Hash, error) { return canonicalHash(ctx, s.node, number) },
 		ancestors:     map[uint64]common.Hash{request.Number - 1: request.Parent},
 		parent:        query.NewState(request.Parent),
@@ -55,20 +55,15 @@ func (r *replay) fetchBlock() error {
 	if !r.usesTracer(r.request) || len(r.request.Receipts) == 0 {
 		return query.BlockError(block, r.fetch(block))
 	}
-	if r.needsCode.Load() {
-		if err := r.fetch(block, r.prestateCall()); err != nil {
-			return query.BlockError(block, err)
-		}
-	} else {
-		if err := r.fetch(block, r.prestateCall("disableCode")); err != nil {
-			return query.BlockError(block, err)
-		}
-		// Some nodes leave the code out and give no hash for it, so that a contract looks like a plain account.
-		if code, hashes := r.codeShown(); r.prestates != nil && !code && !hashes {
-			r.prestates = nil
-			if err := r.fetch(r.prestateCall()); err != nil {
-				return err
-			}
+	withCode := r.needsCode.Load()
+	if err := r.fetch(block, r.prestateCall(withCode)); err != nil {
+		return query.BlockError(block, err)
+	}
+	// Some nodes leave the code out and give no hash for it, so that a contract looks like a plain account.
+	if code, hashes := r.codeShown(); !withCode && r.prestates != nil && !code && !hashes {
+		r.prestates = nil
+		if err := r.fetch(r.prestateCall(true)); err != nil {
+			return err
 		}
 	}
 	if code, hashes := r.codeShown(); code || hashes {
@@ -77,8 +72,11 @@ func (r *replay) fetchBlock() error {
 	return nil
 }
 
-func (r *replay) prestateCall(options ...string) *query.Call {
-	how := query.Tracer(query.PrestateTracer, append(options, "includeEmpty")...)
+func (r *replay) prestateCall(withCode bool) *query.Call {
+	how := query.Tracer(query.PrestateTracer, "includeEmpty")
+	if !withCode {
+		how.Config["disableCode"] = true
+	}
 	return query.Optional(query.Traces(&r.prestates, r.request.Block, how, query.ParsePrestate))
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 // recorder is the EVM's state. It notes what each key held when a step first
-// wrote to it, and compares when the step ends, so reverts need no handling.
+// wrote to it, and compares when the step ends, so only calls need to heed reverts.
 // geth's state hooks would not do: they are silent on a revert.
 type recorder struct {
 	*state.StateDB
@@ -21,6 +21,7 @@ type recorder struct {
 	accounts map[common.Address]original
 	slots    map[source.SlotKey]common.Hash
 	known    source.KnownHashes
+	calls    calls
 	reserve  func(bytes int) // may be nil
 }
 
@@ -55,6 +56,7 @@ func (r *recorder) noteCode(address common.Address) {
 func (r *recorder) AddBalance(address common.Address, amount *uint256.Int, why tracing.BalanceChangeReason) uint256.Int {
 	if !amount.IsZero() {
 		r.note(address)
+		r.calls.credit(address, amount, why)
 	}
 	return r.StateDB.AddBalance(address, amount, why)
 }
@@ -62,8 +64,19 @@ func (r *recorder) AddBalance(address common.Address, amount *uint256.Int, why t
 func (r *recorder) SubBalance(address common.Address, amount *uint256.Int, why tracing.BalanceChangeReason) uint256.Int {
 	if !amount.IsZero() {
 		r.note(address)
+		r.calls.debit(address, amount, why)
 	}
 	return r.StateDB.SubBalance(address, amount, why)
+}
+
+func (r *recorder) Snapshot() int {
+	r.calls.snapshot = r.StateDB.Snapshot()
+	return r.calls.snapshot
+}
+
+func (r *recorder) RevertToSnapshot(snapshot int) {
+	r.calls.revert(snapshot)
+	r.StateDB.RevertToSnapshot(snapshot)
 }
 
 func (r *recorder) SetNonce(address common.Address, nonce uint64, why tracing.NonceChangeReason) {
@@ -78,6 +91,7 @@ func (r *recorder) SetCode(address common.Address, code []byte, why tracing.Code
 
 func (r *recorder) SelfDestruct(address common.Address) {
 	r.noteCode(address)
+	r.calls.destroyed()
 	r.StateDB.SelfDestruct(address)
 }
 
@@ -119,4 +133,5 @@ func (r *recorder) endStep() {
 	clear(r.accounts)
 	clear(r.slots)
 	r.known.Reset()
+	r.calls.reset()
 }

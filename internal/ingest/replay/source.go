@@ -42,6 +42,7 @@ type Source struct {
 	tracer      bool
 	spareTracer bool
 	auditor     *audit.Auditor
+	prefetched  query.Prefetched
 
 	code  *lru.SizeConstrainedCache[common.Hash, []byte]
 	jumps vm.JumpDestCache
@@ -67,6 +68,14 @@ func (*Source) Name() string { return Name }
 
 // Lacks implements source.Source.
 func (*Source) Lacks() chain.Parts { return 0 }
+
+// Prefetch implements source.Prefetcher. It makes the calls of fetchBlock.
+func (s *Source) Prefetch(ctx context.Context, block common.Hash) {
+	r := &replay{request: source.Request{Block: new(chain.Block)}}
+	if r.request.Hash = block; s.usesTracer(r.request) {
+		s.prefetched.Start(ctx, s.node, query.Block(&r.body, r.request.Block), r.prestateCall(s.needsCode.Load()))
+	}
+}
 
 // Derive implements source.Source.
 func (s *Source) Derive(ctx context.Context, request source.Request) (*chain.Derived, error) {

@@ -71,7 +71,9 @@ func (n devNode) mine() *chain.Derived {
 		for i := range want {
 			want[i].Preimages, want[i].Offset = nil, 0 // anvil has no tracer for them
 		}
-		sameChanges(t, fmt.Sprint("trace of block ", uint64(number)), testkit.Must(n.sources.trace.Derive(t.Context(), request)).Changes, want)
+		traced := testkit.Must(n.sources.trace.Derive(t.Context(), request))
+		sameChanges(t, fmt.Sprint("trace of block ", uint64(number)), traced.Changes, want)
+		sameTransfers(t, traced, changes)
 	}
 	return changes
 }

@@ -306,12 +306,12 @@ func TestRequestsAfterFailures(t *testing.T) {
 		{s.replay, source.Request{Failures: 1, LastErr: refused, LastTry: true}, 1, 0},
 		{s.replay, source.Request{Failures: 1, LastErr: source.ErrUnreachable}, 0, 0},
 		{s.replay, source.Request{Failures: 2, LastErr: source.ErrUnreachable}, 1, 0},
-		{s.trace, source.Request{Failures: 1}, 2, tracedLacks},
-		{s.trace, source.Request{LastTry: true}, 1, tracedLacks | chain.Preimages},
+		{s.trace, source.Request{Failures: 1}, 3, tracedLacks},
+		{s.trace, source.Request{LastTry: true}, 2, tracedLacks | chain.Preimages},
 		// The blocks after that one don't wait for their last try, until one gets its preimages.
-		{s.trace, source.Request{Failures: 1}, 1, tracedLacks | chain.Preimages},
-		{s.trace, source.Request{}, 2, tracedLacks},
-		{s.trace, source.Request{Failures: 1}, 2, tracedLacks},
+		{s.trace, source.Request{Failures: 1}, 2, tracedLacks | chain.Preimages},
+		{s.trace, source.Request{}, 3, tracedLacks},
+		{s.trace, source.Request{Failures: 1}, 3, tracedLacks},
 	} {
 		proxy.TakeTraffic()
 		test.request.Block = block

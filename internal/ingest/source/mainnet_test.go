@@ -12,6 +12,7 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/chain/record"
 	"github.com/ethpush/ethpush/internal/ingest/query"
 	"github.com/ethpush/ethpush/internal/ingest/source"
 	"github.com/ethpush/ethpush/internal/testkit"
@@ -57,8 +58,12 @@ func TestMainnetBlocks(t *testing.T) {
 	replayAll("empty at first")
 
 	var slots, resolved, offset, nested, hashedAhead int
+	var stored, storedWithout int
 	for i, changes := range replayAll("full") {
 		block := blocks[i]
+		receipts := len(record.EncodeBlock(ingesttest.Block(block.Block, block.Receipts)))
+		stored += receipts + len(record.EncodeDerived(changes))
+		storedWithout += receipts + len(record.EncodeDerived(&chain.Derived{Lacks: chain.EtherTransfers, Changes: changes.Changes}))
 		// The recorded state is partial, so its root is no header's. geth's run of it is the oracle.
 		db := block.Before()
 		apply(t, db, changes)
@@ -88,6 +93,9 @@ func TestMainnetBlocks(t *testing.T) {
 				t.Errorf("block %d: the preimage is not the slot's: %s", block.Number(), describe(c))
 			}
 		}
+	}
+	if t.Logf("the records take %d bytes, and %d without transfers", stored, storedWithout); stored > storedWithout*115/100 {
+		t.Error("transfers add more than 15% to the journal")
 	}
 	if got, want := [...]int{len(blocks), slots, resolved, offset, nested, hashedAhead}, [...]int{10, 2726, 2036, 159, 315, 13}; got != want {
 		t.Errorf("blocks, changed slots, and those resolved, with an offset, nested and hashed ahead are %v, want %v", got, want)

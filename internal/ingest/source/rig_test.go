@@ -50,7 +50,7 @@ func sourcesOn(node query.Node, report *probe.Report) *sources {
 		node: node, report: report,
 		replay:   replay.New(node, replay.Config{Rules: report.Rules, Tracer: report.Tracer, SpareTracer: report.DevNode}),
 		untraced: replay.New(node, replay.Config{Rules: report.Rules}),
-		trace:    trace.New(node, trace.Config{PreimageTracer: report.PreimageTracer, KnownRules: report.Rules != nil}),
+		trace:    trace.New(node, trace.Config{PreimageTracer: report.PreimageTracer, CallTracer: report.CallTracer, KnownRules: report.Rules != nil}),
 	}
 }
 
@@ -193,6 +193,7 @@ func checkChain(t *testing.T, geth *devnet.Node, genesis *params.ChainConfig) []
 			t.Fatalf("trace of block %d: %v", number, err)
 		}
 		sameChanges(t, fmt.Sprintf("trace of block %d", number), traced.Changes, traceable(replayed))
+		sameTransfers(t, traced, replayed)
 		var tracedLacks chain.Parts
 		header := geth.Chain().GetHeaderByNumber(number)
 		if header.ParentBeaconRoot != nil {

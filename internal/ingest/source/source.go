@@ -1,5 +1,5 @@
 // Package source says what a source of derived data is, and holds what all
-// sources build their result with: the list of changes, and preimages. It asks
+// sources build their result with: the lists of changes and of transfers, and preimages. It asks
 // no node, and knows no source. Its tests run every source against real nodes.
 package source
 
@@ -24,6 +24,12 @@ type Source interface {
 	Lacks() chain.Parts
 	// Derive returns the block's data, whose Lacks says what this block is without.
 	Derive(ctx context.Context, request Request) (*chain.Derived, error)
+}
+
+// Prefetcher is a Source that can make its first calls while a block's receipts are still on their way.
+type Prefetcher interface {
+	// Prefetch returns once the node has answered. It keeps the answers for one Derive of that block, or until it is called again.
+	Prefetch(ctx context.Context, block common.Hash)
 }
 
 // Request is a block whose derived data is wanted.

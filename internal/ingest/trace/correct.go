@@ -105,7 +105,7 @@ func (t *trace) accountAfter(i int, address common.Address) source.Account {
 	}
 	after := *t.post.WantAccount(address).Fields()
 	for _, withdrawal := range t.body.Withdrawals {
-		if amount := inWei(withdrawal); withdrawal.Address == address && !after.Balance.Lt(amount) {
+		if amount := source.InWei(withdrawal); withdrawal.Address == address && !after.Balance.Lt(amount) {
 			after.Balance.Sub(&after.Balance, amount)
 		}
 	}

@@ -41,6 +41,8 @@ func readInput(d *jx.Decoder, known *source.KnownHashes) error {
 	return err
 }
 
+var errNoFrame = errors.New("the result is not a call frame")
+
 // readFrame reads an erc7562Tracer call frame. geth lists all of a
 // transaction's inputs in the top frame, and reth each frame's own.
 func readFrame(d *jx.Decoder, known *source.KnownHashes) error {
@@ -57,7 +59,7 @@ func readFrame(d *jx.Decoder, known *source.KnownHashes) error {
 		return d.Skip()
 	})
 	if err == nil && !isFrame {
-		return errors.New("the result is not a call frame")
+		return errNoFrame
 	}
 	return err
 }

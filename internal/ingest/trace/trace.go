@@ -7,8 +7,6 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
-	"github.com/ethereum/go-ethereum/params"
-	"github.com/holiman/uint256"
 
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/ingest/audit"
@@ -25,7 +23,10 @@ type trace struct {
 	diffs        []query.Diff
 	known        []*source.KnownHashes // nil without preimages
 	prestates    []query.Prestate      // nil unless a diff is in doubt
+	calls        [][]source.Call
 	parent, post *query.State
+	// withdrawsEther says that the block's withdrawals changed balances.
+	withdrawsEther bool
 }
 
 // body is all of a block that trace needs.
@@ -190,12 +191,9 @@ func (t *trace) addWithdrawals(changes *source.ChangeList, steps []map[common.Ad
 			paid[address] = &transition{before: left, after: left}
 		}
 		balance := &paid[address].after.Balance
-		balance.Add(balance, inWei(withdrawal))
+		balance.Add(balance, source.InWei(withdrawal))
 	}
+	t.withdrawsEther = true
 	changes.Begin(chain.Withdrawals)
 	addTransitions(changes, paid, nil)
-}
-
-func inWei(withdrawal *types.Withdrawal) *uint256.Int {
-	return new(uint256.Int).Mul(uint256.NewInt(withdrawal.Amount), uint256.NewInt(params.GWei))
 }

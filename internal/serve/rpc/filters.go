@@ -3,26 +3,51 @@ package rpc
 import (
 	"context"
 	"errors"
+	"slices"
 
+	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/poll"
 	"github.com/ethpush/ethpush/internal/streams"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
-func newFilter(s *streams.Stream) method {
+// filterMethod is a stream's own method for a new filter.
+func filterMethod(s *streams.Stream) method {
 	return func(h *handler, ctx context.Context, r *request) ([]byte, error) {
 		params, err := r.args(h.server.Router.Streams.MaxParams())
 		if err != nil {
 			return nil, err
 		}
-		w, err := h.startWalker(ctx, s, streams.Polled, params)
-		if err != nil {
-			return nil, err
-		}
-		id, err := h.server.Filters.Create(ctx, h.Client, h.owner, w, params)
-		return idResult(id), err
+		return h.createFilter(ctx, s, params)
 	}
+}
+
+// newFilter takes the parameters of eth_subscribe.
+func (h *handler) newFilter(ctx context.Context, r *request) ([]byte, error) {
+	catalog := h.server.Router.Streams
+	args, err := r.args(1 + catalog.MaxParams())
+	if err != nil {
+		return nil, err
+	}
+	name, err := stringArg(args, 0, "stream")
+	if err != nil {
+		return nil, err
+	}
+	if s := catalog.ByName(name); s != nil && !s.PushedOnly {
+		return h.createFilter(ctx, s, args[1:])
+	}
+	polled := slices.DeleteFunc(slices.Clone(catalog), func(s *streams.Stream) bool { return s.PushedOnly })
+	return nil, api.Errorf(api.CodeMethodNotFound, "no %s filter; there are %s", streams.Quote(name), listStreams(polled, ", ", streamName))
+}
+
+func (h *handler) createFilter(ctx context.Context, s *streams.Stream, params [][]byte) ([]byte, error) {
+	w, err := h.startWalker(ctx, s, streams.Polled, params)
+	if err != nil {
+		return nil, err
+	}
+	id, err := h.server.Filters.Create(ctx, h.Client, h.owner, w, params)
+	return idResult(id), err
 }
 
 func (h *handler) getFilterChanges(ctx context.Context, r *request) ([]byte, error) {

@@ -24,6 +24,7 @@ func ownMethods(catalog streams.Catalog) map[string]method {
 		"eth_unsubscribe":      (*handler).unsubscribe,
 		"eth_getFilterChanges": (*handler).getFilterChanges,
 		"eth_uninstallFilter":  (*handler).uninstallFilter,
+		"ethpush_newFilter":    (*handler).newFilter,
 		"ethpush_status":       (*handler).status,
 		"rpc.discover":         (*handler).discover,
 
@@ -33,7 +34,7 @@ func ownMethods(catalog streams.Catalog) map[string]method {
 	}
 	for _, s := range catalog {
 		if s.FilterMethod != "" {
-			methods[s.FilterMethod] = newFilter(s)
+			methods[s.FilterMethod] = filterMethod(s)
 		}
 	}
 	return methods

@@ -23,7 +23,7 @@ var errNoSubscription = api.Errorf(api.CodeNotFound, "subscription not found")
 func (h *handler) subscribe(ctx context.Context, r *request) ([]byte, error) {
 	catalog := h.server.Router.Streams
 	if h.ws == nil {
-		return nil, api.Errorf(api.CodeMethodNotFound, "eth_subscribe needs a WebSocket; over HTTP use %s",
+		return nil, api.Errorf(api.CodeMethodNotFound, "eth_subscribe needs a WebSocket; over HTTP give the same parameters to ethpush_newFilter, or use %s",
 			listStreams(catalog, " or ", func(s *streams.Stream) string { return s.FilterMethod }))
 	}
 	args, err := r.args(1 + catalog.MaxParams())
@@ -43,7 +43,7 @@ func (h *handler) subscribe(ctx context.Context, r *request) ([]byte, error) {
 		return h.subscribeRelayed(ctx, name, params)
 	case s == nil:
 		return nil, api.Errorf(api.CodeMethodNotFound, "no %s subscription; there are %s, %s and %s",
-			streams.Quote(name), listStreams(catalog, ", ", func(s *streams.Stream) string { return s.Name }), pendingName, syncingName)
+			streams.Quote(name), listStreams(catalog, ", ", streamName), pendingName, syncingName)
 	}
 	w, err := h.startWalker(ctx, s, streams.Pushed, params)
 	if err != nil {
@@ -61,6 +61,8 @@ func asksSomething(param []byte) bool {
 	const longestEmpty = 1024 // splitting a long one would take many times its size
 	return len(param) > longestEmpty || !slices.Contains([]string{"null", "false", "{}", "[]"}, string(bytes.Join(bytes.Fields(param), nil)))
 }
+
+func streamName(s *streams.Stream) string { return s.Name }
 
 func listStreams(catalog streams.Catalog, separator string, describe func(*streams.Stream) string) string {
 	var texts []string

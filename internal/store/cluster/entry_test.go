@@ -20,7 +20,7 @@ import (
 var (
 	sampleHeader  = chain.Header{Ref: chain.Ref{Number: 7, Hash: common.Hash{7}}, Parent: common.Hash{6}, Time: 1700000000}
 	sampleBlock   = &chain.Block{Header: sampleHeader, HeaderJSON: []byte(`{"number":"0x7"}`), Receipts: []chain.Receipt{}}
-	sampleChanges = &chain.Derived{Changes: []chain.Change{{
+	sampleChanges = &chain.Derived{Lacks: chain.EtherTransfers, Changes: []chain.Change{{
 		Step: chain.Step{Phase: chain.Withdrawals}, Address: common.Address{1}, Field: chain.Balance,
 		Previous: []byte{1}, Value: []byte{2}, Preimages: [][]byte{},
 	}}}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/chain/record"
 	"github.com/ethpush/ethpush/internal/store/journal"
 )
 
@@ -27,7 +28,9 @@ type indexedBlock struct {
 	state journal.DerivedState
 	// These are the first sequences of the entries that have the block and, once that is stored, its derived data.
 	blockSeq, derivedSeq uint64
-	digest               [sha256.Size]byte // of the derived data
+	// These are of the derived data.
+	digest [sha256.Size]byte
+	lacks  chain.Parts
 }
 
 // buildIndex reads the stream to its end. If a journal is being put back there, it
@@ -75,9 +78,10 @@ func (s *streamIndex) add(f *storedEntry) {
 		s.pointers = entry{Head: f.Head, Safe: f.Safe, Finalized: f.Finalized, Oldest: f.Oldest, Source: s.pointers.Source}
 	}
 	for _, c := range f.Derived {
-		if h := s.blocks[c.Block]; h != nil && h.state.Takes(c.state()) {
+		lacks, _ := record.DerivedLacks(c.Encoded) // damage shows when a journal takes it
+		if h := s.blocks[c.Block]; h != nil && (h.state.Takes(c.state()) || journal.AddsTransfers(h.lacks, lacks)) {
 			if h.state = c.state(); h.state == journal.Stored {
-				h.derivedSeq, h.digest = f.first, sha256.Sum256(c.Encoded)
+				h.derivedSeq, h.digest, h.lacks = f.first, sha256.Sum256(c.Encoded), lacks
 			}
 		}
 	}

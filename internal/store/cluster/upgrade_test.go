@@ -31,6 +31,7 @@ func TestRollingUpgrade(t *testing.T) {
 		r.servers = append(r.servers, s)
 	}
 	r.use(r.servers...)
+	r.streams = []testkit.Query{receipts, updates} // which every release has
 	r.record(testkit.WebSocket)
 	r.await()
 	filter := testkit.Polling.Open(t, r.servers[0].Addr, updates)
@@ -76,6 +77,15 @@ func TestRollingUpgrade(t *testing.T) {
 	}
 	r.use(r.servers...)
 	pollEach()
+	for _, s := range r.servers {
+		var feed *testkit.Feed
+		testkit.Eventually(t, "the oldest block has its transfers", func() bool {
+			var err error
+			feed, err = testkit.Polling.TryOpen(t, s.Addr, transfers.Stream, transfers.With("fromBlock", 1).Params()...)
+			return err == nil
+		})
+		feed.Expect(t, r.Want(transfers, r.Path(r.Chain.Chain().GetBlockByNumber(0), r.head)...)...)
+	}
 	r.churn(3)
 	r.verify()
 }

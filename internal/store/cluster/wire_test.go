@@ -28,8 +28,9 @@ const (
 )
 
 var (
-	receipts = testkit.Query{Stream: testkit.Receipts}
-	updates  = testkit.Query{Stream: testkit.Updates}
+	receipts  = testkit.Query{Stream: testkit.Receipts}
+	updates   = testkit.Query{Stream: testkit.Updates}
+	transfers = testkit.Query{Stream: testkit.Transfers}
 )
 
 type rig struct {
@@ -38,6 +39,7 @@ type rig struct {
 	traffic *testkit.Traffic
 	head    testkit.Block
 	servers []*server
+	streams []testkit.Query
 	clients []*guarantee.Client
 
 	mu   sync.Mutex
@@ -50,7 +52,7 @@ type server struct {
 }
 
 func newRig(t testing.TB, seed uint64) *rig {
-	r := &rig{t: t, Chain: testkit.NewChain(t, devnet.Config{})}
+	r := &rig{t: t, Chain: testkit.NewChain(t, devnet.Config{}), streams: []testkit.Query{receipts, updates, transfers}}
 	r.traffic = testkit.NewTraffic(r.Chain, seed)
 	r.traffic.MaxTxs = 3
 	r.head = r.traffic.Extend(2)
@@ -97,11 +99,11 @@ func (r *rig) without(out *server) (rest []*server) {
 	return rest
 }
 
-// record starts clients of both streams that take each connection and each poll to the next server.
+// record starts clients of each stream that take each connection and each poll to the next server.
 func (r *rig) record(transports ...testkit.Transport) {
 	r.t.Helper()
 	for _, transport := range transports {
-		for _, q := range []testkit.Query{receipts, updates} {
+		for _, q := range r.streams {
 			var turn atomic.Int64
 			r.clients = append(r.clients, guarantee.Record(r.t, transport, q, func() string {
 				r.mu.Lock()

@@ -204,16 +204,16 @@ func (e *edit) setHead(ref chain.Ref) error {
 }
 
 // derivedState gives ErrNotFound for a block that isn't stored.
-func (e *edit) derivedState(ref chain.Ref) (DerivedState, error) {
+func (e *edit) derivedState(ref chain.Ref) (_ DerivedState, lacks chain.Parts, err error) {
 	if _, err := kv.Get(e.j.db, e.batch, pendingKey(ref), kv.Clone); !errors.Is(err, ErrNotFound) {
-		return Pending, err
+		return Pending, chain.AllParts, err
 	}
-	lacks, err := kv.Get(e.j.db, e.batch, blockKey(derivedKind, ref), record.DerivedLacks)
-	return StateOf(lacks), err
+	lacks, err = kv.Get(e.j.db, e.batch, blockKey(derivedKind, ref), record.DerivedLacks)
+	return StateOf(lacks), lacks, err
 }
 
 func (e *edit) join(ref chain.Ref) error {
-	state, err := e.derivedState(ref)
+	state, _, err := e.derivedState(ref)
 	if err == nil && state != Pending && state.Joined() == Pending {
 		kv.Delete(e.batch, blockKey(derivedKind, ref))
 		kv.Set(e.batch, pendingKey(ref), nil)
@@ -222,14 +222,14 @@ func (e *edit) join(ref chain.Ref) error {
 }
 
 func (e *edit) addDerived(d chain.BlockDerived) error {
-	state, err := e.derivedState(d.Block)
+	state, lacks, err := e.derivedState(d.Block)
 	if errors.Is(err, ErrNotFound) {
 		return nil
 	}
 	if err == nil && d.Derived == nil {
 		d.Derived, err = record.DecodeDerived(d.Encoded)
 	}
-	if err != nil || !d.Replace && !state.Takes(StateOf(d.Derived.Lacks)) {
+	if err != nil || !d.Replace && !state.Takes(StateOf(d.Derived.Lacks)) && !AddsTransfers(lacks, d.Derived.Lacks) {
 		return err
 	}
 	kv.Set(e.batch, blockKey(derivedKind, d.Block), d.Encoded)
@@ -258,7 +258,7 @@ func (e *edit) advanceReady() error {
 		if err != nil {
 			return err
 		}
-		if state, err := e.derivedState(next.Ref); state == Pending || err != nil {
+		if state, _, err := e.derivedState(next.Ref); state == Pending || err != nil {
 			return err
 		}
 	}

@@ -130,7 +130,7 @@ func rawBlockSize(b *chain.RawBlock) int {
 }
 
 func derivedSize(c *chain.Derived) int {
-	size := int(unsafe.Sizeof(*c))
+	size := int(unsafe.Sizeof(*c)) + len(c.Transfers)*int(unsafe.Sizeof(chain.Transfer{}))
 	for i := range c.Changes {
 		x := &c.Changes[i]
 		size += int(unsafe.Sizeof(*x)) + len(x.Previous) + len(x.Value)

@@ -185,6 +185,20 @@ func TestChangesAreReadyInOrderAndNeverReplaced(t *testing.T) {
 	}
 }
 
+func TestStoredDataTakesOnlyTheTransfersThatItLacks(t *testing.T) {
+	j := open(t, Options{})
+	defer j.Close()
+	a := branch(t, root, "a", 1)
+	testkit.OK(t, j.Apply(t.Context(), to(a)))
+	const old, completed = chain.Preimages | chain.EtherTransfers, chain.Preimages
+	for _, step := range [][2]chain.Parts{{old, old}, {0, old}, {chain.EtherTransfers, old}, {completed, completed}, {old, completed}, {0, completed}} {
+		testkit.OK(t, j.Apply(t.Context(), derive(&chain.Derived{Lacks: step[0]}, a[0])))
+		if got, err := j.Derived(a[0].Ref); err != nil || got.Lacks != step[1] {
+			t.Errorf("after data that lacks %b: got %+v, %v; want it to lack %b", step[0], got, err, step[1])
+		}
+	}
+}
+
 func TestMissingDataGivesWayToDataThatIsFoundLater(t *testing.T) {
 	j := open(t, Options{})
 	defer j.Close()

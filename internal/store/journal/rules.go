@@ -31,6 +31,12 @@ func StateOf(lacks chain.Parts) DerivedState {
 // Stored data stays, since a removal must undo exactly what was sent. Of missing data nothing was.
 func (s DerivedState) Takes(offered DerivedState) bool { return offered > s }
 
+// AddsTransfers reports whether stored data that lacks some parts gives way to data that is offered: it does
+// to the same with its ether transfers, of which none was sent. The writer must keep the changes as they are.
+func AddsTransfers(lacks, offeredLacks chain.Parts) bool {
+	return lacks == offeredLacks|chain.EtherTransfers && lacks != offeredLacks
+}
+
 // Joined returns a block's state once it has joined the canonical chain. Nodes
 // forget abandoned blocks, but this one is known again, so it gets another try.
 func (s DerivedState) Joined() DerivedState {

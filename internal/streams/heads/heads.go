@@ -8,7 +8,7 @@ import (
 )
 
 // Stream is newHeads.
-var Stream = streams.New[header](streams.Spec{ID: 3, Name: "newHeads"}, definition{})
+var Stream = streams.New[header](streams.Spec{ID: 3, Name: "newHeads", PushedOnly: true}, definition{})
 
 type definition struct{ streams.ByIndex[header] }
 

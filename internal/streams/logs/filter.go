@@ -21,33 +21,32 @@ type filter struct {
 
 func (definition) ParseFilter(p *streams.Parser, params []*jx.Decoder) (streams.Filter[item], error) {
 	f, d := &filter{to: math.MaxUint64}, params[0]
-	bound := func(at *streams.Path, n *uint64) error {
-		name, err := streams.BlockNumber(d, at, streams.Earliest, streams.Latest)
-		if name.Tag != streams.Latest {
-			*n = name.Number
-		}
-		return err
-	}
-	_, err := streams.Object(d, streams.Named("filter"), []string{"address", "topics", "fromBlock", "toBlock", "blockHash"}, func(at *streams.Path) (err error) {
+	p.Request.Form.Set(streams.IncludeRemoved, true)
+	met, err := p.ObjectWithOptions(d, streams.Named("filter"), []string{"address", "topics", "toBlock", "blockHash"}, func(at *streams.Path) (err error) {
 		switch at.Key() {
 		case "address":
 			f.addresses, err = streams.ListOf(p, d, at, streams.Address)
 		case "topics":
 			f.topics, err = parseTopics(p, d, at)
-		case "fromBlock":
-			err = bound(at, &f.from)
 		case "toBlock":
-			err = bound(at, &f.to)
+			var to streams.BlockName
+			if to, err = streams.BlockNumber(d, at, streams.Earliest, streams.Latest); to.Tag != streams.Latest {
+				f.to = to.Number
+			}
 		default:
 			err = streams.Invalid(at, "a subscription cannot name one block; use eth_getLogs")
 		}
 		return err
 	})
-	if err == nil && f.from > f.to {
-		return nil, streams.Invalid(streams.Named("fromBlock"), "is above toBlock")
+	if from, at := p.TakeLoneFromBlock(met), streams.Named("fromBlock"); err == nil && from != nil {
+		switch f.from = from.Number; {
+		case from.Tag == streams.Safe, from.Tag == streams.Finalized:
+			err = streams.Invalid(at, `as a bound it can't be %q; to start there, add "includeCursor": true`, from.Tag)
+		case f.from > f.to:
+			err = streams.Invalid(at, "is above toBlock")
+		}
 	}
 	f.addresses = streams.SortedSet(f.addresses, common.Address.Cmp)
-	p.Request.Form.Set(streams.IncludeRemoved, true)
 	return f, err
 }
 

@@ -48,33 +48,18 @@ func (definition) ParseFilter(p *streams.Parser, params []*jx.Decoder) (streams.
 
 // addEntry reads one of the filter's addresses.
 func (f *lists) addEntry(d *jx.Decoder, at *streams.Path) error {
-	if d.Next() == jx.String {
-		a, err := streams.Address(d, at)
-		f.singles = append(f.singles, single{a, from.bit() | to.bit()})
-		return err
-	}
-	if d.Next() != jx.Object {
-		return streams.Mistyped(d, at, "an address, or an object with from, to or topic")
-	}
 	var (
 		c    combination
 		last common.Address
 	)
-	at = at.AsEntry()
-	_, err := streams.Object(d, at, roleKeys, func(at *streams.Path) (err error) {
-		last, err = streams.Address(d, at)
-		c = c.with(role(slices.Index(roleKeys, at.Key())), last)
-		return err
-	})
-	switch {
-	case err != nil:
-		return err
-	case c.roles() == 0:
-		return streams.Invalid(at, "want at least one of from, to and topic")
-	case bits.OnesCount8(c.roles()) == 1:
+	err := streams.AddressEntry(d, at, roleKeys,
+		func(a common.Address) { f.singles = append(f.singles, single{a, from.bit() | to.bit()}) },
+		func(key int, a common.Address) { c, last = c.with(role(key), a), a })
+	switch roles := bits.OnesCount8(c.roles()); {
+	case roles == 1:
 		f.singles = append(f.singles, single{last, c.roles()})
-	default:
+	case roles > 1:
 		f.combinations = append(f.combinations, c)
 	}
-	return nil
+	return err
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/ethpush/ethpush/internal/testkit"
 )
 
-// Check checks every guarantee that one history can show, which is all but Isolated.
+// Check checks every guarantee that one history can show, which is all but Isolated and Balanced.
 func Check(oracle *testkit.Oracle, h History) error { return NewChecker(oracle, h.Query).All(h) }
 
 // All is Check. Its error names the first guarantee that is broken.

@@ -5,7 +5,7 @@ import { EthpushError, toError } from './core/errors.js';
 import { follow } from './core/follow.js';
 import type { Params, Server, Verdict } from './core/follow.js';
 import type { Message } from './core/wire.js';
-import { formatMined, formatProgress, formatReceipt, formatUpdate } from './format.js';
+import { formatMined, formatProgress, formatReceipt, formatTransfer, formatUpdate } from './format.js';
 import { serversOf } from './server.js';
 import type {
   MinedReceipt,
@@ -14,6 +14,7 @@ import type {
   WaitForReceiptParameters,
   WatchAccountUpdatesParameters,
   WatchTransactionReceiptsParameters,
+  WatchTransfersParameters,
 } from './types.js';
 
 // viem's extend takes only types with an implicit index signature, which an interface lacks.
@@ -22,6 +23,8 @@ export type EthpushActions = {
   watchTransactionReceipts: (parameters: WatchTransactionReceiptsParameters) => () => void;
   /** Delivers the selected account changes, resuming after any outage. Returns a function that stops it. */
   watchAccountUpdates: (parameters: WatchAccountUpdatesParameters) => () => void;
+  /** Delivers the movements of ether and tokens that match, resuming after any outage. Returns a function that stops it. */
+  watchTransfers: (parameters: WatchTransfersParameters) => () => void;
   /** Resolves once the transaction's block has the finality, whether it is already mined or not. */
   waitForReceipt: (parameters: WaitForReceiptParameters) => Promise<MinedReceipt>;
 };
@@ -35,6 +38,7 @@ export function ethpushActions(client: Client): EthpushActions {
   return {
     watchTransactionReceipts: (parameters) => watchTransactionReceipts(client, parameters),
     watchAccountUpdates: (parameters) => watchAccountUpdates(client, parameters),
+    watchTransfers: (parameters) => watchTransfers(client, parameters),
     waitForReceipt: (parameters) => waitForReceipt(client, parameters),
   };
 }
@@ -53,6 +57,12 @@ export function watchAccountUpdates(client: Client, all: WatchAccountUpdatesPara
   requireLists(all, 'accounts', 'storageSlots', 'preKeccak256StorageKey');
   const { onUpdate, accounts, ...parameters } = all;
   return watch(client, 'accountUpdate', parameters, [accounts ?? null], (message) => onUpdate(formatUpdate(message)));
+}
+
+/** Delivers the movements of ether and tokens that match, resuming after any outage. Returns a function that stops it. */
+export function watchTransfers(client: Client, { onTransfer, ...parameters }: WatchTransfersParameters): () => void {
+  requireLists(parameters, 'addresses', 'kinds', 'tokens');
+  return watch(client, 'transfers', parameters, [], (message) => onTransfer(formatTransfer(message)));
 }
 
 /** A list that has yet to load must not become a subscription to the whole chain. */

@@ -4,7 +4,7 @@ import { formatTransactionReceipt } from 'viem';
 import type { Address, Chain, Hash, RpcTransactionReceipt, TransactionReceipt } from 'viem';
 
 import type { Change as WireChange, Message, Update } from './core/wire.js';
-import type { AccountUpdate, Change, MinedReceipt, Progress, Receipt, Step } from './types.js';
+import type { AccountUpdate, Change, MinedReceipt, Progress, Receipt, Step, Transfer } from './types.js';
 
 export function formatProgress({ progress, cursor }: Message): Progress | undefined {
   return progress && { blockNumber: BigInt(progress.blockNumber), blockHash: progress.blockHash, cursor };
@@ -52,4 +52,21 @@ function formatChange(wire: WireChange): Change {
   if ('codeUpdate' in wire) return { type: 'code', address, previous, value: wire.codeUpdate, destroyed: wire.destroyed ?? false };
   if ('nonceUpdate' in wire) return { type: 'nonce', address, previous: BigInt(previous), value: BigInt(wire.nonceUpdate) };
   return { type: 'balance', address, previous: BigInt(previous), value: BigInt(wire.balanceUpdate) };
+}
+
+/** How each of a transfer's quantities is read, where it has them. */
+const transferNumbers: Record<string, (hex: string) => bigint | number> = {
+  blockNumber: BigInt,
+  blockTimestamp: BigInt,
+  amount: BigInt,
+  tokenId: BigInt,
+  withdrawalIndex: BigInt,
+  validatorIndex: BigInt,
+  transactionIndex: Number,
+  logIndex: Number,
+};
+
+export function formatTransfer(message: Message): Transfer {
+  const fields = Object.entries(message).map(([key, value]) => [key, transferNumbers[key]?.(value as string) ?? (value as unknown)]);
+  return { removed: false, ...Object.fromEntries(fields) } as Transfer;
 }

@@ -1,4 +1,4 @@
-export { ethpushActions, waitForReceipt, watchAccountUpdates, watchTransactionReceipts } from './actions.js';
+export { ethpushActions, waitForReceipt, watchAccountUpdates, watchTransactionReceipts, watchTransfers } from './actions.js';
 export type { EthpushActions } from './actions.js';
 export { EthpushError } from './core/errors.js';
 export type * from './types.js';

@@ -7,7 +7,7 @@ import type { Server } from './core/follow.js';
 import { sleep } from './core/retry.js';
 import type { Message } from './core/wire.js';
 
-/** The method that creates each stream as a filter to poll. */
+/** The streams' own methods for a filter to poll. Early servers have only these. */
 const newFilter: Record<string, string> = {
   transactionReceipts: 'eth_newTransactionReceiptFilter',
   accountUpdate: 'eth_newStorageUpdateFilter',
@@ -26,8 +26,7 @@ export function pollingServer(request: Client['request'], interval: number): Ser
     call,
     async subscribe([stream, ...params], signal) {
       const method = newFilter[stream];
-      if (!method) throw new Error(`${stream} can't be polled: use a WebSocket`);
-      const id = await call(method, params);
+      const id = await (method ? call(method, params) : call('ethpush_newFilter', [stream, ...params]));
       let reply: Message[] = []; // last first
       return {
         async next(cursor) {

@@ -72,6 +72,17 @@ export interface WatchAccountUpdatesParameters extends StreamParameters {
   onUpdate: (update: AccountUpdate) => unknown;
 }
 
+/** A transfer must pass every list that is given. With none, every transfer matches. */
+export interface WatchTransfersParameters extends StreamParameters {
+  /** An object needs all that it has. A bare address matches `from` or `to`. */
+  addresses?: readonly (Address | { from?: Address; to?: Address })[];
+  /** Only those of ether need the server to have an account source. */
+  kinds?: readonly Transfer['kind'][];
+  /** Token transfers only of these contracts. It doesn't limit ether. */
+  tokens?: readonly Address[];
+  onTransfer: (transfer: Transfer) => unknown;
+}
+
 export interface WaitForReceiptParameters extends Pick<StreamParameters, 'finality' | 'pollingInterval'> {
   hash: Hash;
   /** Ends the wait, which has no limit of its own: pass `AbortSignal.timeout(ms)` for one. */
@@ -118,5 +129,33 @@ export type AccountUpdate = Step & Change & {
   /** The block was abandoned. `previous` and `value` are then swapped, so `value` is always what the account holds. */
   removed: boolean;
   /** Resumes the stream just after this update. */
+  cursor: string;
+};
+
+/** Whether an ERC-20 log agrees with the token's own storage. It shows consistency, not worth. */
+export type Backing = 'exact' | 'different' | 'none';
+
+export type Movement =
+  | { kind: 'transaction' | 'internal'; from: Address; to: Address }
+  | { kind: 'fee'; from: Address; to: null }
+  | { kind: 'tip' | 'reward'; from: null; to: Address }
+  | { kind: 'withdrawal'; from: null; to: Address; withdrawalIndex: bigint; validatorIndex: bigint }
+  | { kind: 'adjustment'; from: Address | null; to: Address | null }
+  | { kind: 'erc20'; from: Address; to: Address; token: Address; logIndex: number; backing?: Backing | undefined }
+  | { kind: 'erc721' | 'erc1155'; from: Address; to: Address; token: Address; logIndex: number; tokenId: bigint };
+
+export type Transfer = Movement & {
+  /** Names this movement in this block, and is the same on every server. */
+  id: string;
+  blockHash: Hash;
+  blockNumber: bigint;
+  blockTimestamp: bigint;
+  /** These two are left out outside a transaction. */
+  transactionHash?: Hash | undefined;
+  transactionIndex?: number | undefined;
+  amount: bigint;
+  /** The block was abandoned. Nothing is swapped. */
+  removed: boolean;
+  /** Resumes the stream just after this transfer. */
   cursor: string;
 };

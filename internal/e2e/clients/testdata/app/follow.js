@@ -38,6 +38,13 @@ const parameters = {
 };
 if (job.stream === 'accountUpdate') {
   client.watchAccountUpdates({ ...parameters, onUpdate: (update) => print(toWire(update)) });
+} else if (job.stream === 'transfers') {
+  const toHexAgain = (key, value) => {
+    const type = { transactionIndex: 'number', logIndex: 'number' }[key] ?? (/^amount$|Number$|Timestamp$|Index$|Id$/.test(key) && 'bigint');
+    if (type && typeof value !== type) throw new TypeError(`${key} is no ${type}`);
+    return type ? toHex(value) : value;
+  };
+  client.watchTransfers({ ...parameters, onTransfer: (transfer) => console.log(JSON.stringify(transfer, toHexAgain)) });
 } else {
   const onReceipt = ({ raw, removed, cursor, blockNumber }) => print({ ...raw, removed, cursor, blockNumber: toHex(blockNumber) });
   client.watchTransactionReceipts({ ...parameters, onReceipt });

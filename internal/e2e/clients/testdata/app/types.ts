@@ -22,3 +22,16 @@ client.watchTransactionReceipts({
   finality: 'pending',
   onReceipt: (receipt): boolean => receipt.removed && receipt.status === 'success',
 });
+
+client.watchTransfers({
+  kinds: ['erc20', 'internal'],
+  // @ts-expect-error Only receipts have topics.
+  addresses: [{ topic: '0x' }],
+  onTransfer(transfer): bigint | Hex | undefined {
+    if (transfer.kind === 'erc721') return transfer.tokenId;
+    if (transfer.kind === 'erc20') return transfer.backing === 'exact' ? transfer.amount : transfer.token;
+    if (transfer.kind === 'internal') return transfer.from satisfies Hex;
+    // @ts-expect-error A fee has no payee.
+    return transfer.to satisfies Hex;
+  },
+});
