@@ -3,53 +3,102 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/core/types"
 
 	"github.com/ethpush/ethpush/api"
 )
 
-// updatesPerBlock is, for each transaction, its sender's nonce and balance, the
-// fee recipient's balance and its slots; and the system calls' slots.
-const updatesPerBlock = 4*receiptsPerBlock + 1
+// derivedStream is a stream that a client could work out from the node's traces.
+type derivedStream struct {
+	title, name string
+	perBlock    int
+	// decode returns the block of a notification.
+	decode func(message []byte) common.Hash
+	// bySelf are the calls that such a client makes, all at once.
+	bySelf []func(node *client, block string)
+}
 
-// accounts compares one subscriber to every account update with a client that traces each block itself.
+var derivedStreams = []derivedStream{
+	{
+		// For each transaction: its sender's nonce and balance, the fee recipient's balance and its slots; and the system calls' slots.
+		title: "Account updates", name: "accountUpdate", perBlock: 4*receiptsPerBlock + 1,
+		decode: func(message []byte) common.Hash { return notified[api.AccountUpdate](message).BlockHash },
+		bySelf: []func(*client, string){traceChanges},
+	},
+	{
+		// For each transaction: a fee, a tip and a token's transfer.
+		title: "Transfers", name: "transfers", perBlock: 3 * receiptsPerBlock,
+		decode: func(message []byte) common.Hash { return notified[api.Transfer](message).BlockHash },
+		bySelf: []func(*client, string){traceCalls, fetchReceipts},
+	},
+}
+
+func notified[T any](message []byte) T {
+	var notification struct{ Params struct{ Result T } }
+	check(json.Unmarshal(message, &notification))
+	return notification.Params.Result
+}
+
+// accounts compares one subscriber to all of a stream with a client that traces each block itself.
 func (b *bench) accounts() {
-	table("Account updates, from the announcement to a client that has decoded them", "Way", "Time", "The node's CPU a block", "ethpush's CPU a block")
+	const selfRow = "the client traces"
+	untilDecoded := measure{"Time", "ms", lastDelivery.of}
+	for _, s := range derivedStreams {
+		names := b.chosen(s.title, selfRow, ethpushRow)
+		if len(names) == 0 {
+			continue
+		}
+		rows := b.inRounds(names, func(name string) figures {
+			defer stopAll()
+			node := startRole("geth", b.sample().file)
+			if name == selfRow {
+				return b.traceBySelf(s, node)
+			}
+			return b.subscribeTo(s, node)
+		})
+		b.tableOfRuns(s.title+", from the announcement to a client that has decoded them", "Way", names, rows, untilDecoded, nodeCPU, cpuPerBlock)
+		ratioRow("ethpush ÷ the client", rows[ethpushRow], rows[selfRow], untilDecoded, nodeCPU)
+	}
+}
 
-	node := startRole("geth", b.sample().file)
-	heads, calls := dial(node.url, []any{"newHeads"}), dial(node.url)
-	traced := b.series(timed(node, func(hash string) {
+func (b *bench) traceBySelf(s derivedStream, node role) figures {
+	heads, sockets := dial(node.url, []any{"newHeads"}), make([]*client, len(s.bySelf))
+	for i := range sockets {
+		sockets[i] = dial(node.url)
+	}
+	f := b.series(timed(node, func(hash string) {
 		must(heads.next())
-		decodeTrace(calls.call(request("debug_traceBlockByHash", hash, map[string]any{
-			"tracer":       "muxTracer",
-			"tracerConfig": map[string]any{"prestateTracer": map[string]bool{"diffMode": true}, "keccak256PreimageTracer": struct{}{}},
-		})))
+		var calls sync.WaitGroup
+		for i, call := range s.bySelf {
+			calls.Go(func() { call(sockets[i], hash) })
+		}
+		calls.Wait()
 	}), node.process)
-	row("each client traces", ms(traced.last), ms(traced.cpu[0])+" for each client", "–")
-	stopAll()
+	f.cpu = []time.Duration{0, f.cpu[0]} // there is no server
+	return f
+}
 
-	node = startRole("geth", b.sample().file)
+func (b *bench) subscribeTo(s derivedStream, node role) (f figures) {
 	server := b.serve(node.url, b.newDir(), "--account-source", "replay")
-	updates := dial(server.url(), clientsForm.of("accountUpdate", map[string]any{}))
-	updates.enlargeBuffer()
-	updates.takeMarker("")
-	b.profileDuring(server, "accounts", func() {
-		pushed := b.series(timed(node, func(hash string) {
-			for range updatesPerBlock {
-				var notification struct {
-					Params struct{ Result api.AccountUpdate }
-				}
-				if check(json.Unmarshal(must(updates.next()), &notification)); notification.Params.Result.BlockHash.Hex() != hash {
-					panic("an update of another block")
+	c := dial(server.url(), clientsForm.of(s.name, map[string]any{}))
+	c.enlargeBuffer()
+	c.takeMarker("")
+	b.profileDuring(server, s.title, func() {
+		f = b.series(timed(node, func(hash string) {
+			for range s.perBlock {
+				if s.decode(must(c.next())).Hex() != hash {
+					panic("an item of another block")
 				}
 			}
-			updates.takeMarker(hash)
-		}), node.process, server.process)
-		row("ethpush", ms(pushed.last), ms(pushed.cpu[0])+" for all", ms(pushed.cpu[1]))
+			c.takeMarker(hash)
+		}), server.process, node.process)
 	})
+	return f
 }
 
 // timed is a series' prepare, for one client that takes a block in by itself.
@@ -66,23 +115,48 @@ func timed(chain role, take func(hash string)) func(int) func() []time.Duration 
 	}
 }
 
-func decodeTrace(reply []byte) {
+// perTransaction calls the node, and decodes a result that has something for each of a block's transactions.
+func perTransaction[T any](node *client, method string, params ...any) []T {
+	var decoded struct{ Result []T }
+	reply := node.call(request(method, params...))
+	if check(json.Unmarshal(reply, &decoded)); len(decoded.Result) != receiptsPerBlock {
+		panic(fmt.Sprintf("not the whole block: %.300s", reply))
+	}
+	return decoded.Result
+}
+
+func trace[T any](node *client, block, tracer string, config map[string]any) T {
+	return perTransaction[struct{ Result T }](node, "debug_traceBlockByHash", block, map[string]any{"tracer": tracer, "tracerConfig": config})[0].Result
+}
+
+func traceChanges(node *client, block string) {
 	type accounts map[common.Address]struct {
 		Balance *hexutil.Big
 		Nonce   uint64
 		Code    hexutil.Bytes
 		Storage map[common.Hash]common.Hash
 	}
-	var decoded struct {
-		Result []struct {
-			Result struct {
-				PrestateTracer          struct{ Pre, Post accounts }
-				Keccak256PreimageTracer map[common.Hash]hexutil.Bytes
-			}
-		}
+	first := trace[struct {
+		PrestateTracer          struct{ Pre, Post accounts }
+		Keccak256PreimageTracer map[common.Hash]hexutil.Bytes
+	}](node, block, "muxTracer", map[string]any{"prestateTracer": map[string]bool{"diffMode": true}, "keccak256PreimageTracer": struct{}{}})
+	if len(first.Keccak256PreimageTracer) == 0 {
+		panic("the trace has no preimages")
 	}
-	check(json.Unmarshal(reply, &decoded))
-	if len(decoded.Result) != receiptsPerBlock || len(decoded.Result[0].Result.Keccak256PreimageTracer) == 0 {
-		panic(fmt.Sprintf("not the whole trace: %.300s", reply))
+}
+
+func traceCalls(node *client, block string) {
+	type frame struct {
+		Type, Error string
+		From, To    common.Address
+		Value       *hexutil.Big
+		Calls       []frame
 	}
+	if trace[frame](node, block, "callTracer", map[string]any{}).To != tokenAddress {
+		panic("the trace has no call")
+	}
+}
+
+func fetchReceipts(node *client, block string) {
+	perTransaction[types.Receipt](node, "eth_getBlockReceipts", block)
 }

@@ -54,7 +54,7 @@ var loadRows = []loadRow{
 	{name: "2,000 sockets from the addresses of one IPv6 /64", probes: []probe{receiptProbe}, start: oneNetwork},
 	{name: "One client that subscribes and unsubscribes 100,000 addresses", probes: []probe{receiptProbe}, start: churn},
 	{
-		name: "One socket with 128 finality depths, on both streams", accounts: true, start: everyDepth,
+		name: "One socket with 128 finality depths, on two streams", accounts: true, start: everyDepth,
 		prepare: func(t *trial) {
 			for range depths {
 				t.mine(plainBlock)

@@ -19,7 +19,7 @@ func (b *bench) inRounds(names []string, run func(name string) figures) map[stri
 		for turn := range names {
 			name := names[(round+turn)%len(names)]
 			f := run(name)
-			log.Printf("round %d, %s: %s a block", round+1, name, ms(f.cpu[0]))
+			log.Printf("round %d, %s: %s of CPU a block, and %s to the last delivery", round+1, name, ms(f.cpu[0]), ms(f.last))
 			runs[name] = append(runs[name], f)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// sustained sends a block every 250 ms to wallets that take both streams, and
+// sustained sends a block every 250 ms to wallets that take receipts and account updates, and
 // reports each fifth of the run. A block that comes late counts as lag.
 func (b *bench) sustained() {
 	const interval, parts = 250 * time.Millisecond, 5
@@ -21,7 +21,7 @@ func (b *bench) sustained() {
 	defer wallets.close()
 	prepare := announced(node, wallets, func(block, socket int) int { return 2 * paidIn(block, socket) })
 
-	table("A block every 250 ms, both streams, 5,000 wallets", "Until", "Median lag", "Greatest lag", "Memory")
+	table("A block every 250 ms, two streams, 5,000 wallets", "Until", "Median lag", "Greatest lag", "Memory")
 	each, began, n := int(b.sustain/interval/parts), time.Now(), 0
 	for range parts {
 		var (
