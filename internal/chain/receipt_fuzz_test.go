@@ -29,7 +29,7 @@ func FuzzParseReceipt(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		r, err := ParseReceipt(raw)
 		var elements [][]byte
-		for element := range ParseReceipts(raw) {
+		for element := range ParseReceipts(raw) { //nolint:errcheck // a bad element has its JSON too
 			elements = append(elements, element.JSON)
 		}
 		if !json.Valid(raw) {

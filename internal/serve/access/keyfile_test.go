@@ -47,7 +47,7 @@ func TestAMistakeIsNamedWithoutQuotingAKey(t *testing.T) {
 		"$A,name=acme":                       "line 1: want a key",
 		"$A\n$B $C":                          "line 2: word 2 is none of name=, manage, client-",
 		"$A manage $B=1":                     "word 3 is none of",
-		"$A nmae=$B":                         `unknown word "nmae="; the nearest known word is "name="`,
+		"$A nane=$B":                         `unknown word "nane="; the nearest known word is "name="`,
 		"$A name = acme":                     `unknown word "name"; the nearest known word is "name="`,
 		"$A manage=false":                    `the nearest known word is "manage"`,
 		"$A --max-client-rate=5":             `the nearest known word is "client-rate="`,

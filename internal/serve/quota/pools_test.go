@@ -78,8 +78,10 @@ func TestOnLoopbackAKeyHasOnlyTheLimitsOfItsLine(t *testing.T) {
 		return passed == nil
 	}
 	g.SetKeys(map[string]Key{alice.Key: {Limits: Limits{ClientSubscriptions: 5}}})
-	if !connect(local) || !connect(local) || !connect(local) || !connect(alice) {
-		t.Error("a limit that the line doesn't set counts loopback's connections")
+	for _, p := range []Peer{local, local, local, alice} {
+		if !connect(p) {
+			t.Error("a limit that the line doesn't set counts loopback's connections")
+		}
 	}
 	near, _ := g.Connect(local)
 	far, _ := g.Connect(alice)

@@ -76,7 +76,7 @@ func TestReadersNeitherWaitForAWriteNorSeeIt(t *testing.T) {
 	testkit.OK(t, j.Apply(t.Context(), to(old)))
 	slow.Store(true)
 	go func() { synced <- j.Apply(t.Context(), to(reorg)) }()
-	defer finish()
+	defer func() { _ = finish() }()
 	testkit.Await(t, func() error { // Pebble shows it
 		_, err := j.EncodedBlock(reorg[1].Ref)
 		return err
