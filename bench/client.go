@@ -87,6 +87,9 @@ func (c *client) next() ([]byte, error) {
 // enlargeBuffer is for a socket that gets many messages at a time.
 func (c *client) enlargeBuffer() { c.in = bufio.NewReaderSize(c.in, 64<<10) }
 
+// shrinkBuffer is for a socket that falls behind. A real client's unread bytes would not be in the server's kernel.
+func (c *client) shrinkBuffer() { check(c.Conn.(*net.TCPConn).SetReadBuffer(200 << 10)) }
+
 // takeMarker reads a marker, which must be the next message and have that hash in it.
 func (c *client) takeMarker(hash string) {
 	message := must(c.next())

@@ -172,7 +172,8 @@ func (t *trial) subscribers(sockets, each int, subscription func(n int) []any) *
 
 // discard reads a socket at so many bytes a second. The kernel drops them without a copy.
 func (t *trial) discard(c *client, rate int) {
-	const readsPerSecond = 10
+	const readsPerSecond = 20
+	c.shrinkBuffer()
 	raw := must(c.Conn.(*net.TCPConn).SyscallConn())
 	t.spawn(func() {
 		for {

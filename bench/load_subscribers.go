@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"time"
 
@@ -68,7 +67,7 @@ func unreadSockets(t *trial) func() string {
 	sockets := make([]*client, 1000)
 	for i := range sockets {
 		sockets[i] = t.dial(stranger(0))
-		check(sockets[i].Conn.(*net.TCPConn).SetReadBuffer(128 << 10)) // or the kernel runs short, for the bystander too
+		sockets[i].shrinkBuffer()
 	}
 	t.sleep(time.Second) // for the client's rate
 	for _, c := range sockets {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"runtime"
 	"runtime/pprof"
 	"slices"
 	"strings"
@@ -203,7 +204,8 @@ func TestASocketThatTakesNoBytesIsDroppedButATricklingOneIsNot(t *testing.T) {
 	testkit.SkipIfShort(t)
 	r := timed(t, quota.Timeouts{quota.WriteTimeout: 2 * time.Second})
 	flood := masked(text(batchOf(1000, request("rpc.discover", "[]")))) // far more than the kernel will hold
-	stalled, trickling := r.socket().write(flood), r.socket().write(flood)
+	// Two clients, since one's large replies wait for each other.
+	stalled, trickling := r.socket(forwardedFor+": "+alice).write(flood), r.socket(forwardedFor+": "+bob).write(flood)
 	header, err := ws.ReadHeader(trickling.in)
 	testkit.OK(t, err)
 	left := header.Length
@@ -216,8 +218,9 @@ func TestASocketThatTakesNoBytesIsDroppedButATricklingOneIsNot(t *testing.T) {
 	_, err = io.CopyN(io.Discard, trickling.in, left)
 	testkit.OK(t, err)
 	accepted(t, trickling.call(status))
-	if n, _ := io.Copy(io.Discard, stalled); n >= header.Length {
-		t.Errorf("the stalled socket got all %d bytes", n)
+	// What it can still read is what the kernel held for it.
+	if n, _ := io.Copy(io.Discard, stalled); n >= header.Length || runtime.GOOS == "linux" && n > 1<<20 {
+		t.Errorf("the stalled socket got %d of %d bytes", n, header.Length)
 	}
 }
 

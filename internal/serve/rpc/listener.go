@@ -30,6 +30,7 @@ func (l *listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	socket.LimitUnsent(tcp)
 	s := l.server
 	s.Metrics.Connections.Inc()
 	c := &connection{server: s, remote: tcp.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")}
