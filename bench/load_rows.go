@@ -26,7 +26,7 @@ var loadRows = []loadRow{
 		start: unmatchedLogs(20, map[string]any{"toBlock": "0x0"}),
 	},
 	{
-		name: "100,000 subscriptions to transfers with four topics", probes: []probe{logProbe},
+		name: "100,000 subscriptions to `Transfer` logs with four topics", probes: []probe{logProbe},
 		start: unmatchedLogs(100, map[string]any{"topics": []any{transferTopic, nil, nil, nil}}),
 	},
 	{

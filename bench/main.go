@@ -80,7 +80,7 @@ func main() {
 		b.others = append(b.others, path)
 		return nil
 	})
-	flag.IntVar(&b.rounds, "rounds", 5, "runs of each row in the fanout, compare and markers workloads")
+	flag.IntVar(&b.rounds, "rounds", 5, "runs of each row in the fanout, compare, markers and accounts workloads")
 	flag.Float64Var(&b.memoryCap, "memory-cap", 1500, "kill a server under load once it has this many `MB` resident")
 	flag.DurationVar(&b.timeCap, "time-cap", 3*time.Minute, "kill a server under load once its row has taken this long")
 	flag.BoolVar(&b.exempt, "exempt", false, "send the load from plain loopback, which the per-client limits don't apply to")

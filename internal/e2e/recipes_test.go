@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -15,23 +16,17 @@ import (
 	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 )
 
-// recipe opens the subscriptions under a heading of docs/guarantees.md, with its placeholders filled in.
-func recipe(t *testing.T, r *inprocess.Rig, tr testkit.Transport, heading string, fill ...string) (feeds []*testkit.Feed) {
+// recipe opens the subscription under a heading of docs/guarantees.md, with its placeholders filled in.
+func recipe(t *testing.T, r *inprocess.Rig, tr testkit.Transport, heading string, fill ...string) *testkit.Feed {
 	t.Helper()
 	_, text, _ := strings.Cut(string(testkit.Must(os.ReadFile(testkit.RepoPath("docs/guarantees.md")))), "### "+heading)
 	_, text, _ = strings.Cut(text, "```json")
 	text, _, _ = strings.Cut(text, "```")
-	for requests := json.NewDecoder(strings.NewReader(strings.NewReplacer(fill...).Replace(text))); requests.More(); {
-		var params []any
-		testkit.OK(t, requests.Decode(&params))
-		feed, err := tr.TryOpen(t, r.Addr, testkit.Stream(params[0].(string)), params[1:]...)
-		testkit.OK(t, err)
-		feeds = append(feeds, feed)
-	}
-	if len(feeds) == 0 {
-		t.Fatalf("the docs have no recipe for %q", heading)
-	}
-	return feeds
+	var params []any
+	testkit.OK(t, json.Unmarshal([]byte(strings.NewReplacer(fill...).Replace(text)), &params))
+	feed, err := tr.TryOpen(t, r.Addr, testkit.Stream(params[0].(string)), params[1:]...)
+	testkit.OK(t, err)
+	return feed
 }
 
 func TestWalletRecipe(t *testing.T) {
@@ -42,7 +37,7 @@ func TestWalletRecipe(t *testing.T) {
 		mined := r.Add(busy...)
 		r.Follow(r.On(mined))
 		hash := mined.Transactions()[1].Hash()
-		feed := recipe(t, r, tr, "A wallet", "0x<hash>", hash.Hex(), "0x<that number>", hexNumber(noted))[0]
+		feed := recipe(t, r, tr, "A wallet", "0x<hash>", hash.Hex(), "0x<that number>", hexNumber(noted))
 		receipt := feed.Expect(t, r.Want(allReceipts, mined)[1])[0]
 		again := r.Move(r.On(r.On(noted), busy...))
 		feed.Expect(t, receipt.Removal(), r.Want(allReceipts, again)[1])
@@ -56,7 +51,7 @@ func TestExchangeRecipe(t *testing.T) {
 		start := chain.Add()
 		chain.SetFinalized(start)
 		r := inprocess.Serve(t, chain, app.Config{})
-		feeds := recipe(t, r, tr, "An exchange", "0x<deposit address>", stranger.Hex())
+		feed := recipe(t, r, tr, "An exchange", "0x<deposit address>", stranger.Hex(), "0x<each token that you list>", testkit.Token.Hex())
 
 		r.Follow(r.On(start, testkit.Pay(byAlice, stranger, 1000))) // never final
 		final := r.Follow(r.On(start,
@@ -67,13 +62,12 @@ func TestExchangeRecipe(t *testing.T) {
 		r.SetFinalized(final)
 		r.Add()
 
-		var credits []uint64
-		for _, it := range testkit.WithoutMarkers(feeds[0].Until(t, final)) {
-			u := testkit.Must(it.Update())
-			credits = append(credits, u.BalanceUpdate[0]-common.HexToHash(u.Previous).Big().Uint64())
+		var credits []string
+		for _, it := range testkit.WithoutMarkers(feed.Until(t, final)) {
+			paid := testkit.Must(it.Transfer())
+			credits = append(credits, fmt.Sprint(paid.Amount.ToInt(), paid.Backing))
 		}
-		testkit.Equal(t, "the credits in wei", credits, 1, 20, 3e9)
-		testkit.Same(t, testkit.WithoutMarkers(feeds[1].Until(t, final)), r.Want(allReceipts, final)[2:])
+		testkit.Equal(t, "the credits", credits, "1", "20", "5exact", "3000000000")
 	})
 }
 
@@ -86,7 +80,7 @@ func TestIndexerRecipe(t *testing.T) {
 		}
 		fork := r.Add(set(0, 1), set(1, 1))
 		r.Follow(r.On(fork, set(1, 2), set(2, 2)))
-		feed := recipe(t, r, tr, "An indexer", "0x<contract>", testkit.Slots.Hex())[0]
+		feed := recipe(t, r, tr, "An indexer", "0x<contract>", testkit.Slots.Hex())
 		at := map[string]any{"blockHash": feed.Take(t, 1)[0].Block}
 		r.Add(set(0, 3)) // the chain moves on while the snapshot is read
 		index := make([]common.Hash, 3)

@@ -274,12 +274,17 @@ func TestMarkersThatAreNotDueCostNothing(t *testing.T) {
 		c := r.crowd(fair.NewClient(nil), receipts.Stream, each, func(i int) string { return fmt.Sprintf(`{"transactionHashes":"0x%064x","progress":60}`, i) })
 		head := r.Add(r.Root, "a", 1)
 		c.has(repeated("@10", each), live)
-		before := c.sub.group.steps
+		steps := func() int {
+			c.sub.group.mu.Lock()
+			defer c.sub.group.mu.Unlock()
+			return c.sub.group.steps
+		}
+		before := steps()
 		for _, name := range []string{"b", "c", "d"} {
 			head = r.Add(head, name, 1)
 		}
-		if c.has("", live); c.sub.group.steps != before {
-			r.t.Errorf("three blocks took %d steps", c.sub.group.steps-before)
+		if c.has("", live); steps() != before {
+			r.t.Errorf("three blocks took %d steps", steps()-before)
 		}
 		time.Sleep(time.Minute + markerSlack)
 		c.has(repeated("@14", each), live)
