@@ -81,33 +81,52 @@ type Transfer struct {
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (t *Transfer) UnmarshalJSON(data []byte) error {
-	var wire struct {
-		ID, Cursor                      string
-		BlockHash, TransactionHash      common.Hash
-		BlockNumber, BlockTimestamp     hexutil.Uint64
-		TransactionIndex, LogIndex      hexutil.Uint
-		Kind                            TransferKind
-		From, To, Token                 *common.Address
-		Amount, TokenID                 *hexutil.Big
-		Backing                         Backing
-		WithdrawalIndex, ValidatorIndex hexutil.Uint64
-		Removed                         bool
-	}
-	if err := json.Unmarshal(data, &wire); err != nil {
-		return err
-	}
-	if wire.Kind == "" || wire.Amount == nil {
+	*t = Transfer{Raw: bytes.Clone(data)}
+	err := decodeFields(data, func(key []byte) any {
+		switch string(key) {
+		case "id":
+			return &t.ID
+		case "blockHash":
+			return &t.BlockHash
+		case "blockNumber":
+			return (*hexutil.Uint64)(&t.BlockNumber)
+		case "blockTimestamp":
+			return (*hexutil.Uint64)(&t.BlockTime)
+		case "transactionHash":
+			return &t.TxHash
+		case "transactionIndex":
+			return (*hexutil.Uint)(&t.TxIndex)
+		case "kind":
+			return (*string)(&t.Kind)
+		case "from":
+			return allocate(&t.From)
+		case "to":
+			return allocate(&t.To)
+		case "amount":
+			return (*hexutil.Big)(allocate(&t.Amount))
+		case "token":
+			return allocate(&t.Token)
+		case "logIndex":
+			return (*hexutil.Uint)(&t.LogIndex)
+		case "tokenId":
+			return (*hexutil.Big)(allocate(&t.TokenID))
+		case "backing":
+			return (*string)(&t.Backing)
+		case "withdrawalIndex":
+			return (*hexutil.Uint64)(&t.WithdrawalIndex)
+		case "validatorIndex":
+			return (*hexutil.Uint64)(&t.ValidatorIndex)
+		case "removed":
+			return &t.Removed
+		case "cursor":
+			return &t.Cursor
+		}
+		return nil
+	})
+	if err == nil && (t.Kind == "" || t.Amount == nil) {
 		return errors.New("a transfer has no kind or no amount")
 	}
-	*t = Transfer{
-		ID: wire.ID, BlockHash: wire.BlockHash, BlockNumber: uint64(wire.BlockNumber), BlockTime: uint64(wire.BlockTimestamp),
-		TxHash: wire.TransactionHash, TxIndex: uint(wire.TransactionIndex),
-		Kind: wire.Kind, From: wire.From, To: wire.To, Amount: wire.Amount.ToInt(),
-		Token: wire.Token, LogIndex: uint(wire.LogIndex), TokenID: wire.TokenID.ToInt(), Backing: wire.Backing,
-		WithdrawalIndex: uint64(wire.WithdrawalIndex), ValidatorIndex: uint64(wire.ValidatorIndex),
-		Removed: wire.Removed, Cursor: wire.Cursor, Raw: bytes.Clone(data),
-	}
-	return nil
+	return err
 }
 
 // MarshalJSON returns Raw.

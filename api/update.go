@@ -68,52 +68,56 @@ type SlotChange struct {
 	Offset    uint64
 }
 
-type wireSlot struct {
-	Preimages []hexutil.Bytes `json:"preKeccak256StorageKey"`
-	Offset    hexutil.Uint64  `json:"offset"`
-	Value     common.Hash     `json:"value"`
-	Previous  common.Hash     `json:"previous"`
-}
-
 // UnmarshalJSON implements json.Unmarshaler.
 func (u *AccountUpdate) UnmarshalJSON(data []byte) error {
-	var wire struct {
-		BlockHash   common.Hash                                 `json:"blockHash"`
-		BlockNumber uint64                                      `json:"blockNumber"`
-		Cause       Cause                                       `json:"cause"`
-		TxHash      common.Hash                                 `json:"transactionHash"`
-		TxIndex     hexutil.Uint                                `json:"transactionIndex"`
-		Address     common.Address                              `json:"address"`
-		Nonce       *hexutil.Uint64                             `json:"nonceUpdate"`
-		Balance     *hexutil.Big                                `json:"balanceUpdate"`
-		Code        *hexutil.Bytes                              `json:"codeUpdate"`
-		Storage     map[common.Address]map[common.Hash]wireSlot `json:"storageUpdate"`
-		Previous    json.RawMessage                             `json:"previous"`
-		Destroyed   bool                                        `json:"destroyed"`
-		Removed     bool                                        `json:"removed"`
-		Cursor      string                                      `json:"cursor"`
-	}
-	if err := json.Unmarshal(data, &wire); err != nil {
-		return err
-	}
-	*u = AccountUpdate{
-		BlockHash: wire.BlockHash, BlockNumber: wire.BlockNumber, Cause: wire.Cause,
-		TxHash: wire.TxHash, TxIndex: uint(wire.TxIndex), Address: wire.Address,
-		Destroyed: wire.Destroyed, Removed: wire.Removed, Cursor: wire.Cursor, Raw: bytes.Clone(data),
-	}
-	switch {
-	case wire.Nonce != nil:
-		u.Nonce = &Change[uint64]{Value: uint64(*wire.Nonce)}
-		return json.Unmarshal(wire.Previous, (*hexutil.Uint64)(&u.Nonce.Previous))
-	case wire.Balance != nil:
-		u.Balance = &Change[*big.Int]{Previous: new(big.Int), Value: wire.Balance.ToInt()}
-		return json.Unmarshal(wire.Previous, (*hexutil.Big)(u.Balance.Previous))
-	case wire.Code != nil:
-		u.Code = &Change[[]byte]{Value: *wire.Code}
-		return json.Unmarshal(wire.Previous, (*hexutil.Bytes)(&u.Code.Previous))
-	case len(wire.Storage) > 0:
-		u.Slots = flattenSlots(wire.Storage)
+	*u = AccountUpdate{Raw: bytes.Clone(data)}
+	var previous, storage json.RawMessage
+	err := decodeFields(data, func(key []byte) any {
+		switch string(key) {
+		case "blockHash":
+			return &u.BlockHash
+		case "blockNumber":
+			return &u.BlockNumber
+		case "cause":
+			return (*string)(&u.Cause)
+		case "transactionHash":
+			return &u.TxHash
+		case "transactionIndex":
+			return (*hexutil.Uint)(&u.TxIndex)
+		case "address":
+			return &u.Address
+		case "nonceUpdate":
+			return (*hexutil.Uint64)(&allocate(&u.Nonce).Value)
+		case "balanceUpdate":
+			return (*hexutil.Big)(allocate(&allocate(&u.Balance).Value))
+		case "codeUpdate":
+			return (*hexutil.Bytes)(&allocate(&u.Code).Value)
+		case "storageUpdate":
+			return &storage
+		case "previous":
+			return &previous
+		case "destroyed":
+			return &u.Destroyed
+		case "removed":
+			return &u.Removed
+		case "cursor":
+			return &u.Cursor
+		}
 		return nil
+	})
+	switch {
+	case err != nil:
+		return err
+	case u.Nonce != nil:
+		return (*hexutil.Uint64)(&u.Nonce.Previous).UnmarshalJSON(previous)
+	case u.Balance != nil:
+		return (*hexutil.Big)(allocate(&u.Balance.Previous)).UnmarshalJSON(previous)
+	case u.Code != nil:
+		return (*hexutil.Bytes)(&u.Code.Previous).UnmarshalJSON(previous)
+	case storage != nil:
+		if u.Slots, err = decodeSlots(storage); err != nil || len(u.Slots) > 0 {
+			return err
+		}
 	}
 	return errors.New("an account update has no nonce, balance, code or storage change")
 }
@@ -121,18 +125,36 @@ func (u *AccountUpdate) UnmarshalJSON(data []byte) error {
 // MarshalJSON returns Raw.
 func (u AccountUpdate) MarshalJSON() ([]byte, error) { return u.Raw.MarshalJSON() }
 
-func flattenSlots(storage map[common.Address]map[common.Hash]wireSlot) []SlotChange {
-	var list []SlotChange
-	for address, slots := range storage {
-		for slot, wire := range slots {
-			change := SlotChange{Address: address, Slot: slot, Offset: uint64(wire.Offset)}
-			change.Previous, change.Value = wire.Previous, wire.Value
-			for _, input := range wire.Preimages {
-				change.Preimages = append(change.Preimages, input)
-			}
-			list = append(list, change)
-		}
-	}
+func decodeSlots(storage []byte) (list []SlotChange, _ error) {
+	err := eachField(storage, func(contract, slots []byte) error {
+		return eachField(slots, func(slot, fields []byte) error {
+			var c SlotChange
+			err := cmp.Or(c.Address.UnmarshalText(contract), c.Slot.UnmarshalText(slot), c.decode(fields))
+			list = append(list, c)
+			return err
+		})
+	})
 	slices.SortFunc(list, func(a, b SlotChange) int { return cmp.Or(a.Address.Cmp(b.Address), a.Slot.Cmp(b.Slot)) })
-	return list
+	return list, err
+}
+
+func (c *SlotChange) decode(fields []byte) error {
+	var inputs []hexutil.Bytes
+	err := decodeFields(fields, func(key []byte) any {
+		switch string(key) {
+		case "preKeccak256StorageKey":
+			return &inputs
+		case "offset":
+			return (*hexutil.Uint64)(&c.Offset)
+		case "value":
+			return &c.Value
+		case "previous":
+			return &c.Previous
+		}
+		return nil
+	})
+	for _, input := range inputs {
+		c.Preimages = append(c.Preimages, input)
+	}
+	return err
 }
