@@ -89,8 +89,17 @@ func (c *Change) ID() ItemID {
 }
 
 // SortChanges puts a block's changes in the order in which they are sent.
+// It sorts step by step, which is quick because the steps are in order as a rule.
 func SortChanges(changes []Change) {
-	slices.SortFunc(changes, func(a, b Change) int {
-		return cmp.Or(a.ID().Compare(b.ID()), a.Address.Cmp(b.Address), bytes.Compare(a.Slot[:], b.Slot[:]))
-	})
+	slices.SortFunc(changes, func(a, b Change) int { return a.Compare(b.Step) })
+	for len(changes) > 0 {
+		end := 1
+		for end < len(changes) && changes[end].Step == changes[0].Step {
+			end++
+		}
+		slices.SortFunc(changes[:end], func(a, b Change) int {
+			return cmp.Or(a.ID().Compare(b.ID()), a.Address.Cmp(b.Address), bytes.Compare(a.Slot[:], b.Slot[:]))
+		})
+		changes = changes[end:]
+	}
 }

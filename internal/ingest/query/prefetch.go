@@ -40,16 +40,24 @@ func (p *Prefetched) Start(ctx context.Context, node Node, calls ...*Call) {
 	}
 }
 
-// Ask is the node's, but sends no call for which Start has got a good result.
+// Ask is the node's, but sends no call for which Start has got a good result. Those calls take theirs at the same time.
 func (p *Prefetched) Ask(ctx context.Context, node Node, calls ...*Call) error {
-	return node.Ask(ctx, slices.DeleteFunc(slices.Clone(calls), func(c *Call) bool { return p.answer(ctx, c) })...)
+	var taking sync.WaitGroup
+	rest := slices.Clone(calls)
+	for i, c := range calls {
+		if early := p.take(c); early != nil {
+			taking.Go(func() {
+				if early.answers(ctx, c) {
+					rest[i] = nil
+				}
+			})
+		}
+	}
+	taking.Wait()
+	return node.Ask(ctx, slices.DeleteFunc(rest, func(c *Call) bool { return c == nil })...)
 }
 
-func (p *Prefetched) answer(ctx context.Context, c *Call) bool {
-	early := p.take(c)
-	if early == nil {
-		return false
-	}
+func (early *prefetchedCall) answers(ctx context.Context, c *Call) bool {
 	select {
 	case <-early.done:
 		return early.Err == nil && c.Take(early.result) == nil

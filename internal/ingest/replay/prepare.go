@@ -180,10 +180,11 @@ func (r *replay) blobFeeCalls() []*query.Call {
 func (r *replay) prefetchTransactions(config *params.ChainConfig) {
 	r.parent.ProveExistence = !config.IsEIP158(r.header.Number)
 	for i, msg := range r.messages {
-		named := []common.Address{msg.From, r.header.Coinbase, crypto.CreateAddress(msg.From, msg.Nonce)}
-		if msg.To != nil {
-			named[2] = *msg.To
+		to := msg.To
+		if to == nil {
+			to = new(crypto.CreateAddress(msg.From, msg.Nonce))
 		}
+		named := []common.Address{msg.From, r.header.Coinbase, *to}
 		// geth's tracer misses a delegate that the same transaction sets.
 		for _, authorization := range msg.SetCodeAuthorizations {
 			named = append(named, authorization.Address)
