@@ -9,7 +9,7 @@ import (
 )
 
 // eachField visits those of an object's fields that aren't null. A block has thousands of
-// updates and transfers, and json.Unmarshal would take twice as long over them.
+// updates and transfers, and json.Unmarshal would take half as long again over them.
 func eachField(object []byte, visit func(key, value []byte) error) error {
 	d := jx.DecodeBytes(object)
 	fields, err := d.ObjIter()

@@ -58,3 +58,13 @@ func TestABadFieldIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkUpdate(b *testing.B) {
+	text := fmt.Appendf(nil, `{"blockHash":%q,"blockNumber":12,"transactionHash":%[1]q,"transactionIndex":"0x3","cause":"transaction","address":%q,`+
+		`"balanceUpdate":"0x123456789abcdef","previous":"0x123456789abcdee","removed":false,"cursor":%q}`, common.Hash{1}, common.Address{2}, strings.Repeat("A", 93))
+	for b.Loop() {
+		if err := json.Unmarshal(text, new(api.AccountUpdate)); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
