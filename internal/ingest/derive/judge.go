@@ -123,7 +123,7 @@ func (d *deriver) overdue(ctx context.Context, t *tries, err error) bool {
 // anyBelow reports whether one of the few canonical blocks just below number, and above floor, is in that state.
 func (d *deriver) anyBelow(number, floor uint64, want journal.DerivedState) bool {
 	for n := max(number-min(number, workers), floor+1); n < number; n++ {
-		if _, state := d.stateAt(n); state == want {
+		if d.stateAt(n) == want {
 			return true
 		}
 	}

@@ -121,13 +121,15 @@ func (d *deriver) refillRound(ctx context.Context, m *lackingBlocks) {
 			continue
 		}
 		var err error
-		if stillLacks(block) {
-			if err = d.tryOnce(ctx, block); !stillLacks(block) {
+		lacks := stillLacks(block)
+		if lacks {
+			err = d.tryOnce(ctx, block)
+			if lacks = stillLacks(block); !lacks {
 				filled++
 			}
 		}
 		switch {
-		case !stillLacks(block):
+		case !lacks:
 			m.edit(func(failures map[chain.Ref]int) { delete(failures, block) })
 		case errors.Is(err, source.ErrPruned) && block.Number+pruneDepth <= view.Head.Number:
 			prunedUpTo = block.Number

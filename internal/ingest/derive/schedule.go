@@ -96,13 +96,13 @@ func (d *deriver) isCanonical(block chain.Ref) bool {
 	return canonical
 }
 
-// stateAt returns the canonical block with that number. One that can't be read counts as pending.
-func (d *deriver) stateAt(number uint64) (chain.Ref, journal.DerivedState) {
-	block, lacks, err := d.Journal.CanonicalLacks(number)
+// stateAt returns that of the canonical block with that number. One that can't be read counts as pending.
+func (d *deriver) stateAt(number uint64) journal.DerivedState {
+	_, lacks, err := d.Journal.CanonicalLacks(number)
 	if err != nil {
-		return block, journal.Pending
+		return journal.Pending
 	}
-	return block, journal.StateOf(lacks)
+	return journal.StateOf(lacks)
 }
 
 // prefetch lets the chosen source start on the next block before the journal has it, unless there are others to do first.

@@ -26,16 +26,12 @@ func filterMethod(s *streams.Stream) method {
 // newFilter takes the parameters of eth_subscribe.
 func (h *handler) newFilter(ctx context.Context, r *request) ([]byte, error) {
 	catalog := h.server.Router.Streams
-	args, err := r.args(1 + catalog.MaxParams())
-	if err != nil {
-		return nil, err
-	}
-	name, err := stringArg(args, 0, "stream")
+	name, params, err := r.streamArgs(catalog, "stream")
 	if err != nil {
 		return nil, err
 	}
 	if s := catalog.ByName(name); s != nil && !s.PushedOnly {
-		return h.createFilter(ctx, s, args[1:])
+		return h.createFilter(ctx, s, params)
 	}
 	polled := slices.DeleteFunc(slices.Clone(catalog), func(s *streams.Stream) bool { return s.PushedOnly })
 	return nil, api.Errorf(api.CodeMethodNotFound, "no %s filter; there are %s", streams.Quote(name), listStreams(polled, ", ", streamName))

@@ -26,15 +26,11 @@ func (h *handler) subscribe(ctx context.Context, r *request) ([]byte, error) {
 		return nil, api.Errorf(api.CodeMethodNotFound, "eth_subscribe needs a WebSocket; over HTTP give the same parameters to ethpush_newFilter, or use %s",
 			listStreams(catalog, " or ", func(s *streams.Stream) string { return s.FilterMethod }))
 	}
-	args, err := r.args(1 + catalog.MaxParams())
+	name, params, err := r.streamArgs(catalog, "subscription name")
 	if err != nil {
 		return nil, err
 	}
-	name, err := stringArg(args, 0, "subscription name")
-	if err != nil {
-		return nil, err
-	}
-	s, params := catalog.ByName(name), args[1:]
+	s := catalog.ByName(name)
 	if (s == nil || s.Params == 0) && !slices.ContainsFunc(params, asksSomething) {
 		params = nil // some clients send {} where there is no filter to give
 	}
@@ -60,6 +56,18 @@ func (h *handler) subscribe(ctx context.Context, r *request) ([]byte, error) {
 func asksSomething(param []byte) bool {
 	const longestEmpty = 1024 // splitting a long one would take many times its size
 	return len(param) > longestEmpty || !slices.Contains([]string{"null", "false", "{}", "[]"}, string(bytes.Join(bytes.Fields(param), nil)))
+}
+
+// streamArgs splits a request's parameters into a stream's name, which errors call label, and the rest.
+func (r *request) streamArgs(catalog streams.Catalog, label string) (name string, params [][]byte, _ error) {
+	args, err := r.args(1 + catalog.MaxParams())
+	if err != nil {
+		return "", nil, err
+	}
+	if name, err = stringArg(args, 0, label); err != nil {
+		return "", nil, err
+	}
+	return name, args[1:], nil
 }
 
 func streamName(s *streams.Stream) string { return s.Name }
