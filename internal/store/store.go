@@ -13,6 +13,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/store/kv"
+	"github.com/ethpush/ethpush/internal/store/lists"
 	"github.com/ethpush/ethpush/internal/store/registry"
 )
 
@@ -20,6 +21,8 @@ import (
 type Store struct {
 	Journal  *journal.Journal
 	Registry *registry.Registry
+	// Lists are in the registry's folder, but in a database of their own, so that no poll waits behind an import.
+	Lists *lists.Store
 }
 
 // Open opens the data folder dir, or creates it. If a crash cuts an upgrade short, the next Open finishes it.
@@ -37,6 +40,10 @@ func Open(ctx context.Context, dir string, opts journal.Options) (*Store, error)
 	}
 	if err != nil {
 		return nil, errors.Join(err, r.Close())
+	}
+	s.Lists, err = lists.Open(opts.FS.PathJoin(dir, "registry", "lists"), cmp.Or(opts.Retain, journal.DefaultRetain), kv.Options{Log: opts.Log, FS: opts.FS})
+	if err != nil {
+		return nil, errors.Join(err, s.Journal.Close(), r.Close())
 	}
 	ballast.Allocate()
 	return s, nil
@@ -105,7 +112,11 @@ func copyJournal(j *journal.Journal, dir string, fs vfs.FS) error {
 }
 
 // Health returns nil, or what is wrong with the data folder and how to repair it.
-func (s *Store) Health() error { return cmp.Or(s.Journal.Health(), s.Registry.Health()) }
+func (s *Store) Health() error {
+	return cmp.Or(s.Journal.Health(), s.Registry.Health(), s.Lists.Health())
+}
 
 // Close closes the data folder. Nothing else may be using it.
-func (s *Store) Close() error { return errors.Join(s.Journal.Close(), s.Registry.Close()) }
+func (s *Store) Close() error {
+	return errors.Join(s.Journal.Close(), s.Registry.Close(), s.Lists.Close())
+}
