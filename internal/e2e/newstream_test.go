@@ -25,7 +25,7 @@ type payment struct{ from, to common.Address }
 
 type paymentsTo []common.Address
 
-func (f paymentsTo) Match(p *payment) bool { return slices.Contains(f, p.to) }
+func (f paymentsTo) Match(p *payment, _ bool) bool { return slices.Contains(f, p.to) }
 
 func (f paymentsTo) Keys(yield func(streams.Key)) {
 	for _, to := range f {

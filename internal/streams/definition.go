@@ -32,11 +32,18 @@ type Definition[T any] interface {
 	Encode(items []*T, n Notification) []byte
 }
 
-// Filter selects some of a stream's items. It never changes.
+// Filter selects some of a stream's items. It never changes, though the lists that it names do.
 type Filter[T any] interface {
-	Match(item *T) bool
-	// Keys yields at least one key of each item that the filter matches.
+	// Match is told whether the walk is going back, which only a list cares about.
+	Match(item *T, back bool) bool
+	// Keys yields at least one key of each item that the filter matches. It isn't asked of one that names a list.
 	Keys(yield func(Key))
+}
+
+// VaryingNeeds is a Filter whose lists decide whether it needs some of its request's Needs.
+type VaryingNeeds interface {
+	// Unneeded returns those that it doesn't, for now.
+	Unneeded() chain.Parts
 }
 
 // Spec is how a stream is named, and what it takes.

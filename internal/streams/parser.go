@@ -25,6 +25,9 @@ type Parser struct {
 	maxEntries int
 }
 
+// NewParser returns one for parameters that are no stream's.
+func NewParser(maxEntries int) *Parser { return &Parser{maxEntries: maxEntries} }
+
 // Path leads to a value. It is spelled out only for an error.
 type Path struct {
 	parent *Path

@@ -69,7 +69,9 @@ type Request struct {
 	Stream *Stream
 	// Filter is nil if everything matches.
 	Filter AnyFilter
-	// FilterHash is the same for requests with the same parameters, which can share their matches.
+	// Lists has each place where the filter names a list.
+	Lists Lists
+	// FilterHash is the same for requests with the same parameters.
 	FilterHash uint64
 	Finality   Finality
 	// Progress is the time between markers; it counts only with WantsProgress.
@@ -83,6 +85,27 @@ type Request struct {
 	Optional      chain.Parts
 	Form          Form
 	WantsProgress bool
+}
+
+// MatchKey is the same for requests that match the same items, and so can share their matches.
+// With lists it holds only for matches that are found after it was asked for.
+func (r *Request) MatchKey() uint64 {
+	key := r.FilterHash
+	for _, l := range r.Lists {
+		key = uint64(KeyOf([2]uint64{key, l.Revision()}))
+	}
+	return key
+}
+
+// MatchCost returns what it takes to match items of that Cost, each of which is looked up in every list.
+func (r *Request) MatchCost(cost int) int { return cost * max(1, len(r.Lists)) }
+
+// NeedsAny reports whether the request, with its lists as they are now, needs any of those parts.
+func (r *Request) NeedsAny(parts chain.Parts) bool {
+	if varying, ok := r.Filter.(VaryingNeeds); ok {
+		parts &^= varying.Unneeded()
+	}
+	return parts.Overlaps(r.Needs)
 }
 
 // Start is where a subscriber asked to begin. Both fields may be nil.

@@ -28,7 +28,7 @@ type Items interface {
 	Together(a, b int32) bool
 	Keys(index int32, yield func(Key))
 	Cost(index int32) int
-	Match(index int32, filter AnyFilter) bool
+	Match(index int32, filter AnyFilter, back bool) bool
 	Encode(indexes []int32, n Notification) []byte
 }
 
@@ -67,8 +67,8 @@ func (s *itemsOf[T]) Together(a, b int32) bool          { return s.def.Together(
 func (s *itemsOf[T]) Keys(index int32, yield func(Key)) { s.def.Keys(&s.list[index], yield) }
 func (s *itemsOf[T]) Cost(index int32) int              { return s.def.Cost(&s.list[index]) }
 
-func (s *itemsOf[T]) Match(index int32, filter AnyFilter) bool {
-	return filter.(Filter[T]).Match(&s.list[index]) // the same Definition made it
+func (s *itemsOf[T]) Match(index int32, filter AnyFilter, back bool) bool {
+	return filter.(Filter[T]).Match(&s.list[index], back) // the same Definition made it
 }
 
 func (s *itemsOf[T]) Encode(indexes []int32, n Notification) []byte {

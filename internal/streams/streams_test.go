@@ -114,7 +114,7 @@ func (w world) item(t *testing.T, s *streams.Stream) (keys func(func(streams.Key
 		t.Fatalf("got %v, %v", items, err)
 	}
 	return func(yield func(streams.Key)) { items.Keys(0, yield) },
-		func(f streams.AnyFilter) bool { return items.Match(0, f) }
+		func(f streams.AnyFilter) bool { return items.Match(0, f, false) }
 }
 
 func encode(t testing.TB, params ...any) (raw [][]byte) {

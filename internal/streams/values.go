@@ -60,31 +60,6 @@ func Address(d *jx.Decoder, at *Path) (a common.Address, err error) {
 	return a, err
 }
 
-// AddressEntry reads an entry of a filter's addresses: a bare one, or an object with one or more of keys,
-// whose addresses it passes to keyed with their index in keys.
-func AddressEntry(d *jx.Decoder, at *Path, keys []string, bare func(common.Address), keyed func(int, common.Address)) error {
-	allButLast, last := keys[:len(keys)-1], keys[len(keys)-1]
-	if d.Next() == jx.String {
-		a, err := Address(d, at)
-		bare(a)
-		return err
-	}
-	if d.Next() != jx.Object {
-		return Mistyped(d, at, "an address, or an object with "+strings.Join(allButLast, ", ")+" or "+last)
-	}
-	at, empty := at.AsEntry(), true
-	_, err := Object(d, at, keys, func(at *Path) error {
-		a, err := Address(d, at)
-		keyed(slices.Index(keys, at.Key()), a)
-		empty = false
-		return err
-	})
-	if err == nil && empty {
-		return Invalid(at, "want at least one of %s and %s", strings.Join(allButLast, ", "), last)
-	}
-	return err
-}
-
 // Hash reads 32 bytes of hex.
 func Hash(d *jx.Decoder, at *Path) (h common.Hash, err error) {
 	err = fixedBytes(d, at, h[:])
@@ -122,6 +97,34 @@ func wholeNumber(d *jx.Decoder, at *Path, want string) (uint64, error) {
 	return uint64(n), err
 }
 
+// Limit reads how many results are wanted, as a number or a quantity. More than most is most.
+func Limit(d *jx.Decoder, at *Path, most int) (int, error) {
+	const want = "a number above zero"
+	n, err := quantity(d, at, want)
+	if err == nil && n == 0 {
+		return 0, Invalid(at, "want %s, got 0", want)
+	}
+	return int(min(n, uint64(most))), err
+}
+
+// quantity reads a whole number, from JSON or from hex.
+func quantity(d *jx.Decoder, at *Path, want string) (uint64, error) {
+	if d.Next() != jx.String {
+		return wholeNumber(d, at, want)
+	}
+	text, _ := d.Str() // a string that can't be read is no number either
+	return hexQuantity(text, at, want)
+}
+
+func hexQuantity(text string, at *Path, want string) (uint64, error) {
+	if digits, ok := strings.CutPrefix(strings.ToLower(text), "0x"); ok && len(digits) <= maxDigits {
+		if n, err := strconv.ParseUint(digits, 16, 53); err == nil {
+			return n, nil
+		}
+	}
+	return 0, Invalid(at, "want %s, got %s", want, Quote(text))
+}
+
 // BlockNumber reads a block number, or one of tags.
 func BlockNumber(d *jx.Decoder, at *Path, tags ...Tag) (BlockName, error) {
 	want := "a block number"
@@ -141,12 +144,8 @@ func BlockNumber(d *jx.Decoder, at *Path, tags ...Tag) (BlockName, error) {
 	if tag, ok := tagNamed(name, tags...); ok {
 		return BlockName{Tag: tag}, nil
 	}
-	if digits, ok := strings.CutPrefix(strings.ToLower(name), "0x"); ok && len(digits) <= maxDigits {
-		if n, err := strconv.ParseUint(digits, 16, 53); err == nil {
-			return BlockName{Number: n, Tag: Numbered}, nil
-		}
-	}
-	return BlockName{}, Invalid(at, "want %s, got %s", want, Quote(name))
+	n, err := hexQuantity(name, at, want)
+	return BlockName{Number: n, Tag: Numbered}, err
 }
 
 func tagNamed(name string, among ...Tag) (Tag, bool) {

@@ -84,7 +84,7 @@ func (c *counted) Encode(items []*countedItem, _ streams.Notification) []byte {
 	return bytes.Clone(items[0].json)
 }
 
-func (f *countedFilter) Match(item *countedItem) bool {
+func (f *countedFilter) Match(item *countedItem, _ bool) bool {
 	f.stream.matches.Add(1)
 	return item.name == f.name
 }

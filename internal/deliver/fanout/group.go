@@ -28,7 +28,8 @@ var uncancelled = context.Background()
 type group struct {
 	walk.Target
 	hub     *Hub
-	stop    chan struct{}
+	ctx     context.Context
+	stop    context.CancelFunc
 	members int // guarded by Hub.mu
 
 	// mu is never held for long: see pause.
@@ -52,21 +53,28 @@ type group struct {
 }
 
 func newGroup(h *Hub, target walk.Target) *group {
+	ctx, stop := context.WithCancel(context.Background())
 	return &group{
-		Target: target, hub: h, stop: make(chan struct{}),
+		Target: target, hub: h, ctx: ctx, stop: stop,
 		index: newIndex(), markers: newSchedule(), waiting: set{}, sessions: map[*Session]int{}, needs: map[chain.Parts]int{},
 	}
 }
 
 func (g *group) run() {
 	defer g.markers.alarm.Stop()
+	var deletion <-chan struct{}
+	if g.NamesLists {
+		deletion = g.endDeleted()
+	}
 	for {
 		view := g.advance()
 		g.wakeWaiting(view)
 		for idle := true; idle; {
 			select {
-			case <-g.stop:
+			case <-g.ctx.Done():
 				return
+			case <-deletion:
+				deletion = g.endDeleted()
 			case <-view.Changed():
 				idle = false
 			case <-g.markers.alarm.C:
@@ -86,7 +94,7 @@ func (g *group) advance() *journal.View {
 	}
 	for {
 		r, err := g.hub.router.Route(g.Target, g.pos)
-		if err == nil && r.Move == nil || isClosed(g.stop) {
+		if err == nil && r.Move == nil || g.ctx.Err() != nil {
 			return r.View
 		}
 		if err == nil {
@@ -100,6 +108,9 @@ func (g *group) advance() *journal.View {
 
 // follow makes a route's move.
 func (g *group) follow(r walk.Route) error {
+	if err := g.hub.router.AwaitLists(g.ctx, g.Target, r); err != nil {
+		return err
+	}
 	turn := g.turn()
 	defer turn.Release()
 	d, err := g.hub.router.Read(g.Stream, r)

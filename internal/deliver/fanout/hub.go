@@ -76,6 +76,6 @@ func (h *Hub) leave(s *Subscription) {
 	defer h.mu.Unlock()
 	if g.members--; g.members == 0 {
 		delete(h.groups, g.Target)
-		close(g.stop)
+		g.stop()
 	}
 }

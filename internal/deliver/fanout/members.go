@@ -71,12 +71,14 @@ func (g *group) setState(s *Subscription, to state) {
 }
 
 // admit takes over a subscription that has arrived as of view. It reports
-// false if there is a newer view, which the group may have dealt with already.
+// false if there is a newer view, or a deleted list, which the group may have dealt with already.
 func (g *group) admit(s *Subscription, view *journal.View) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
 	case s.state == closed:
+	case s.namesDeletedList():
+		return false
 	case g.join(s):
 		g.markers.setAlarm()
 	case view != g.hub.router.Blocks.View():
@@ -139,4 +141,26 @@ func (g *group) wakeWaiting(view *journal.View) {
 		}
 	}
 	g.markers.setAlarm()
+}
+
+// endDeleted hands back the members who name a list that has been deleted. It returns when to do so again.
+func (g *group) endDeleted() (next <-chan struct{}) {
+	next = g.hub.router.Lists.Deletion()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.moving = true
+	g.handBackLive(nil, (*Subscription).namesDeletedList)
+	g.moving = false
+	for _, s := range slices.Collect(maps.Keys(g.waiting)) {
+		if g.pause(); s.state != waiting {
+			continue
+		}
+		if s.namesDeletedList() {
+			g.handBack(s, s.walker)
+		} else {
+			g.join(s) // it may have come during a pause
+		}
+	}
+	g.markers.setAlarm()
+	return next
 }

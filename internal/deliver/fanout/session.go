@@ -11,6 +11,7 @@ import (
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
 	"github.com/ethpush/ethpush/internal/fair"
+	"github.com/ethpush/ethpush/internal/streams"
 )
 
 // Sink is a socket, as the hub needs it. Its methods may be called concurrently.
@@ -91,6 +92,15 @@ func (s *Session) subscriptions() []*Subscription {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.subs)
+}
+
+// Lists returns those that its subscriptions name.
+func (s *Session) Lists() (all streams.Lists) {
+	for _, sub := range s.subscriptions() {
+		_, lists := sub.filterAndLists()
+		all = append(all, lists...)
+	}
+	return all
 }
 
 // Remove ends a subscription, and returns it if there was one. Nothing of it is sent afterwards.

@@ -49,13 +49,35 @@ func newSubscription(session *Session, w *walk.Walker) *Subscription {
 	if w.WantsProgress {
 		s.progress = w.Progress
 	}
+	if len(w.Lists) > 0 {
+		s.filter = &filterWithLists{w.Filter, w.Lists}
+	}
 	return s
+}
+
+// filterWithLists spares the subscriptions that name no list a field for them.
+type filterWithLists struct {
+	streams.AnyFilter
+	lists streams.Lists
+}
+
+func (s *Subscription) filterAndLists() (streams.AnyFilter, streams.Lists) {
+	if f, ok := s.filter.(*filterWithLists); ok {
+		return f.AnyFilter, f.lists
+	}
+	return s.filter, nil
+}
+
+func (s *Subscription) namesDeletedList() bool {
+	_, lists := s.filterAndLists()
+	return lists.Check() != nil
 }
 
 // walkerAt returns the walker of a live subscription, whose group stands at pos.
 func (s *Subscription) walkerAt(pos chain.Position) walk.Walker {
+	filter, lists := s.filterAndLists()
 	return walk.Walker{Position: pos, Markers: s.markers, Request: streams.Request{
-		Stream: s.group.Stream, Finality: s.group.Finality, Filter: s.filter, FilterHash: s.filterHash,
+		Stream: s.group.Stream, Finality: s.group.Finality, Filter: filter, Lists: lists, FilterHash: s.filterHash,
 		Progress: max(s.progress, 0), WantsProgress: s.progress != noProgress, Needs: s.needs, Form: s.form,
 	}}
 }
@@ -64,11 +86,11 @@ func (s *Subscription) walkerAt(pos chain.Position) walk.Walker {
 var everyItem, everyMove = streams.KeyOf("every item"), streams.KeyOf("every move")
 
 // mostIndexed is the most entries of a filter that is put into the index. A longer one
-// has more keys than a block, so each of the block's items is looked up in it instead.
+// has more keys than a block, so each of the block's items is looked up in it instead, as it is in a list.
 const mostIndexed = 30_000
 
 func (s *Subscription) keys(yield func(streams.Key)) {
-	if s.filter == nil || s.Entries > mostIndexed {
+	if s.filter == nil || s.Entries > mostIndexed || s.group.NamesLists {
 		yield(everyItem)
 	} else {
 		s.filter.Keys(yield)

@@ -104,13 +104,16 @@ func (m *move) match(w *walk.Walker, t *task, budget *int) (indexes []int32, ok 
 	matches, known := m.Known(&w.Request)
 	cost := matches.Cost
 	if !known {
-		cost = t.cost()
+		cost = w.MatchCost(t.cost())
 	}
 	if cost > *budget {
 		return nil, false
 	}
 	if *budget -= cost; !known {
-		matches, _ = m.Match(&w.Request, t.indexes(), nil) // only a pause can fail
+		var err error
+		if matches, err = m.Match(&w.Request, t.indexes(), nil); err != nil {
+			return nil, false // it meets the error in its own walk
+		}
 	}
 	return matches.Indexes, true
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
-	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/store/registry"
 	"github.com/ethpush/ethpush/internal/streams"
 )
@@ -93,7 +92,7 @@ func (f *Filters) Create(ctx context.Context, c Client, owner string, w *walk.Wa
 		return id, err
 	}
 	defer done()
-	stored, err := newStoredRequest(w.Stream, params)
+	stored, err := newStoredRequest(&w.Request, params)
 	if err != nil {
 		return id, err
 	}
@@ -155,9 +154,9 @@ func (f *Filters) load(ctx context.Context, id deliver.ID) (storedState, uint64,
 }
 
 // request returns what a filter asks for, which is parsed once at each server while there is room to keep it.
-func (f *Filters) request(ctx context.Context, client *fair.Client, id deliver.ID, state *storedState) (*streams.Request, error) {
+func (f *Filters) request(ctx context.Context, p Poller, id deliver.ID, state *storedState) (*streams.Request, error) {
 	if request := f.parsed(id); request != nil {
-		return request, nil
+		return request, p.FindLists(ctx, request.Lists)
 	}
 	raw, err := f.Store.Request(ctx, id.String())
 	if err != nil {
@@ -171,9 +170,17 @@ func (f *Filters) request(ctx context.Context, client *fair.Client, id deliver.I
 	if s == nil {
 		return nil, fmt.Errorf("the filter is of stream %d, which this server doesn't have; upgrade ethpush", stored.Stream)
 	}
-	request, _, err := f.Router.Parse(ctx, client, s, streams.Polled, stored.Params, math.MaxInt32) // it passed the limits of its day
+	request, _, err := f.Router.Parse(ctx, p.Turns, s, streams.Polled, stored.Params, math.MaxInt32) // it passed the limits of its day
 	if err != nil {
 		return nil, fmt.Errorf("the filter's stored request: %w", err)
+	}
+	if err := p.FindLists(ctx, request.Lists); err != nil {
+		return nil, err
+	}
+	for i, l := range request.Lists {
+		if i >= len(stored.Lists) || l.ID() != stored.Lists[i] {
+			return nil, streams.ListNotFound(l.Name)
+		}
 	}
 	f.remember(id, state, &request)
 	return &request, nil

@@ -7,6 +7,7 @@ import (
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
 	"github.com/ethpush/ethpush/internal/fair"
+	"github.com/ethpush/ethpush/internal/streams"
 )
 
 const (
@@ -17,11 +18,20 @@ const (
 	envelopeBytes = 128
 )
 
-// Poll moves a filter on, in the client's turns and from cursor if that isn't nil, and returns what it passed. grow is as in walk.Budget.
-func (f *Filters) Poll(ctx context.Context, client *fair.Client, owner string, id deliver.ID, cursor *string, grow func(bytes int) error) (results [][]byte, err error) {
-	err = f.with(ctx, owner, id, func(state storedState, revision uint64) error {
-		c := &consumer{filters: f, client: client, id: id, state: state, revision: revision, cursor: cursor}
-		_, err := f.Router.Deliver(ctx, c, walk.Budget{Items: f.MaxItems, Bytes: f.MaxBytes - envelopeBytes, Time: walkTime, Client: client, Grow: grow})
+// Poller is who polls.
+type Poller struct {
+	// Owner is the ID of its API key.
+	Owner string
+	Turns *fair.Client
+	// FindLists gives each of a request's references the poller's list of that name, or checks that it has that one still.
+	FindLists func(context.Context, streams.Lists) error
+}
+
+// Poll moves a filter on, from cursor if that isn't nil, and returns what it passed. grow is as in walk.Budget.
+func (f *Filters) Poll(ctx context.Context, p Poller, id deliver.ID, cursor *string, grow func(bytes int) error) (results [][]byte, err error) {
+	err = f.with(ctx, p.Owner, id, func(state storedState, revision uint64) error {
+		c := &consumer{filters: f, poller: p, id: id, state: state, revision: revision, cursor: cursor}
+		_, err := f.Router.Deliver(ctx, c, walk.Budget{Items: f.MaxItems, Bytes: f.MaxBytes - envelopeBytes, Time: walkTime, Client: p.Turns, Grow: grow})
 		results = c.results
 		return err
 	})
@@ -31,7 +41,7 @@ func (f *Filters) Poll(ctx context.Context, client *fair.Client, owner string, i
 // consumer is one try at a poll. The position moves by compare-and-set, before the client has its reply.
 type consumer struct {
 	filters  *Filters
-	client   *fair.Client
+	poller   Poller
 	id       deliver.ID
 	state    storedState
 	revision uint64
@@ -41,7 +51,7 @@ type consumer struct {
 
 func (c *consumer) Load(ctx context.Context) (*walk.Walker, error) {
 	f := c.filters
-	request, err := f.request(ctx, c.client, c.id, &c.state)
+	request, err := f.request(ctx, c.poller, c.id, &c.state)
 	if err != nil {
 		return nil, err
 	}

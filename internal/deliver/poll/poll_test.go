@@ -19,6 +19,7 @@ import (
 	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/store/kv"
 	"github.com/ethpush/ethpush/internal/store/registry"
+	"github.com/ethpush/ethpush/internal/streams"
 	"github.com/ethpush/ethpush/internal/streams/receipts"
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/journaltest"
@@ -124,7 +125,7 @@ func (r *rig) create(filter string) deliver.ID {
 
 func (r *rig) gets(id deliver.ID, want string) [][]byte {
 	r.t.Helper()
-	results, err := r.Poll(r.t.Context(), fair.NewClient(nil), "alice", id, nil, nil)
+	results, err := r.Poll(r.t.Context(), poller("alice"), id, nil, nil)
 	if got := journaltest.Names(results); err != nil || got != want {
 		r.t.Fatalf("got %q, %v; want %q", got, err, want)
 	}
@@ -133,7 +134,7 @@ func (r *rig) gets(id deliver.ID, want string) [][]byte {
 
 func (r *rig) fails(id deliver.ID, text string) {
 	r.t.Helper()
-	if _, err := r.Poll(r.t.Context(), fair.NewClient(nil), "alice", id, nil, nil); err == nil || !strings.Contains(err.Error(), text) {
+	if _, err := r.Poll(r.t.Context(), poller("alice"), id, nil, nil); err == nil || !strings.Contains(err.Error(), text) {
 		r.t.Fatalf("got %v; want %q", err, text)
 	}
 }
@@ -155,7 +156,7 @@ func TestAPollGoesOnWhereTheLastStoppedAtAnyServerOrFromACursor(t *testing.T) {
 		}
 		r.another().gets(id, "a2")
 		r.gets(id, "")
-		if results, err := r.Poll(r.t.Context(), fair.NewClient(nil), "alice", id, &first.Cursor, nil); err != nil || journaltest.Names(results) != "a1 a2" {
+		if results, err := r.Poll(r.t.Context(), poller("alice"), id, &first.Cursor, nil); err != nil || journaltest.Names(results) != "a1 a2" {
 			r.t.Errorf("got %s, %v", results, err)
 		}
 	})
@@ -176,7 +177,7 @@ func TestOfTwoPollsAtOnceTheSecondStartsAgainAfterTheFirst(t *testing.T) {
 func TestAFilterIsItsOwnersAlone(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		id := r.create(`{}`)
-		_, pollErr := r.Poll(r.t.Context(), fair.NewClient(nil), "bob", id, nil, nil)
+		_, pollErr := r.Poll(r.t.Context(), poller("bob"), id, nil, nil)
 		if removeErr := r.Remove(r.t.Context(), "bob", id); !errors.Is(pollErr, ErrNotFound) || !errors.Is(removeErr, ErrNotFound) {
 			r.t.Errorf("another's poll got %v, and its removal %v", pollErr, removeErr)
 		}
@@ -347,7 +348,7 @@ func TestALaterReleasesFilterIsRefusedAndKept(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		newerState, newerStream := deliver.NewID(), deliver.NewID()
 		err := errors.Join(
-			r.store.Create(r.t.Context(), newerState.String(), nil, []byte{recordVersion + 1}),
+			r.store.Create(r.t.Context(), newerState.String(), nil, []byte{listsVersion + 1}),
 			r.store.Create(r.t.Context(), newerStream.String(), encode(storedRequest{Stream: 200}), encode(storedState{Owner: "alice"})))
 		if err != nil {
 			r.t.Fatal(err)
@@ -368,4 +369,8 @@ func TestAFilterGetsOneMarkerWhenItHasFirstCaughtUp(t *testing.T) {
 		r.journal.Add(b, "c", 0)
 		r.gets(id, "")
 	})
+}
+
+func poller(owner string) Poller {
+	return Poller{owner, fair.NewClient(nil), func(context.Context, streams.Lists) error { return nil }}
 }

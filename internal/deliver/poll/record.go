@@ -14,17 +14,31 @@ import (
 
 // A filter's two records are each a version byte and then RLP. They carry a
 // version of their own because servers of different releases may share them.
-const recordVersion = 1
+const (
+	firstVersion = 1
+	// listsVersion is that of a request that names lists. All other records stay as earlier releases read them.
+	listsVersion = 2
+)
 
 // storedRequest keeps the parameters as the client wrote them, so that what is
 // stored doesn't depend on how filters are held in memory.
 type storedRequest struct {
 	Stream streams.ID
 	Params [][]byte
+	// Lists has the ID of each list that it names, so that it doesn't take a later list of that name for the same.
+	Lists []uint64 `rlp:"optional"`
 }
 
-func newStoredRequest(s *streams.Stream, params [][]byte) (storedRequest, error) {
-	r := storedRequest{Stream: s.ID}
+func listIDs(lists streams.Lists) (ids []uint64) {
+	for _, l := range lists {
+		ids = append(ids, l.ID())
+	}
+	return ids
+}
+
+func newStoredRequest(request *streams.Request, params [][]byte) (storedRequest, error) {
+	s := request.Stream
+	r := storedRequest{Stream: s.ID, Lists: listIDs(request.Lists)}
 	for _, param := range params[:min(len(params), s.Params)] { // any more were null
 		if bytes.ContainsAny(param, " \t\r\n") {
 			var compact bytes.Buffer
@@ -72,7 +86,10 @@ func (s *storedState) restore(w *walk.Walker) (err error) {
 }
 
 func encode[T storedRequest | storedState](record T) []byte {
-	raw := bytes.NewBuffer([]byte{recordVersion})
+	raw := bytes.NewBuffer([]byte{firstVersion})
+	if request, ok := any(record).(storedRequest); ok && request.Lists != nil {
+		raw.Bytes()[0] = listsVersion
+	}
 	_ = rlp.Encode(raw, &record) // RLP takes every value of these types
 	return raw.Bytes()
 }
@@ -81,8 +98,8 @@ func decode[T storedRequest | storedState](raw []byte) (record T, err error) {
 	switch {
 	case len(raw) == 0:
 		err = errors.New("it is empty")
-	case raw[0] > recordVersion:
-		err = fmt.Errorf("it has version %d, and this server reads up to %d; upgrade ethpush", raw[0], recordVersion)
+	case raw[0] > listsVersion:
+		err = fmt.Errorf("it has version %d, and this server reads up to %d; upgrade ethpush", raw[0], listsVersion)
 	default:
 		err = rlp.DecodeBytes(raw[1:], &record)
 	}

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/journaltest"
 )
@@ -18,7 +17,7 @@ func TestPollsFromOneCursorSearchEachBlockOnceAndLoseNothing(t *testing.T) {
 		var last struct{ Cursor string }
 		testkit.OK(r.t, json.Unmarshal(r.gets(id, "a0")[0], &last))
 		poll := func() string {
-			return journaltest.Names(testkit.Must(r.Poll(r.t.Context(), fair.NewClient(nil), "alice", id, &last.Cursor, nil)))
+			return journaltest.Names(testkit.Must(r.Poll(r.t.Context(), poller("alice"), id, &last.Cursor, nil)))
 		}
 
 		// A poll has time for a quarter of these blocks.

@@ -1,6 +1,7 @@
 package walk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -49,6 +50,10 @@ func (r *Router) Deliver(ctx context.Context, c Consumer, budget Budget) (arrive
 		if arrived, err = r.advance(ctx, w, turn, &out); budget.Time > 0 {
 			turn.Release()
 		}
+		if errors.Is(err, errListsBehind) {
+			turn.Release()
+			err = r.awaitListsFor(ctx, budget, &out)
+		}
 		if budget.Grow != nil {
 			if err := budget.Grow(out.bytes); err != nil {
 				return nil, err
@@ -74,12 +79,23 @@ func (r *Router) Deliver(ctx context.Context, c Consumer, budget Budget) (arrive
 	return arrived, c.Commit(ctx, w, out.Results)
 }
 
+// awaitListsFor waits for as long as it takes, unless there is something to send or a request to answer.
+func (r *Router) awaitListsFor(ctx context.Context, budget Budget, out *Batch) error {
+	switch {
+	case budget.Time > 0:
+		return r.AwaitEdits(ctx)
+	case len(out.Results) > 0:
+		return nil
+	}
+	return r.Lists.Await(ctx, time.Now())
+}
+
 // advance adds what lies ahead of w to out, until out is full or a time slice is over.
 func (r *Router) advance(ctx context.Context, w *Walker, turn *fair.Turn, out *Batch) (arrived *journal.View, _ error) {
 	out.full = out.Receiver != nil && !out.Receiver.Ready() // others may have had its room during the wait for the turn
 	for began := time.Now(); !out.full && time.Since(began) < fair.TimeSlice; {
 		route, err := r.Route(w.Target(), w.Position)
-		if err != nil {
+		if err = cmp.Or(w.Lists.Check(), err); err != nil {
 			return nil, err
 		}
 		if now := time.Now(); w.MarkerDue(now) && (route.settled || w.Markers.Opening && !w.Position.IsFuture()) {
@@ -104,6 +120,9 @@ func (r *Router) advance(ctx context.Context, w *Walker, turn *fair.Turn, out *B
 
 // move makes as much of a route's move as out has room for.
 func (r *Router) move(ctx context.Context, w *Walker, route Route, turn *fair.Turn, out *Batch) error {
+	if r.AwaitLists(ended, w.Target(), route) != nil { // it has a turn, and so may not wait
+		return errListsBehind
+	}
 	d, err := r.readFor(w, route)
 	if err != nil {
 		return err
@@ -123,7 +142,7 @@ func (r *Router) readFor(w *Walker, route Route) (*Delivery, error) {
 	move := *route.Move
 	move.empty = move.empty || move.back && !w.Form.Has(streams.IncludeRemoved)
 	d, err := r.read(w.Stream, route.View, move, w.Filter == nil && !move.back)
-	if err == nil && d.Lacks.Overlaps(w.Needs) {
+	if err == nil && d.Lacks != 0 && w.NeedsAny(d.Lacks) {
 		return nil, r.gap(w, route)
 	}
 	return d, err

@@ -17,8 +17,9 @@ type blockItems struct {
 	// All is every item.
 	All Matches
 
-	derived *chain.Derived
-	// matches are by the request's FilterHash.
+	derived  *chain.Derived
+	removals bool
+	// matches are by the request's MatchKey.
 	matches memo[Matches]
 	// bodies are the large ones, by the hash of their indexes.
 	bodies memo[body]
@@ -44,7 +45,7 @@ func (r *Router) items(stream *streams.Stream, block streams.Block, back bool) (
 	if b := known.Value(); b != nil && b.derived == block.Derived { // derived data may be replaced
 		return b, nil
 	}
-	b := &blockItems{derived: block.Derived}
+	b := &blockItems{derived: block.Derived, removals: back}
 	if b.Items, err = stream.Items(block); err != nil {
 		return nil, err
 	}
@@ -82,13 +83,13 @@ func (b *blockItems) Known(r *streams.Request) (Matches, bool) {
 	if r.Filter == nil || b.Items == nil {
 		return b.All, true
 	}
-	return b.matches.get(r.FilterHash)
+	return b.matches.get(r.MatchKey())
 }
 
 // Match finds a request's matches among candidates, which include them all, and makes
-// them Known if that was costly. It calls pause now and then, unless that is nil.
+// them Known if that was costly. It calls pause now and then, unless that is nil. It fails if a list has been deleted.
 func (b *blockItems) Match(r *streams.Request, candidates []int32, pause func() error) (m Matches, _ error) {
-	work, paused := 0, 0
+	key, work, paused := r.MatchKey(), 0, 0
 	for _, index := range candidates {
 		if pause != nil && work-paused >= PauseEvery {
 			if err := pause(); err != nil {
@@ -97,12 +98,15 @@ func (b *blockItems) Match(r *streams.Request, candidates []int32, pause func() 
 			paused = work
 		}
 		cost := b.Items.Cost(index)
-		if work += cost; b.Items.Match(index, r.Filter) {
+		if work += r.MatchCost(cost); b.Items.Match(index, r.Filter, b.removals) {
 			m.Add(index, cost)
 		}
 	}
+	if err := r.Lists.Check(); err != nil {
+		return m, err
+	}
 	if work >= worthSharing {
-		b.matches.put(r.FilterHash, m, 4*cap(m.Indexes), maxMatchesBytes)
+		b.matches.put(key, m, 4*cap(m.Indexes), maxMatchesBytes)
 	}
 	return m, nil
 }

@@ -13,6 +13,8 @@ import (
 type Target struct {
 	Stream   *streams.Stream
 	Finality streams.Finality
+	// NamesLists says that each move must wait for the edits that came before its block.
+	NamesLists bool
 }
 
 // final returns the number of the block that the finality names.

@@ -6,6 +6,7 @@ package walk
 
 import (
 	"context"
+	"time"
 	"weak"
 
 	"github.com/ethereum/go-ethereum/common/lru"
@@ -34,12 +35,20 @@ type Blocks interface {
 	Damaged(cause error) error
 }
 
+// Lists is what a walk must know of the server's lists. Package lists documents the methods.
+type Lists interface {
+	Await(ctx context.Context, before time.Time) error
+	Deletion() <-chan struct{}
+}
+
 // Router starts walkers, and finds their way. It is safe for concurrent use.
 type Router struct {
 	Blocks  Blocks
 	Streams streams.Catalog
 	// Cores is for work that a subscriber does alone, or that is too much for its group.
 	Cores *fair.Semaphore
+	// Lists may be nil if no request names any.
+	Lists Lists
 
 	caughtUp func(context.Context) error
 	inUse    *lru.Cache[itemsKey, weak.Pointer[blockItems]]

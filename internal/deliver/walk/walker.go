@@ -16,7 +16,7 @@ type Walker struct {
 }
 
 // Target returns where the walker is going.
-func (w *Walker) Target() Target { return Target{w.Stream, w.Finality} }
+func (w *Walker) Target() Target { return Target{w.Stream, w.Finality, len(w.Lists) > 0} }
 
 // Take adds to out those of its matches, ascending indexes of d's items,
 // that lie ahead of the walker, and so makes d's move. If out fills first, it

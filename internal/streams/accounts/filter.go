@@ -59,14 +59,13 @@ func (definition) ParseFilter(p *streams.Parser, params []*jx.Decoder) (streams.
 	}
 	if accounts := params[1]; accounts.Next() != jx.Null {
 		at := streams.Named("accounts")
-		list, err := streams.ListOf(p, accounts, at, streams.Address)
-		if err != nil {
+		if f.accounts, f.accountLists, err = streams.ValuesOrLists(p, accounts, at, streams.Address); err != nil {
 			return nil, err
 		}
-		if len(list) == 0 {
+		if len(f.accounts)+len(f.accountLists) == 0 {
 			return nil, streams.Invalid(at, "the list is empty, and would match nothing; pass null for all accounts")
 		}
-		f.accounts = streams.SortedSet(list, common.Address.Cmp)
+		f.accounts = streams.SortedSet(f.accounts, common.Address.Cmp)
 	}
 	f.sortValues()
 	for _, value := range f.values {
@@ -74,39 +73,44 @@ func (definition) ParseFilter(p *streams.Parser, params []*jx.Decoder) (streams.
 	}
 	needs, optional := f.needs()
 	p.Request.Needs, p.Request.Optional = p.Request.Needs|needs|optional, optional
-	if f.fields == allFields && f.accounts == nil && len(f.values) == 0 {
+	switch {
+	case len(p.Request.Lists) > 0:
+		return f, nil
+	case f.fields == allFields && f.accounts == nil && len(f.values) == 0:
 		return nil, nil
 	}
-	return f, nil
+	return f.filter, nil
 }
 
 // needs returns the parts of derived data that the filter asks for, and those that it merely covers.
-func (f *filter) needs() (named, optional chain.Parts) {
-	if len(f.values) > 0 {
+func (f *listFilter) needs() (named, optional chain.Parts) {
+	if len(f.values)+len(f.keyLists) > 0 {
 		named |= chain.Preimages
 	}
 	if f.fields.has(chain.Balance) { // anyone may be a miner
 		optional |= chain.MiningRewards
 	}
-	switch listed := func(contract common.Address) bool { return streams.HasAddress(f.accounts, contract) }; {
+	switch {
 	case !f.followsStorage(): // no key selects a system contract's slots, which are not hashed
-	case f.accounts == nil:
-		optional |= chain.SystemCalls
-	case slices.ContainsFunc(chain.SystemContracts, listed):
+	case slices.ContainsFunc(chain.SystemContracts, f.namesAccount):
 		named |= chain.SystemCalls
+	case f.accounts == nil, len(f.accountLists) > 0:
+		optional |= chain.SystemCalls
 	}
 	return named, optional
 }
 
-func parseSelector(p *streams.Parser, d *jx.Decoder) (*filter, error) {
-	f, at, chosen := new(filter), streams.Named("selector"), false
+func (f *filter) namesAccount(a common.Address) bool { return streams.HasAddress(f.accounts, a) }
+
+func parseSelector(p *streams.Parser, d *jx.Decoder) (*listFilter, error) {
+	f, at, chosen := &listFilter{filter: new(filter)}, streams.Named("selector"), false
 	_, err := p.ObjectWithOptions(d, at, selectorKeys, func(at *streams.Path) (err error) {
 		chosen = true
 		switch at.Key() {
 		case "storageSlots":
 			f.slots, err = streams.ListOf(p, d, at, slot)
 		case "preKeccak256StorageKey":
-			f.values, err = streams.ListOf(p, d, at, preimageValue)
+			f.values, f.keyLists, err = streams.ValuesOrLists(p, d, at, preimageValue)
 		default:
 			var on bool
 			if on, err = streams.Bool(d, at); on {
@@ -120,7 +124,7 @@ func parseSelector(p *streams.Parser, d *jx.Decoder) (*filter, error) {
 		return nil, err
 	case !chosen:
 		f.fields = allFields
-	case f.fields == 0 && len(f.slots)+len(f.values) == 0:
+	case f.fields == 0 && len(f.slots)+len(f.values)+len(f.keyLists) == 0:
 		return nil, streams.Invalid(at, "selects nothing; set a field to true or list a slot or a key, or pass {} for everything")
 	}
 	f.slots = streams.SortedSet(f.slots, common.Hash.Cmp)
@@ -148,8 +152,12 @@ func preimageValue(d *jx.Decoder, at *streams.Path) ([]byte, error) {
 	return common.Hex2Bytes(digits), nil
 }
 
-func (f *filter) Match(c *chain.Change) bool {
-	inScope := f.accounts == nil || streams.HasAddress(f.accounts, c.Address)
+func (f *filter) Match(c *chain.Change, _ bool) bool {
+	return f.matches(c, f.accounts == nil || f.namesAccount(c.Address))
+}
+
+// matches is told whether the change is of one of the filter's accounts.
+func (f *filter) matches(c *chain.Change, inScope bool) bool {
 	switch {
 	case inScope && f.fields.has(c.Field):
 		return true

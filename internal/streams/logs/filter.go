@@ -75,7 +75,7 @@ func parseTopics(p *streams.Parser, d *jx.Decoder, at *streams.Path) (topics [][
 	return topics, err
 }
 
-func (f *filter) Match(l *item) bool {
+func (f *filter) Match(l *item, _ bool) bool {
 	if l.blockNumber < f.from || l.blockNumber > f.to || len(l.Topics) < len(f.topics) {
 		return false
 	}

@@ -15,12 +15,12 @@ import (
 // in less than half the memory of the general one.
 type oneTransaction common.Hash
 
-func (f *oneTransaction) Match(r *item) bool { return r.parsed.TxHash == common.Hash(*f) }
+func (f *oneTransaction) Match(r *item, _ bool) bool { return r.parsed.TxHash == common.Hash(*f) }
 
 func (f *oneTransaction) Keys(yield func(streams.Key)) { yield(streams.KeyOf(common.Hash(*f))) }
 
-// lists selects by address and by transaction hash. Each list is sorted.
-type lists struct {
+// filter selects by address and by transaction hash. Each slice is sorted.
+type filter struct {
 	singles      []single
 	combinations []combination
 	hashes       []common.Hash
@@ -100,13 +100,13 @@ func eachCombination(r *chain.Receipt, visit func(combination) bool) bool {
 	})
 }
 
-func (f *lists) Match(r *item) bool {
+func (f *filter) Match(r *item, _ bool) bool {
 	return streams.HasHash(f.hashes, r.parsed.TxHash) ||
 		len(f.singles) > 0 && eachAddress(r.parsed, f.hasSingle) ||
 		len(f.combinations) > 0 && eachCombination(r.parsed, f.hasCombination)
 }
 
-func (f *lists) hasSingle(as role, a common.Address) bool {
+func (f *filter) hasSingle(as role, a common.Address) bool {
 	i, _ := slices.BinarySearchFunc(f.singles, single{address: a}, compareSingles)
 	for ; i < len(f.singles) && f.singles[i].address == a; i++ {
 		if f.singles[i].roles&as.bit() != 0 {
@@ -116,13 +116,13 @@ func (f *lists) hasSingle(as role, a common.Address) bool {
 	return false
 }
 
-func (f *lists) hasCombination(c combination) bool {
+func (f *filter) hasCombination(c combination) bool {
 	_, found := slices.BinarySearchFunc(f.combinations, c, compareCombinations)
 	return found
 }
 
 // Keys leaves the roles to Match, so that an address costs one key and a receipt has few.
-func (f *lists) Keys(yield func(streams.Key)) {
+func (f *filter) Keys(yield func(streams.Key)) {
 	for _, h := range f.hashes {
 		yield(streams.KeyOf(h))
 	}

@@ -12,14 +12,16 @@ import (
 	"github.com/ethpush/ethpush/internal/streams"
 )
 
-// filter selects transfers. Each list is sorted.
+// filter selects transfers. Each slice of addresses is sorted.
 type filter struct {
-	// With all four empty, any parties will do.
+	// With all five empty, any parties will do.
 	either, from, to []common.Address
 	pairs            []pair
+	withLists        []streams.Entry
 
-	kinds  kindSet
-	tokens []common.Address // nil for all
+	kinds      kindSet
+	tokens     []common.Address // nil for all
+	tokenLists streams.Lists
 }
 
 type pair struct{ from, to common.Address }
@@ -42,11 +44,11 @@ func (definition) ParseFilter(p *streams.Parser, params []*jx.Decoder) (streams.
 		before := p.Request.Entries
 		switch at.Key() {
 		case "addresses":
-			err = p.List(d, at, func(at *streams.Path) error { return f.addEntry(d, at) })
+			err = p.List(d, at, func(at *streams.Path) error { return f.addEntry(p, d, at) })
 		case "kinds":
 			err = p.List(d, at, func(at *streams.Path) error { return f.addKind(d, at) })
 		default:
-			f.tokens, err = streams.ListOf(p, d, at, streams.Address)
+			f.tokens, f.tokenLists, err = streams.ValuesOrLists(p, d, at, streams.Address)
 		}
 		if err == nil && p.Request.Entries == before {
 			return streams.Invalid(at, "the list is empty; leave it out to take all %s", at.Key())
@@ -72,23 +74,27 @@ func (definition) ParseFilter(p *streams.Parser, params []*jx.Decoder) (streams.
 	return f, nil
 }
 
-var partyKeys = []string{"from", "to"}
+// The keys of an entry.
+const (
+	fromKey = iota
+	toKey
+)
 
-func (f *filter) addEntry(d *jx.Decoder, at *streams.Path) error {
-	var (
-		parties [2]common.Address
-		named   [2]bool
-	)
-	err := streams.AddressEntry(d, at, partyKeys,
-		func(a common.Address) { f.either = append(f.either, a) },
-		func(key int, a common.Address) { parties[key], named[key] = a, true })
-	switch {
-	case named[0] && named[1]:
-		f.pairs = append(f.pairs, pair{parties[0], parties[1]})
-	case named[0]:
-		f.from = append(f.from, parties[0])
-	case named[1]:
-		f.to = append(f.to, parties[1])
+var partyKeys = []string{fromKey: "from", toKey: "to"}
+
+func (f *filter) addEntry(p *streams.Parser, d *jx.Decoder, at *streams.Path) error {
+	e, err := p.Entry(d, at, partyKeys)
+	switch from, to := e.Parties[fromKey].Address, e.Parties[toKey].Address; {
+	case e.NamesList():
+		f.withLists = append(f.withLists, e)
+	case e.Keys == 0:
+		f.either = append(f.either, e.Parties[0].Address)
+	case !e.HasKey(toKey):
+		f.from = append(f.from, from)
+	case !e.HasKey(fromKey):
+		f.to = append(f.to, to)
+	default:
+		f.pairs = append(f.pairs, pair{from, to})
 	}
 	return err
 }
@@ -106,16 +112,36 @@ func (f *filter) addKind(d *jx.Decoder, at *streams.Path) error {
 	return nil
 }
 
-func (f *filter) namesParties() bool { return len(f.either)+len(f.from)+len(f.to)+len(f.pairs) > 0 }
+func (f *filter) namesParties() bool {
+	return len(f.either)+len(f.from)+len(f.to)+len(f.pairs)+len(f.withLists) > 0
+}
 
-func (f *filter) Match(it *item) bool {
-	if !f.kinds.has(it.Kind) || it.Kind.IsToken() && f.tokens != nil && !streams.HasAddress(f.tokens, it.token) {
+func (f *filter) Match(it *item, back bool) bool {
+	if !f.kinds.has(it.Kind) || it.Kind.IsToken() && !f.takesToken(it.token, back) {
 		return false
+	}
+	for i := range f.withLists {
+		if fits(&f.withLists[i], it, back) {
+			return true
+		}
 	}
 	_, paired := slices.BinarySearchFunc(f.pairs, pair{it.From, it.To}, pair.compare)
 	return !f.namesParties() || it.HasFrom && it.HasTo && paired ||
 		it.HasFrom && (streams.HasAddress(f.either, it.From) || streams.HasAddress(f.from, it.From)) ||
 		it.HasTo && (streams.HasAddress(f.either, it.To) || streams.HasAddress(f.to, it.To))
+}
+
+func (f *filter) takesToken(token common.Address, back bool) bool {
+	return f.tokens == nil || streams.HasAddress(f.tokens, token) || f.tokenLists.Have(token, back)
+}
+
+func fits(e *streams.Entry, it *item, back bool) bool {
+	from := func(party *streams.Party) bool { return it.HasFrom && party.Is(it.From, back) }
+	to := func(party *streams.Party) bool { return it.HasTo && party.Is(it.To, back) }
+	if e.Keys == 0 {
+		return from(&e.Parties[0]) || to(&e.Parties[0])
+	}
+	return (!e.HasKey(fromKey) || from(&e.Parties[fromKey])) && (!e.HasKey(toKey) || to(&e.Parties[toKey]))
 }
 
 // keyOfToken says whose a token transfer is. It differs from the key of a transfer to that contract.
