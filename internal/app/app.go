@@ -29,6 +29,7 @@ import (
 	"github.com/ethpush/ethpush/internal/store"
 	"github.com/ethpush/ethpush/internal/store/cluster"
 	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/store/lists"
 	"github.com/ethpush/ethpush/internal/streams"
 	"github.com/ethpush/ethpush/internal/streams/accounts"
 	"github.com/ethpush/ethpush/internal/streams/heads"
@@ -186,6 +187,10 @@ func (a *App) serve(ctx context.Context) error {
 	// Work that is done in turns leaves a core to the subscribers at the head.
 	spareCores := max(1, runtime.GOMAXPROCS(0)-1)
 	router := walk.NewRouter(a.store.Journal, catalog, a.backend.caughtUp, fair.NewSemaphore(spareCores))
+	addressLists := lists.New(a.store.Lists, a.backend.lists)
+	router.Lists = addressLists
+	a.guard.WatchLists(addressLists.Usages)
+	a.background(a.store.Lists.Run)
 	hub := fanout.NewHub(router, a.metrics)
 	a.onClose(hub.Wait)
 	filters := poll.New(poll.Config{
@@ -196,7 +201,7 @@ func (a *App) serve(ctx context.Context) error {
 	a.background(filters.Run)
 
 	a.server = rpc.New(a.cfg.Server, rpc.Parts{
-		Journal: a.store.Journal, Router: router, Hub: hub, Filters: filters, Upstream: a.upstream, Guard: a.guard,
+		Journal: a.store.Journal, Router: router, Hub: hub, Filters: filters, Lists: addressLists, Upstream: a.upstream, Guard: a.guard,
 		Ready: a.Ready, Version: a.cfg.Version, Log: a.cfg.Log, Metrics: a.metrics,
 	})
 	a.spawn(func(context.Context) error { return a.server.Serve(a.listener) })

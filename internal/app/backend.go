@@ -11,9 +11,10 @@ import (
 	"github.com/ethpush/ethpush/internal/ingest/derive"
 	"github.com/ethpush/ethpush/internal/ingest/follow"
 	"github.com/ethpush/ethpush/internal/retry"
+	"github.com/ethpush/ethpush/internal/store/lists"
 )
 
-// backend is how the journal is filled, and where HTTP filters are kept.
+// backend is how the journal is filled, and where HTTP filters are kept, and what puts the edits of lists in order.
 type backend struct {
 	// ready returns nil if the journal has caught up, or else why it hasn't.
 	ready func() error
@@ -22,6 +23,7 @@ type backend struct {
 	filters  poll.Store
 	// shared says that other servers use the same filters.
 	shared bool
+	lists  lists.Order
 }
 
 func (a *App) startBackend(ctx context.Context) error {
@@ -42,6 +44,7 @@ func (a *App) startBackend(ctx context.Context) error {
 		ready:    follower.Ready,
 		caughtUp: func(ctx context.Context) error { return await(ctx, follower.Ready) },
 		filters:  a.store.Registry.Filters(),
+		lists:    lists.Alone(a.store.Lists),
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import "github.com/prometheus/client_golang/prometheus"
 type Client struct {
 	Label                                        string
 	Connections, Subscriptions, Filters, Entries int
+	Lists, ListAddresses                         int
 	Notifications, Bytes, Forwarded              int
 	// Refusals are by the limit's flag.
 	Refusals map[string]int
@@ -20,6 +21,8 @@ var (
 	clientSubscriptions = clientDesc("subscriptions", "A client's subscriptions.")
 	clientFilters       = clientDesc("http_filters", "A client's HTTP filters.")
 	clientEntries       = clientDesc("entries", "List entries in a client's subscriptions and HTTP filters.")
+	clientLists         = clientDesc("lists", "A client's address lists.")
+	clientListAddresses = clientDesc("list_addresses", "Addresses in a client's lists.")
 	clientNotifications = clientDesc("notifications_total", "Notifications and polled items sent to a client.")
 	clientBytes         = clientDesc("sent_bytes_total", "Bytes of notifications and replies sent to a client.")
 	clientForwarded     = clientDesc("forwarded_calls_total", "A client's calls that were passed on to an upstream.")
@@ -37,6 +40,8 @@ func (m *Metrics) WatchClients(read func() []Client) {
 			add(clientSubscriptions, prometheus.GaugeValue, c.Subscriptions, c.Label)
 			add(clientFilters, prometheus.GaugeValue, c.Filters, c.Label)
 			add(clientEntries, prometheus.GaugeValue, c.Entries, c.Label)
+			add(clientLists, prometheus.GaugeValue, c.Lists, c.Label)
+			add(clientListAddresses, prometheus.GaugeValue, c.ListAddresses, c.Label)
 			add(clientNotifications, prometheus.CounterValue, c.Notifications, c.Label)
 			add(clientBytes, prometheus.CounterValue, c.Bytes, c.Label)
 			add(clientForwarded, prometheus.CounterValue, c.Forwarded, c.Label)

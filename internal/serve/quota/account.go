@@ -80,7 +80,7 @@ func (g *Guard) SetKeys(keys map[string]Key) {
 	for id, held := range g.stored {
 		g.pools.add(g.holderOfKey(id), held.negated())
 	}
-	g.keys = keys
+	g.keys, g.listOwners = keys, ownersByName(keys)
 	for id, held := range g.stored {
 		h := g.holderOfKey(id)
 		g.usage(h.label)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ethpush/ethpush/internal/metrics"
+	"github.com/ethpush/ethpush/internal/store/lists"
 )
 
 // Guard is a server's bounds, its clients, and the pools that they share. It is safe for concurrent use.
@@ -31,6 +32,9 @@ type Guard struct {
 	// stored is what each key's HTTP filters hold. It follows the key from client to client.
 	stored tally[string]
 	usages map[string]*usage // by label
+
+	listOwners map[string]lists.Owners // by name
+	listUsages func() map[string]lists.Usage
 }
 
 // NewGuard returns a guard that reports to m.

@@ -23,6 +23,8 @@ const (
 	TotalEntries
 	Subscriptions
 	Filters
+	Lists
+	ListAddresses
 	PollItems
 	PollBytes
 	Connections
@@ -34,6 +36,8 @@ const (
 	ClientRate
 	ClientCatchUps
 	ClientBytes
+	ClientLists
+	ClientListAddresses
 )
 
 // OfClient reports whether each client has a value of its own for the limit, which its flag's name says.
@@ -69,6 +73,8 @@ var LimitFlags = [...]Flag[int]{
 	TotalEntries:        {"max-total-entries", 10_000_000, "list entries in all filters together"},
 	Subscriptions:       {"max-subscriptions", 1000, "subscriptions on one connection"},
 	Filters:             {"max-filters", 100_000, "HTTP filters"},
+	Lists:               {"max-lists", 100_000, "address lists"},
+	ListAddresses:       {"max-list-addresses", 50_000_000, "addresses in all lists together"},
 	PollItems:           {"max-poll-items", 10_000, "items in one poll's reply"},
 	PollBytes:           {"max-poll-bytes", 16 << 20, "bytes in one poll's reply"},
 	Connections:         {"max-connections", 100_000, "connections"},
@@ -80,6 +86,8 @@ var LimitFlags = [...]Flag[int]{
 	ClientRate:          {"max-client-rate", 1000, "requests a second from one client"},
 	ClientCatchUps:      {"max-client-catchups", 4, "catch-ups and polls of one client at once"},
 	ClientBytes:         {"max-client-bytes", 64 << 20, "bytes of one client's requests and unread replies"},
+	ClientLists:         {"max-client-lists", 1000, "address lists of one client"},
+	ClientListAddresses: {"max-client-list-addresses", 20_000_000, "addresses in one client's lists"},
 }
 
 // TimeoutFlags has the flag of each Timeout.

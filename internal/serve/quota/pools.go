@@ -66,24 +66,27 @@ func newPools(limits *Limits) pools {
 }
 
 // reserve returns how much of a pool is kept from h for the others.
-func (p *pools) reserve(h holder, b bound) int {
+func (p *pools) reserve(h holder, l Limit) int {
 	if h == loopbackHolder {
 		return 0
 	}
-	return p.limits[b.limit] / reserveParts
+	return p.limits[l] / reserveParts
 }
 
 // passed returns the limit that keeps h from taking more, or nil.
 func (p *pools) passed(h holder, more amounts) *Limit {
 	held := p.held[h].plus(more)
 	for _, b := range poolBounds {
-		r := b.resource
-		// Whoever holds nothing may take the very last.
-		if left := p.limits[b.limit] - p.used[r] - more[r]; more[r] > 0 && left < min(p.reserve(h, b), held[r]-1) {
+		if r := b.resource; more[r] > 0 && !p.allows(h, b.limit, held[r], p.used[r]+more[r]) {
 			return new(b.limit)
 		}
 	}
 	return nil
+}
+
+// allows reports whether h may come to hold so much of a pool, of which so much would then be used.
+func (p *pools) allows(h holder, l Limit, held, used int) bool {
+	return p.limits[l]-used >= min(p.reserve(h, l), held-1) // whoever held nothing may take the very last
 }
 
 // add counts more, which may be negative, whatever the limits.
@@ -92,7 +95,7 @@ func (p *pools) add(h holder, more amounts) {
 	for _, b := range poolBounds {
 		// Stored filters may come to more than their client could take now: other servers took them, or had
 		// other limits. The excess is not held against the others.
-		r, most := b.resource, p.limits[b.limit]-p.reserve(h, b)
+		r, most := b.resource, p.limits[b.limit]-p.reserve(h, b.limit)
 		p.used[r] += min(before[r]+more[r], most) - min(before[r], most)
 	}
 	p.held.add(h, more)

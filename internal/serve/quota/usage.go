@@ -28,12 +28,14 @@ func (g *Guard) usage(label string) *usage {
 func (g *Guard) report() (clients []metrics.Client) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	inLists := g.listsByLabel()
 	for label, u := range g.usages {
 		held := g.pools.byLabel[label]
 		u.mu.Lock()
 		clients = append(clients, metrics.Client{
 			Label:       label,
 			Connections: held[connections], Subscriptions: held[subscriptions], Filters: held[filters], Entries: held[entries],
+			Lists: inLists[label].Lists, ListAddresses: inLists[label].Addresses,
 			Notifications: u.notifications.Used(), Bytes: u.bytes.Used(), Forwarded: u.forwarded.Used(), Refusals: maps.Clone(u.refusals),
 		})
 		u.mu.Unlock()

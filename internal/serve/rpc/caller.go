@@ -97,4 +97,5 @@ func (s *Server) applyKey(ws *webSocket) {
 		return
 	}
 	ws.caller.Store(&caller{client: ws.count.Reassign(), owner: owner, mayManage: key.Manage})
+	ws.closeUnlessItHas(ws.session.Lists())
 }

@@ -82,7 +82,7 @@ func (h *handler) poll(ctx context.Context, id deliver.ID, cursor *string, grow 
 		}
 		defer slots.Release(1)
 	}
-	results, err := h.server.Filters.Poll(ctx, h.Client.Turns(), h.owner, id, cursor, grow)
+	results, err := h.server.Filters.Poll(ctx, poll.Poller{Owner: h.owner, Turns: h.Client.Turns(), FindLists: h.findLists}, id, cursor, grow)
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,8 @@ type handler struct {
 	*quota.Memory
 	server *Server
 	owner  string
+	// mayManage is the caller's.
+	mayManage bool
 	// ws is nil over HTTP.
 	ws *webSocket
 	// afterReply starts the subscriptions that the reply names.
@@ -22,7 +24,7 @@ type handler struct {
 }
 
 func (s *Server) newHandler(who caller, ws *webSocket) *handler {
-	return &handler{Memory: who.client.NewMemory(), server: s, owner: who.owner, ws: ws}
+	return &handler{Memory: who.client.NewMemory(), server: s, owner: who.owner, mayManage: who.mayManage, ws: ws}
 }
 
 // parallelReads is how many of a batch's reads go to the upstream at once.

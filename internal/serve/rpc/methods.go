@@ -28,6 +28,12 @@ func ownMethods(catalog streams.Catalog) map[string]method {
 		"ethpush_status":       (*handler).status,
 		"rpc.discover":         (*handler).discover,
 
+		"ethpush_addToList":      managing((*handler).addToList),
+		"ethpush_removeFromList": managing((*handler).removeFromList),
+		"ethpush_deleteList":     managing((*handler).deleteList),
+		"ethpush_getList":        managing((*handler).getList),
+		"ethpush_getLists":       managing((*handler).getLists),
+
 		"eth_accounts":              (*handler).accounts,
 		"eth_getTransactionReceipt": (*handler).getTransactionReceipt,
 		"eth_getFilterLogs":         (*handler).useUpstreamFilter,
@@ -72,6 +78,9 @@ func (h *handler) startWalker(ctx context.Context, s *streams.Stream, via stream
 	request, start, err := h.server.Router.Parse(ctx, h.Client.Turns(), s, via, params, h.Client.Max(quota.FilterEntries))
 	if errors.Is(err, streams.ErrTooManyEntries) {
 		return nil, h.Client.Refuse(quota.FilterEntries)
+	}
+	if err == nil {
+		err = h.findLists(ctx, request.Lists)
 	}
 	if err != nil {
 		return nil, err

@@ -25,6 +25,7 @@ import (
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/serve/socket"
 	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/store/lists"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
 
@@ -51,6 +52,7 @@ type Parts struct {
 	Router   *walk.Router
 	Hub      *fanout.Hub
 	Filters  *poll.Filters
+	Lists    *lists.Lists
 	Upstream *upstream.Client
 	Guard    *quota.Guard
 	// Ready returns nil, or why /readyz should say 503.

@@ -48,7 +48,9 @@ func (h *handler) subscribe(ctx context.Context, r *request) ([]byte, error) {
 	if err := h.ws.count.Subscribe(int(w.Entries)); err != nil {
 		return nil, err
 	}
+	named := w.Lists
 	sub := h.ws.session.Add(w)
+	h.ws.closeUnlessItHas(named) // the keys may have been read again meanwhile
 	h.afterReply = append(h.afterReply, sub.Begin)
 	return idResult(sub.ID), nil
 }
