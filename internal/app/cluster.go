@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/ethpush/ethpush/internal/chain"
@@ -21,12 +22,20 @@ func (a *App) joinCluster(ctx context.Context) error {
 	}
 	a.onClose(member.Close)
 	a.spawn(member.Run)
+	lists, err := member.OpenLists(a.store.Lists)
+	if err != nil {
+		return err
+	}
+	a.background(lists.Run)
 	a.metrics.Watch("cluster_leader", "1 while this server leads its cluster.", func() float64 {
 		if member.Leading() {
 			return 1
 		}
 		return 0
 	})
-	a.backend = backend{ready: member.Ready, caughtUp: member.CaughtUp, filters: member.Filters(), shared: true}
+	a.backend = backend{
+		ready: func() error { return cmp.Or(member.Ready(), lists.Ready()) }, caughtUp: member.CaughtUp,
+		filters: member.Filters(), shared: true, lists: lists,
+	}
 	return nil
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/retry"
 	"github.com/ethpush/ethpush/internal/store/journal"
+	"github.com/ethpush/ethpush/internal/store/lists"
 )
 
 const (
@@ -104,6 +105,11 @@ func (m *Member) Close() { m.client.close() }
 
 // Filters returns the cluster's HTTP filters.
 func (m *Member) Filters() *Filters { return m.filters }
+
+// OpenLists returns the order for the edits of a store. Its Run must have returned before Close.
+func (m *Member) OpenLists(store *lists.Store) (*Lists, error) {
+	return openLists(m.client, store, m.cfg.NATS.ListBytes)
+}
 
 // Leading reports whether this server takes itself for the leader.
 func (m *Member) Leading() bool { return m.leading.Load() }

@@ -21,11 +21,16 @@ type natsStream struct {
 	handle jetstream.Stream
 }
 
-// openNATSStream waits a while for a NATS cluster that is still electing its leaders.
-func openNATSStream(ctx context.Context, c *natsClient, kind string, config jetstream.StreamConfig) (*natsStream, error) {
+// newNATSStream returns a stream that has yet to be found or created.
+func newNATSStream(c *natsClient, kind string, config jetstream.StreamConfig) *natsStream {
 	config.Name, config.Subjects = fmt.Sprintf("ETHPUSH_%d_%s", c.chainID, strings.ToUpper(kind)), []string{c.subject(kind, ">")}
 	config.Storage, config.Replicas = jetstream.FileStorage, c.replicas
-	s := &natsStream{natsClient: c, config: config}
+	return &natsStream{natsClient: c, config: config}
+}
+
+// openNATSStream waits a while for a NATS cluster that is still electing its leaders.
+func openNATSStream(ctx context.Context, c *natsClient, kind string, config jetstream.StreamConfig) (*natsStream, error) {
+	s := newNATSStream(c, kind, config)
 	for began := time.Now(); ; {
 		var err error
 		if s.handle, err = s.findOrCreate(ctx); err == nil {
@@ -106,6 +111,22 @@ func (s *natsStream) state(ctx context.Context) (jetstream.StreamState, error) {
 		}
 		return info.State, nil
 	})
+}
+
+// stateIfAny is state for a stream that need not exist, and then has the zero one.
+func (s *natsStream) stateIfAny(ctx context.Context) (state jetstream.StreamState, err error) {
+	if s.handle == nil {
+		s.handle, err = call(ctx, s.natsClient, "looking for the NATS stream "+s.config.Name, func(ctx context.Context) (jetstream.Stream, error) {
+			return s.js.Stream(ctx, s.config.Name)
+		})
+	}
+	if err == nil {
+		state, err = s.state(ctx)
+	}
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return state, nil
+	}
+	return state, err
 }
 
 // next returns the first message from seq on that matches subject, or nil.

@@ -20,8 +20,10 @@ type NATS struct {
 	URLs []string
 	// Replicas is how many copies a stream is created with. The default is one.
 	Replicas int
-	// MaxBytes, if set, is the room that new streams get between them.
+	// MaxBytes, if set, is the room that new streams for the journal and the filters get between them.
 	MaxBytes int64
+	// ListBytes, if set, is the room that a new stream of lists gets, besides.
+	ListBytes int64
 	// These name files: a user's JWT and seed, the authorities to trust, and a client certificate with its key.
 	Credentials, CA, Cert, Key string
 }
