@@ -40,6 +40,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		Commands: []*cli.Command{
 			devCommand(),
 			serveCommand(),
+			backupCommand(),
+			restoreCommand(),
 			doctorCommand(),
 			watchCommand(),
 		},

@@ -12,13 +12,15 @@ import (
 	"github.com/ethpush/ethpush/web"
 )
 
+const defaultDataDir = "ethpush-data"
+
 func serveCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "serve",
 		Usage:     "serve the streams in front of a node",
 		UsageText: "ethpush serve --upstream URL [options]",
 		Flags: slices.Concat(upstreamFlags(), []cli.Flag{
-			stringFlag("", "data-dir", "ethpush-data", "the `FOLDER` for the journal and the registry"),
+			stringFlag("", "data-dir", defaultDataDir, "the `FOLDER` for the journal and the registry"),
 			&cli.Uint64Flag{
 				Name: "start-block", Sources: env("start-block"), DefaultText: "96 below the head or the finalized block, if the node has them",
 				Usage: "start an empty journal at block `N`",

@@ -3,9 +3,11 @@ package app
 import (
 	"context"
 	"errors"
+	"net"
 	"net/http"
 	"net/http/pprof"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,6 +16,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/store/backup"
 	"github.com/ethpush/ethpush/internal/store/journal"
 )
 
@@ -33,15 +36,45 @@ func (a *App) serveAdmin(context.Context) error {
 	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
 	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
-	admin := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	a.serveHTTP(a.admin, mux)
+	return nil
+}
+
+// serveBackups leaves a server that can't have the socket to go on without.
+func (a *App) serveBackups(registry backup.Registry) {
+	if a.cfg.DataDir == "" || a.cfg.FS != nil {
+		return
+	}
+	l, err := backup.Listen(a.cfg.DataDir)
+	if err != nil {
+		a.cfg.Log.Warn("`ethpush backup` won't work: it needs a Unix socket in --data-dir, whose path must be under 88 bytes", "err", err)
+		return
+	}
+	var open sync.RWMutex // the store must outlast a request
+	closed, handler := false, registry.Handler()
+	a.onClose(func() {
+		open.Lock()
+		defer open.Unlock()
+		closed = true
+	})
+	a.serveHTTP(l, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		open.RLock()
+		defer open.RUnlock()
+		if !closed {
+			handler.ServeHTTP(w, r)
+		}
+	}))
+}
+
+func (a *App) serveHTTP(l net.Listener, handler http.Handler) {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
 	a.spawn(func(context.Context) error {
-		if err := admin.Serve(a.admin); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil
 	})
-	a.closers = append(a.closers, admin.Close)
-	return nil
+	a.closers = append(a.closers, server.Close)
 }
 
 func (a *App) watchJournal() {

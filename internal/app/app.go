@@ -27,6 +27,7 @@ import (
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/serve/rpc"
 	"github.com/ethpush/ethpush/internal/store"
+	"github.com/ethpush/ethpush/internal/store/backup"
 	"github.com/ethpush/ethpush/internal/store/cluster"
 	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/store/lists"
@@ -199,6 +200,7 @@ func (a *App) serve(ctx context.Context) error {
 	})
 	filters.Sweep(ctx) // the stored filters count against the limits from the first request
 	a.background(filters.Run)
+	a.serveBackups(backup.Registry{ChainID: a.upstream.ChainID(), Filters: filters, Lists: a.store.Lists, Order: a.backend.lists})
 
 	a.server = rpc.New(a.cfg.Server, rpc.Parts{
 		Journal: a.store.Journal, Router: router, Hub: hub, Filters: filters, Lists: addressLists, Upstream: a.upstream, Guard: a.guard,

@@ -115,6 +115,20 @@ func (d *disk) replay(prefix []byte, first uint64, state *State) (next uint64, s
 	return next, sum, err
 }
 
+// eachEdit visits the edits from first up to, but without, end.
+func (d *disk) eachEdit(first, end uint64, visit func(raw []byte) error) error {
+	for n := first; n < end; n++ {
+		raw, err := kv.Get(d.DB, d.DB, key(editSpace, n), kv.Clone)
+		if err != nil {
+			return d.Required(err, "an edit")
+		}
+		if err := visit(raw); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // append makes an edit durable. A full disk doesn't refuse a deletion.
 func (d *disk) append(r *Record) (err error) {
 	raw := r.Encode()

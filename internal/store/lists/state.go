@@ -78,6 +78,12 @@ func (s *State) usage(owners ...string) (own, total Usage) {
 	return own, s.total
 }
 
+// Total returns what all the lists hold.
+func (s *State) Total() Usage {
+	_, total := s.usage()
+	return total
+}
+
 // Apply makes a record's change.
 func (s *State) Apply(r *Record) {
 	l := s.find(r.Name, r.Owner)

@@ -47,10 +47,7 @@ func (s *Store) Close() error { return s.disk.Close() }
 func (s *Store) Version() Version { return s.state.Version() }
 
 // Total returns what all the lists hold.
-func (s *Store) Total() Usage {
-	_, total := s.state.usage()
-	return total
-}
+func (s *Store) Total() Usage { return s.state.Total() }
 
 // Apply makes an edit. It is on disk before any reader can see it.
 func (s *Store) Apply(r *Record) error {
@@ -69,6 +66,24 @@ func (s *Store) Apply(r *Record) error {
 
 // Snapshot returns records that make the lists out of none. No edit may be made until they have been read.
 func (s *Store) Snapshot() iter.Seq[*Record] { return s.state.snapshot() }
+
+// Export visits records that make the lists, as they are at some moment before it returns, out of none. Edits go on meanwhile.
+func (s *Store) Export(visit func(raw []byte) error) error {
+	s.snapshotting.Lock() // so that the edits stay on disk
+	defer s.snapshotting.Unlock()
+	s.writing.Lock()
+	records, first := s.state.snapshot(), s.disk.nextEdit
+	s.writing.Unlock()
+	for r := range records {
+		if err := visit(r.Encode()); err != nil {
+			return err
+		}
+	}
+	s.writing.Lock()
+	end := s.disk.nextEdit
+	s.writing.Unlock()
+	return s.disk.eachEdit(first, end, visit)
+}
 
 // NewState returns a state with no lists, to be filled for Replace or Merge.
 func (s *Store) NewState() *State { return newState(s.state.retain) }
