@@ -17,7 +17,7 @@ var (
 	seeds = flag.Uint64("seeds", 3, "how many seeds the property test tries")
 )
 
-// A seed fixes the tree, the head moves, the filters, the disconnects and the
+// A seed fixes the tree, the head moves, the filters, the edits of a list, the disconnects and the
 // restarts. How far each client has got at each moment is left to the scheduler.
 func TestEveryCursorEverSentResumesToTheRightState(t *testing.T) {
 	testkit.SkipIfShort(t)
@@ -29,11 +29,17 @@ func TestEveryCursorEverSentResumesToTheRightState(t *testing.T) {
 			traffic := testkit.NewTraffic(r.Chain, s)
 			traffic.MaxTxs = 3
 			var clients []*guarantee.Client
-			for i, q := range []testkit.Query{allUpdates, allTransfers, traffic.TransferQuery(), traffic.Query(), traffic.Query(), traffic.Query()} {
+			for i, q := range []testkit.Query{
+				allUpdates, allTransfers, traffic.TransferQuery(), traffic.Query(), traffic.Query(), traffic.Query().ByLists(t, r.Addr),
+			} {
 				clients = append(clients, guarantee.Record(t, transport(i+int(s)), q, guarantee.At(r.Addr)))
 			}
+			list := guarantee.NewList(t, r.Addr, "deposits")
+			listClients := recordList(t, list, int(s), guarantee.At(r.Addr))
+			everyone := slices.Concat(clients, listClients)
 			for range 14 {
-				client := clients[traffic.IntN(len(clients))]
+				list.Churn(t, r.Addr, traffic)
+				client := everyone[traffic.IntN(len(everyone))]
 				switch traffic.IntN(8) {
 				case 0:
 					client.Stall()
@@ -55,6 +61,7 @@ func TestEveryCursorEverSentResumesToTheRightState(t *testing.T) {
 				client.Wake()
 				resumeEverywhere(t, r, transport(i+1), client.Verify(t, r.Oracle, head))
 			}
+			list.Verify(t, r.Addr, r.Chain, traffic, head, listClients...)
 			testkit.OK(t, guarantee.Balanced(clients[1].History().Items, clients[0].History().Items))
 		})
 	}

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"flag"
+	"slices"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -30,7 +32,10 @@ type soak struct {
 	// The witness takes every update, so it is walked back by each re-org that it is there for.
 	witness *guarantee.Client
 	clients []*guarantee.Client
-	final   testkit.Block
+	// The list is edited in every round, and as the server is killed.
+	list        *guarantee.List
+	listClients []*guarantee.Client
+	final       testkit.Block
 	// startTime is how long the server first took to listen, which the race detector makes much longer.
 	startTime time.Duration
 
@@ -75,12 +80,14 @@ func TestSoak(t *testing.T) {
 			}
 		}
 	}
+	s.list.Verify(t, s.server.Addr, s.chain, s.traffic, head, s.listClients...)
 	testkit.OK(t, guarantee.Balanced(s.clients[0].History().Items, s.witness.History().Items))
 	t.Logf("seed %d, %s, no violation", *seed, time.Since(began).Round(time.Second))
 	t.Logf("faults: %d kill -9, %d SIGTERM, %d upstream outages, %d stalls", s.kills, s.stops, s.outages, s.stalls)
 	t.Logf("chain: %d blocks high, %d re-orgs up to %d deep; the witness was walked back %d times, up to %d blocks",
 		head.NumberU64(), s.traffic.Reorgs, s.traffic.Deepest, walks.count, walks.deepest)
 	t.Logf("checked: %d clients, %d items, %d of them removals, %d resumptions", len(s.clients)+1, items, removals, resumes)
+	t.Logf("and %d clients of a list that had %d additions", len(s.listClients), len(s.list.Batches()))
 }
 
 func newSoak(t *testing.T) *soak {
@@ -103,10 +110,12 @@ func newSoak(t *testing.T) *soak {
 		allReceipts, allUpdates, allUpdates, allReceipts,
 		allUpdates.With("finality", "finalized"), allReceipts.With("finality", "finalized"),
 		allReceipts.With("finality", 3), allUpdates.With("finality", 3),
-		s.traffic.Query(), s.traffic.Query(), s.traffic.Query().With("progress", 1),
+		s.traffic.Query(), s.traffic.Query(), s.traffic.Query().With("progress", 1), s.traffic.TransferQuery().ByLists(t, s.server.Addr),
 	} {
 		s.clients = append(s.clients, guarantee.Record(t, transport(i), q, at))
 	}
+	s.list = guarantee.NewList(t, s.server.Addr, "deposits")
+	s.listClients = recordList(t, s.list, 0, at)
 	s.traffic.Extend(deepestReorg)
 	return s
 }
@@ -114,7 +123,9 @@ func newSoak(t *testing.T) *soak {
 // round makes a few head moves with a fault among them, and waits for the witness.
 func (s *soak) round(n int) {
 	random := s.traffic
-	s.disturb(s.clients[random.IntN(len(s.clients))])
+	everyone := slices.Concat(s.clients, s.listClients)
+	s.disturb(everyone[random.IntN(len(everyone))])
+	s.list.Churn(s.t, s.server.Addr, random)
 	if n%50 == 1 {
 		random.Reorg(deepestReorg, deepestReorg+1)
 	} else {
@@ -175,6 +186,10 @@ func (s *soak) move() {
 func (s *soak) jitter() { time.Sleep(time.Duration(s.traffic.IntN(20_000)) * time.Microsecond) }
 
 func (s *soak) kill() {
+	var editing sync.WaitGroup
+	defer editing.Wait()
+	ctx := testkit.Context(s.t)
+	editing.Go(func() { _, _ = s.list.Add(ctx, s.server.Addr, 2000) }) // the list's checker is told whether it was acknowledged
 	s.jitter()
 	if !s.server.Running() {
 		s.t.Fatal("the server has exited by itself")

@@ -39,6 +39,9 @@ type Query struct {
 	Kinds  []string
 	Tokens []common.Address
 
+	// Lists has Params name a list wherever one of these addresses stands.
+	Lists map[common.Address]string
+
 	// NoRemoved turns includeRemoved off.
 	NoRemoved bool
 	// Options holds the keys that don't bear on matching, such as cursor and finality.
@@ -81,9 +84,9 @@ func (q Query) Params() []any {
 	set("tokens", q.Tokens, len(q.Tokens) > 0)
 	maps.Copy(keys, q.Options)
 	if len(q.Accounts) > 0 {
-		return []any{keys, q.Accounts}
+		return q.nameLists([]any{keys, q.Accounts})
 	}
-	return []any{keys}
+	return q.nameLists([]any{keys})
 }
 
 func (q Query) String() string {

@@ -2,6 +2,7 @@ package testkit
 
 import (
 	"math/rand/v2"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -17,6 +18,10 @@ type Traffic struct {
 	MaxTxs int
 	// Reorgs counts the moves that abandoned a block, and Deepest is the most blocks that one abandoned.
 	Reorgs, Deepest int
+	// Deposits, if there are any, has each block pay the last of them, and one of the few before.
+	Deposits []common.Address
+	// Made has the time just before each block was made.
+	Made map[common.Hash]time.Time
 
 	chain     *Chain
 	abandoned []Block // former heads
@@ -24,7 +29,7 @@ type Traffic struct {
 
 // NewTraffic returns traffic for a chain.
 func NewTraffic(chain *Chain, seed uint64) *Traffic {
-	return &Traffic{Rand: rand.New(rand.NewPCG(seed, 0)), MaxTxs: 4, chain: chain}
+	return &Traffic{Rand: rand.New(rand.NewPCG(seed, 0)), MaxTxs: 4, Made: map[common.Hash]time.Time{}, chain: chain}
 }
 
 // The traffic keeps to a few accounts, slots and values, so that filters match
@@ -79,7 +84,13 @@ func (r *Traffic) Branch(parent Block, n int) Block {
 		for i := range txs {
 			txs[i] = r.Tx()
 		}
-		parent = r.chain.On(parent, txs...)
+		if recent := r.Deposits[max(0, len(r.Deposits)-6):]; len(recent) > 0 {
+			txs = append(txs, Pay(activeAccounts, recent[len(recent)-1], 1), Pay(activeAccounts, pick(r, recent...), 2))
+		}
+		began := time.Now()
+		if parent = r.chain.On(parent, txs...); r.Made[parent.Hash()].IsZero() {
+			r.Made[parent.Hash()] = began
+		}
 	}
 	return parent
 }
