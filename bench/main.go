@@ -48,6 +48,8 @@ var workloads = []struct {
 	{"nats", (*bench).nats},
 	{"accounts", (*bench).accounts},
 	{"million", (*bench).million},
+	{"lists", (*bench).lists},
+	{"imports", (*bench).imports},
 	{"filters", (*bench).filters},
 	{"journal", (*bench).journal},
 	{"sustained", (*bench).sustained},
@@ -80,7 +82,7 @@ func main() {
 		b.others = append(b.others, path)
 		return nil
 	})
-	flag.IntVar(&b.rounds, "rounds", 5, "runs of each row in the fanout, compare, markers and accounts workloads")
+	flag.IntVar(&b.rounds, "rounds", 5, "runs of each row in the fanout, compare, markers, accounts and lists workloads")
 	flag.Float64Var(&b.memoryCap, "memory-cap", 1500, "kill a server under load once it has this many `MB` resident")
 	flag.DurationVar(&b.timeCap, "time-cap", 3*time.Minute, "kill a server under load once its row has taken this long")
 	flag.BoolVar(&b.exempt, "exempt", false, "send the load from plain loopback, which the per-client limits don't apply to")
