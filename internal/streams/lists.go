@@ -17,6 +17,7 @@ type List interface {
 	Revision() uint64
 	Deleted() bool
 	Has(a common.Address, lately bool) bool
+	HasAny(addresses []common.Address, lately bool) bool
 }
 
 // ListRef is a place where a filter names a list. Whoever knows the client sets its List, before the filter is used.

@@ -52,12 +52,21 @@ func (l *List) Deleted() bool { return l.contents.Load() == nil }
 
 // Has reports whether a is a member or, with lately, has been one within the time that blocks are retained.
 func (l *List) Has(a common.Address, lately bool) bool {
+	return l.holds(lately, func(s *set) bool { return s.has(a) })
+}
+
+// HasAny reports whether Has would be true of any of addresses, and is much quicker.
+func (l *List) HasAny(addresses []common.Address, lately bool) bool {
+	return l.holds(lately, func(s *set) bool { return s.hasAny(addresses) })
+}
+
+func (l *List) holds(lately bool, in func(*set) bool) bool {
 	c := l.contents.Load()
-	if member := c != nil && c.members.has(a); member || !lately {
+	if member := c != nil && in(c.members); member || !lately {
 		return member
 	}
 	c = l.contents.Load() // it may have been removed just now
-	return c != nil && slices.ContainsFunc(c.removed, func(r removals) bool { return r.has(a) })
+	return c != nil && slices.ContainsFunc(c.removed, func(r removals) bool { return in(r.set) })
 }
 
 // Size returns the number of members.

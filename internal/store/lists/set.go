@@ -12,7 +12,7 @@ import (
 	"github.com/tidwall/btree"
 )
 
-// set is addresses in order, in about 24 bytes each, where a map or a B-tree of them takes over 35.
+// set is addresses in order, in about 26 bytes each, where a map or a B-tree of them takes over 35.
 // Anyone may read it while one goroutine changes it.
 type set struct {
 	// bloom answers for nearly every address that isn't in the set, at the cost of one read of memory.
@@ -37,10 +37,11 @@ type pageKey struct {
 }
 
 const (
-	// pageSize bounds what an insertion moves.
-	pageSize = 128
-	// pageSlack is how much a page grows by. Doubling would waste a third of the memory.
-	pageSlack = 8
+	// pageSize fills 2 KiB. Pages that grew as needed would leave the heap full of holes.
+	pageSize = 102
+	// A page that is full, or under a third so, shares its members out with the next few. That keeps
+	// pages nine tenths full, where splitting each in two would leave them two thirds full.
+	pagesShared, mostAfterSharing = 8, pageSize - 6
 	// changesUnderLock keeps a reader's wait to a fraction of a millisecond.
 	changesUnderLock = 256
 )
@@ -68,9 +69,18 @@ func (s *set) pageOf(a common.Address) (found *page) {
 }
 
 func (s *set) has(a common.Address) bool {
-	if !s.bloom.Load().mayHave(a) {
-		return false
-	}
+	return s.bloom.Load().mayHave(&a) && s.search(a)
+}
+
+// hasAny is much quicker than has is for each.
+func (s *set) hasAny(addresses []common.Address) (found bool) {
+	s.bloom.Load().each(addresses, func(a *common.Address, word *uint64, mask uint64) {
+		found = found || atomic.LoadUint64(word)&mask == mask && s.search(*a)
+	})
+	return found
+}
+
+func (s *set) search(a common.Address) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	_, found := slices.BinarySearchFunc(s.pageOf(a).members, a, compare)
@@ -117,12 +127,14 @@ func (s *set) add(addresses []common.Address) {
 		if member {
 			return
 		}
-		if len(p.members) == cap(p.members) {
-			p.members = withSlack(p.members)
-		}
 		p.members = slices.Insert(p.members, i, a)
-		if s.size.Add(1); len(p.members) > pageSize {
-			s.split(p)
+		switch s.size.Add(1); {
+		case len(p.members) < pageSize:
+		case p.next == nil && i == pageSize-1: // addresses that come in order leave full pages behind
+			p.members, p.next = p.members[:i], &page{a, append(newMembers(), a), nil}
+			s.pages.Set(pageKey{a, p.next})
+		default:
+			s.shareOut(p)
 		}
 	})
 	if b := s.bloom.Load(); b.count+len(addresses) <= b.capacity {
@@ -138,11 +150,8 @@ func (s *set) remove(addresses []common.Address) {
 			return
 		}
 		p.members = slices.Delete(p.members, i, i+1)
-		if s.size.Add(-1); cap(p.members) > len(p.members)+4*pageSlack {
-			p.members = withSlack(p.members)
-		}
-		if len(p.members) < pageSize/4 && p.next != nil {
-			s.joinNext(p)
+		if s.size.Add(-1); len(p.members) < pageSize/3 && p.next != nil {
+			s.shareOut(p)
 		}
 	})
 	if s.bloom.Load().count > 4*s.len() {
@@ -150,20 +159,31 @@ func (s *set) remove(addresses []common.Address) {
 	}
 }
 
-func withSlack(members []common.Address) []common.Address {
-	return append(slices.Grow([]common.Address(nil), len(members)+pageSlack), members...)
-}
+func newMembers() []common.Address { return make([]common.Address, 0, pageSize) }
 
-func (s *set) split(p *page) {
-	lower, upper := p.members[:pageSize/2], p.members[pageSize/2:]
-	p.members, p.next = slices.Clone(lower), &page{upper[0], withSlack(upper), p.next}
-	s.pages.Set(pageKey{p.next.low, p.next})
-}
-
-func (s *set) joinNext(p *page) {
-	s.pages.Delete(pageKey{low: p.next.low})
-	if p.members, p.next = slices.Concat(p.members, p.next.members), p.next.next; len(p.members) > pageSize {
-		s.split(p)
+// shareOut spreads the members of first and of the next few pages evenly, over more pages or fewer if need be.
+func (s *set) shareOut(first *page) {
+	var (
+		buffer  [pagesShared * pageSize]common.Address
+		members = buffer[:0]
+		pages   = make([]*page, 0, pagesShared+1)
+		rest    = first
+	)
+	for ; rest != nil && len(pages) < pagesShared; rest = rest.next {
+		if members, pages = append(members, rest.members...), append(pages, rest); rest != first {
+			s.pages.Delete(pageKey{low: rest.low})
+		}
+	}
+	n := max(1, (len(members)+mostAfterSharing-1)/mostAfterSharing)
+	if n > len(pages) {
+		pages = append(pages, &page{members: newMembers()})
+	}
+	for i, p := range slices.Backward(pages[:n]) {
+		p.members, p.next, rest = append(p.members[:0], members[i*len(members)/n:(i+1)*len(members)/n]...), rest, p
+		if p != first {
+			p.low = p.members[0]
+			s.pages.Set(pageKey{p.low, p})
+		}
 	}
 }
 
