@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,205 +15,168 @@ import (
 	"github.com/ethpush/ethpush/internal/store/lists"
 )
 
-// Lists is the lists.Order of a cluster. Any server edits, by appending to a stream whose end it has
-// reached, and then applying the edit itself. The others read on whenever somebody needs them to be up to date.
+// Lists is the lists.Order of a cluster. Any server edits, by appending to a stream whose end it has reached. An
+// edit is acknowledged only once the stream says so, and so whoever asks the stream afterwards learns of it.
 type Lists struct {
 	store      *lists.Store
+	server     uint64
 	peers      listPeers
+	confirmed  confirmed
 	cannotRead atomic.Bool
-	jobs       chan listJob
-	wake       chan struct{}
+	// These give keepInStep work.
+	jobs   chan listJob
+	behind chan struct{}
 
-	mu sync.Mutex
-	// synced is a time before which the store has every acknowledged edit. advanced is closed when that moves.
-	synced   time.Time
-	advanced chan struct{}
-	// failure is why the last try didn't move it.
-	failure error
-
-	// The rest is Run's own.
+	// The rest is keepInStep's own.
 	stream *listStream
-	// through is the last message that the store is known to cover.
-	through uint64
-	// base is the stream's snapshot, as of the last look.
-	base       uint64
-	reconnects uint64
-	// listening is when this server will have heard from all the others. It is zero until the stream has been seen.
-	listening time.Time
+	// through is the last message that the store is known to cover, and base is the stream's snapshot.
+	through, base uint64
 	// rewritten is when it last wrote a snapshot that was not needed at once.
 	rewritten time.Time
 }
 
-// listJob is work for Run, to be done when the store is up to date.
+// listJob is work that needs the store and the stream to be at one version, and to stay so.
 type listJob struct {
 	do   func(context.Context) error
 	done chan error
 }
 
-var (
-	errListening = errors.New("this server has yet to hear which lists the others have")
-	errPeerAhead = errors.New("another server has edits of lists that it has yet to put back in NATS")
-)
-
 func openLists(c *natsClient, store *lists.Store, maxBytes int64) (*Lists, error) {
 	l := &Lists{
-		store: store, stream: newListStream(c, maxBytes), failure: errListening,
-		jobs: make(chan listJob), wake: make(chan struct{}, 1), advanced: make(chan struct{}),
+		store: store, server: rand.Uint64(), stream: newListStream(c, maxBytes), jobs: make(chan listJob), behind: make(chan struct{}, 1),
+		peers:     listPeers{reports: map[uint64]receivedReport{}},
+		confirmed: confirmed{wanted: make(chan struct{}, 1), advanced: make(chan struct{}), failure: errListening},
 	}
-	_, err := c.conn.Subscribe(c.subject("lists"), l.peers.receive)
+	_, err := c.conn.Subscribe(c.subject("lists"), l.receive)
 	return l, err
 }
 
 // Run keeps the store in step with the cluster until ctx ends.
 func (l *Lists) Run(ctx context.Context) {
-	var reporter sync.WaitGroup
-	defer reporter.Wait()
-	reporter.Go(func() { l.keepReporting(ctx) })
-	for pause := time.Duration(0); ; {
+	var parts sync.WaitGroup
+	for _, part := range []func(context.Context){l.keepInStep, l.keepConfirming, l.keepReporting} {
+		parts.Go(func() { part(ctx) })
+	}
+	parts.Wait()
+}
+
+func (l *Lists) keepInStep(ctx context.Context) {
+	for {
 		var job listJob
 		select {
 		case <-ctx.Done():
 			return
 		case job = <-l.jobs:
-		case <-l.wake:
-		case <-time.After(pause):
+		case <-l.behind:
+		case <-time.After(time.Second):
 		}
-		err := l.sync(ctx)
-		if pause = heartbeatEvery; err != nil {
-			pause = tick
+		before := l.store.Version()
+		err := l.catchUp(ctx)
+		l.confirmed.update(func() { l.confirmed.syncFailure = err })
+		if now := l.store.Version(); !now.Equal(before) {
+			l.report(now)
+			signal(l.confirmed.wanted)
 		}
-		if job.do == nil {
-			continue
-		}
-		if err == nil {
-			err = job.do(ctx)
-		}
-		if job.done <- err; err == nil && l.stream.worthCompacting(l.store.Total().Bytes()) && l.sync(ctx) == nil {
-			l.rewrite(ctx, "to compact it")
-		}
-	}
-}
-
-// sync brings the store and the stream to the same version, and makes sure that no other server has a later one.
-func (l *Lists) sync(ctx context.Context) (err error) {
-	began, reports := time.Now(), l.peers.recent()
-	if n := l.stream.conn.Stats().Reconnects; n != l.reconnects {
-		l.reconnects, l.listening = n, time.Time{}
-	}
-	err = l.catchUp(ctx)
-	if err == nil && l.listening.IsZero() {
-		l.listening = time.Now().Add(listenFor)
-	}
-	ours := l.store.Version()
-	switch {
-	case err != nil:
-	case slices.ContainsFunc(reports, func(r receivedReport) bool { return !ours.Covers(r.Version) && !r.CannotRead }):
-		err = errPeerAhead
-	case began.Before(l.listening):
-		err = errListening
-	default:
-		l.advance(began)
-		if slices.ContainsFunc(reports, func(r receivedReport) bool { return r.CannotRead }) {
-			l.rewrite(ctx, "since another server cannot read it")
-		}
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.failure = err
-	return err
-}
-
-func (l *Lists) advance(to time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	close(l.advanced)
-	l.synced, l.advanced = to, make(chan struct{})
-}
-
-// Ready returns nil if this server had all the lists a moment ago, or is busy keeping up; or else why not.
-func (l *Lists) Ready() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.failure != nil && time.Since(l.synced) > staleAfter {
-		return fmt.Errorf("the lists: %w", l.failure)
-	}
-	return nil
-}
-
-// Await implements lists.Order.
-func (l *Lists) Await(ctx context.Context, before time.Time) error {
-	for {
-		l.mu.Lock()
-		synced, advanced := l.synced, l.advanced
-		l.mu.Unlock()
-		if synced.After(before) {
-			return nil
-		}
-		select {
-		case l.wake <- struct{}{}:
-		default:
-		}
-		select {
-		case <-advanced:
-		case <-ctx.Done():
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			return fmt.Errorf("this server may lack the latest edits of lists (%w); try again", cmp.Or(l.failure, ctx.Err()))
+		switch {
+		case job.do != nil && err == nil:
+			job.done <- job.do(ctx)
+			l.compact(ctx)
+		case job.do != nil:
+			job.done <- err
+		case err != nil:
+			_ = retry.Sleep(ctx, tick) // the loop ends with ctx
+		case slices.ContainsFunc(l.peers.recent(), func(r receivedReport) bool { return r.CannotRead }):
+			l.rewrite(ctx, "for a server that cannot read it")
 		}
 	}
 }
 
-// editTimeout is how long an edit is tried again, while it has certainly not been made.
+// editTimeout is how long an edit waits until it can be made safely.
 const editTimeout = 10 * time.Second
 
-// inTurn has Run do a job, again if the stream was not ready for it. A job that has begun is finished, whatever becomes of ctx.
-func (l *Lists) inTurn(ctx context.Context, do func(context.Context) error) error {
+// inStep has a job done, and again if another server got to the stream first. One that has begun is finished, whatever becomes of ctx.
+func (l *Lists) inStep(ctx context.Context, do func(context.Context) error) error {
+	if !l.stream.conn.IsConnected() {
+		return errUnreachable
+	}
 	ctx, cancel := context.WithTimeout(ctx, editTimeout)
 	defer cancel()
-	job, err := listJob{do, make(chan error, 1)}, errBusy
-	passing := func(cause error) bool { return errors.Is(err, cause) }
+	job := listJob{do, make(chan error, 1)}
 	for backoff := retry.NewBackoff(time.Millisecond, tick/4); ; _ = backoff.Wait(ctx) {
+		if err := l.Await(ctx, time.Now()); err != nil {
+			return err
+		}
 		select {
 		case l.jobs <- job:
 		case <-ctx.Done():
-			return fmt.Errorf("the edit can't be made safe now (%w); try again", err)
+			return fmt.Errorf("%w; try again", errBusy)
 		}
-		if err = <-job.done; !slices.ContainsFunc([]error{errOvertaken, errBusy, errListening, errPeerAhead}, passing) {
+		if err := <-job.done; !errors.Is(err, errOvertaken) && !errors.Is(err, errBusy) {
 			return err
 		}
 	}
 }
 
+// largeEdit is the most addresses that a server applies in a few milliseconds. Every walk that names a list waits for what is
+// acknowledged, so a larger edit is acknowledged by a message of its own, once the other servers have had time to apply it.
+const largeEdit = 2000
+
 // Commit implements lists.Order.
 func (l *Lists) Commit(ctx context.Context, prepare func() (*lists.Record, error)) error {
-	return l.inTurn(ctx, func(ctx context.Context) error {
+	var (
+		version      lists.Version
+		acknowledged bool
+	)
+	err := l.inStep(ctx, func(ctx context.Context) error {
 		r, err := prepare()
-		if r == nil {
+		if r == nil { // what it would have done may be another edit's work, which was never acknowledged
+			version, acknowledged = l.store.Version(), l.stream.end.Acknowledged.Covers(l.store.Version())
 			return err
 		}
-		if err := l.store.Health(); err != nil {
-			return err
-		}
-		if !l.stream.whole() { // it is the very first
-			return cmp.Or(l.writeSnapshot(ctx, nil), errOvertaken)
-		}
-		if err = l.stream.write(ctx, false, r.Version, slices.Values([]*lists.Record{r}), nil); err == nil {
-			err = l.store.Apply(r)
-		}
-		if err != nil {
-			return fmt.Errorf("the edit is not acknowledged, and is safe to repeat: %w", err)
-		}
-		l.report()
-		return nil
+		version, acknowledged = r.Version, len(r.Addresses) <= largeEdit
+		return l.edit(ctx, r, acknowledged)
 	})
+	if err != nil || acknowledged {
+		return err
+	}
+	l.awaitPeers(ctx, version)
+	return inDoubt(l.inStep(ctx, func(ctx context.Context) error {
+		if l.stream.end.Acknowledged.Covers(version) {
+			return nil
+		}
+		return l.stream.write(ctx, listWrite{records: slices.Values([]*lists.Record{}), after: l.store.Version(), acknowledges: true})
+	}))
+}
+
+func (l *Lists) edit(ctx context.Context, r *lists.Record, acknowledges bool) error {
+	if err := l.store.Health(); err != nil {
+		return err
+	}
+	if !l.stream.whole() { // it is the very first
+		return cmp.Or(l.writeSnapshot(ctx), errOvertaken)
+	}
+	err := l.stream.write(ctx, listWrite{records: slices.Values([]*lists.Record{r}), after: r.Version, acknowledges: acknowledges})
+	if err == nil {
+		l.report(r.Version)
+		err = l.store.Apply(r)
+		signal(l.confirmed.wanted)
+	}
+	return inDoubt(err)
+}
+
+func inDoubt(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the edit is not acknowledged, and is safe to repeat: %w", err)
 }
 
 // Merge implements lists.Order. If NATS fails it, the lists are kept, and are put there later.
 func (l *Lists) Merge(ctx context.Context, other *lists.State) error {
-	if err := l.inTurn(ctx, func(ctx context.Context) error { return l.store.Merge(ctx, other) }); err != nil {
+	if err := l.inStep(ctx, func(ctx context.Context) error { return l.store.Merge(ctx, other) }); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
 	return l.Await(ctx, time.Now())
 }

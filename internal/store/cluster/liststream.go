@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"iter"
+	"slices"
 	"strconv"
 	"time"
 
@@ -34,7 +35,7 @@ func newListStream(c *natsClient, maxBytes int64) *listStream {
 	})}
 }
 
-// listMessage is a piece of a write, which is an edit or a snapshot. It is stored as the format, RLP, and a CRC-32
+// listMessage is a piece of a write, which is an edit, a snapshot or only an acknowledgement. It is stored as the format, RLP, and a CRC-32
 // of both. Each says all that a server needs to know of the stream up to it.
 type listMessage struct {
 	// Start is the sequence of the write's first message. The others follow it directly.
@@ -44,6 +45,8 @@ type listMessage struct {
 	EndsRecord, EndsWrite bool
 	// Before is the stream's version before the write, and After once it counts.
 	Before, After lists.Version
+	// Acknowledged covers every edit that may have been acknowledged so far.
+	Acknowledged lists.Version
 	// Base is the Start of the last snapshot that counts, or zero.
 	Base  uint64
 	Piece []byte
@@ -132,49 +135,63 @@ func (s *listStream) worthCompacting(size int) bool {
 
 var errBusy = errors.New("another server is writing to the stream of lists")
 
-// write appends an edit or a snapshot to the end that look found, and calls stored, unless nil, with the time before each message
-// that NATS has taken. It gives errOvertaken, having written nothing that counts, if the stream has moved.
-func (s *listStream) write(ctx context.Context, snapshot bool, after lists.Version, records iter.Seq[*lists.Record], stored func(time.Time)) error {
+// listWrite is what is to be appended.
+type listWrite struct {
+	snapshot bool
+	records  iter.Seq[*lists.Record]
+	after    lists.Version
+	// acknowledges says that a client may be told of all that after covers.
+	acknowledges bool
+}
+
+// write appends to the end that look found. It gives errOvertaken, having written nothing that counts, if the stream has moved.
+func (s *listStream) write(ctx context.Context, w listWrite) error {
 	if s.end.seq > 0 && !s.end.EndsWrite && time.Since(s.since) < lease {
 		return errBusy
 	}
-	m := listMessage{Start: s.seen.LastSeq + 1, Snapshot: snapshot, Before: s.end.version(), After: after, Base: s.end.Base, seq: s.seen.LastSeq}
-	subject := s.subject("list", strconv.FormatUint(m.Start, 10))
-	publish := func() (err error) {
-		began := time.Now()
-		m.seq, err = s.publish(ctx, &nats.Msg{Subject: subject, Data: m.encode()}, jetstream.WithExpectLastSequence(m.seq))
-		switch {
-		case err == nil && stored != nil:
-			stored(began)
-		case wrongSequence(err):
-			return errOvertaken
-		case errors.Is(err, errStreamFull), errors.Is(err, errAccountFull):
-			_ = s.purge(ctx, jetstream.WithPurgeSubject(subject)) // or else the next snapshot frees that room
-		}
-		return err
+	m := listMessage{
+		Start: s.seen.LastSeq + 1, Snapshot: w.snapshot, Before: s.end.version(), After: w.after,
+		Acknowledged: s.end.Acknowledged, Base: s.end.Base, seq: s.seen.LastSeq,
 	}
-	for r := range records {
-		for raw := r.Encode(); len(raw) > 0; {
-			n := min(len(raw), s.partSize())
-			m.Piece, raw = raw[:n], raw[n:]
-			m.EndsRecord, m.EndsWrite = len(raw) == 0, len(raw) == 0 && !snapshot
-			if err := publish(); err != nil {
-				return err
+	// Each piece waits for the next, which shows that it is not the last.
+	for r := range w.records {
+		for piece := range slices.Chunk(r.Encode(), s.partSize()) {
+			if m.Piece != nil {
+				if err := s.append(ctx, &m); err != nil {
+					return err
+				}
 			}
+			m.Piece, m.EndsRecord = piece, false
 		}
+		m.EndsRecord = true
 	}
-	if !snapshot {
-		return nil
+	if m.EndsWrite = true; w.acknowledges {
+		m.Acknowledged = w.after
 	}
-	m.Piece, m.EndsRecord, m.EndsWrite, m.Base = nil, false, true, m.Start
-	if err := publish(); err != nil {
+	if w.snapshot {
+		m.Base = m.Start
+	}
+	if err := s.append(ctx, &m); err != nil || !w.snapshot {
 		return err
 	}
 	return s.purge(ctx, jetstream.WithPurgeSequence(m.Start))
 }
 
-// read applies what lies between seq and the end that look found, to lists of a version. If the message at seq starts
-// a snapshot that is wanted, say so, and the version is ignored. It gives errUnreadable unless that leads to the stream's version.
+// append stores m just after its seq, and gives it its own.
+func (s *listStream) append(ctx context.Context, m *listMessage) (err error) {
+	subject := s.subject("list", strconv.FormatUint(m.Start, 10))
+	m.seq, err = s.publish(ctx, &nats.Msg{Subject: subject, Data: m.encode()}, jetstream.WithExpectLastSequence(m.seq))
+	if errors.Is(err, errStreamFull) || errors.Is(err, errAccountFull) {
+		_ = s.purge(ctx, jetstream.WithPurgeSubject(subject)) // or else the next snapshot frees that room
+	}
+	if wrongSequence(err) {
+		return errOvertaken
+	}
+	return err
+}
+
+// read applies the edits from seq up to the end that look found, to lists of a version; or with wantSnapshot, the snapshot
+// that starts at seq and then the edits. It gives errUnreadable unless that leads to the stream's version.
 func (s *listStream) read(ctx context.Context, seq uint64, wantSnapshot bool, version lists.Version, apply func(*lists.Record) error) error {
 	var raw []byte
 	for first := seq; seq <= s.end.seq; {

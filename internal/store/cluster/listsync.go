@@ -31,12 +31,12 @@ func (l *Lists) catchUp(ctx context.Context) error {
 		l.through = l.stream.end.resume()
 		return nil
 	}
-	l.listening = time.Time{} // what it has lost, another server may have and this one not
-	if err := l.writeSnapshot(ctx, nil); err != nil {
+	l.confirmed.listenAgain()
+	if err := l.writeSnapshot(ctx); err != nil {
 		return fmt.Errorf("putting them back in NATS: %w", err)
 	}
 	l.stream.log.Info("put the lists in the cluster's stream, which lacked some", "lists", l.store.Total().Lists)
-	return nil
+	return errOvertaken // by itself, so whoever was about to write looks again
 }
 
 // readOn gets the edits that the store lacks: from where it last read, or from where the stream had its version, or else all afresh.
@@ -81,7 +81,7 @@ func (l *Lists) readAll(ctx context.Context) error {
 }
 
 // writeSnapshot replaces the stream's contents with the store's lists, which must cover them.
-func (l *Lists) writeSnapshot(ctx context.Context, stored func(time.Time)) error {
+func (l *Lists) writeSnapshot(ctx context.Context) error {
 	handle, err := l.stream.findOrCreate(ctx)
 	if refusedWith(err, maxBytesRequired, maxBytesTooLarge, accountFull, noStorage) {
 		return fmt.Errorf("%w; set --nats-list-bytes to the room that the account has for lists", err)
@@ -90,18 +90,25 @@ func (l *Lists) writeSnapshot(ctx context.Context, stored func(time.Time)) error
 		return err
 	}
 	l.stream.handle = handle
-	return l.stream.write(ctx, true, l.store.Version(), l.store.Snapshot(), stored)
+	return l.stream.write(ctx, listWrite{snapshot: true, records: l.store.Snapshot(), after: l.store.Version(), acknowledges: true})
 }
 
 // rewriteEvery spaces out the snapshots that the stream could do without.
 const rewriteEvery = 10 * time.Second
 
-// rewrite is for a store that is up to date, and so stays for as long as it holds the stream's end.
+// compact is for the server that has just made an edit.
+func (l *Lists) compact(ctx context.Context) {
+	if l.stream.worthCompacting(l.store.Total().Bytes()) && l.catchUp(ctx) == nil && l.stream.worthCompacting(l.store.Total().Bytes()) {
+		l.rewrite(ctx, "to compact it")
+	}
+}
+
+// rewrite needs the store and the stream to be at one version.
 func (l *Lists) rewrite(ctx context.Context, why string) {
 	if time.Since(l.rewritten) < rewriteEvery || len(l.store.Version()) == 0 {
 		return
 	}
-	err := l.writeSnapshot(ctx, l.advance)
+	err := l.writeSnapshot(ctx)
 	if errors.Is(err, errBusy) || errors.Is(err, errOvertaken) || ctx.Err() != nil {
 		return
 	}
