@@ -93,6 +93,7 @@ func encodeRequest(method string, params ...any) []byte {
 
 // envelope is a reply or a notification.
 type envelope struct {
+	ID     json.RawMessage `json:"id"`
 	Result json.RawMessage `json:"result"`
 	Error  *api.Error      `json:"error"`
 	Params struct {

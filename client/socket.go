@@ -25,6 +25,12 @@ const (
 	answerTimeout = 15 * time.Second
 )
 
+// question has an ID of its own, because its answer can overtake a slow call's.
+const (
+	questionID = "0"
+	question   = `{"jsonrpc":"2.0","id":` + questionID + `,"method":"ethpush_status","params":[]}`
+)
+
 var errSilent = errors.New("the server stopped answering")
 
 // socket is a WebSocket with at most one subscription. It is read only on
@@ -52,6 +58,9 @@ func (s *socket) call(ctx context.Context, result any, request []byte) error {
 	// After a failed write, the close frame that says why may still be there to read.
 	writeErr := s.conn.Write(ctx, websocket.MessageText, request)
 	reply, err := s.read(ctx)
+	for err == nil && string(reply.ID) == questionID {
+		reply, err = s.read(ctx)
+	}
 	if err != nil {
 		if writeErr != nil && websocket.CloseStatus(err) == -1 {
 			return writeErr
@@ -76,7 +85,7 @@ func (s *socket) read(ctx context.Context) (envelope, error) {
 	ask := time.AfterFunc(quietTimeout, func() {
 		// The write may outlast this read, and cancelling it would close the
 		// socket. It ends with the socket, and a failure shows in a read.
-		_ = s.conn.Write(context.WithoutCancel(ctx), websocket.MessageText, encodeRequest("ethpush_status"))
+		_ = s.conn.Write(context.WithoutCancel(ctx), websocket.MessageText, []byte(question))
 	})
 	giveUp := time.AfterFunc(quietTimeout+answerTimeout, func() { cancel(errSilent) })
 	defer giveUp.Stop()

@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -36,6 +37,15 @@ func (p pipes) Addr() net.Addr { return &net.TCPAddr{} }
 
 // misbehaving returns a client of a server that accepts each subscription, sends a marker, and then runs fault.
 func misbehaving(t *testing.T, fault func(*websocket.Conn)) *client.Client {
+	return inMemory(t, func(conn *websocket.Conn) {
+		_ = conn.Write(t.Context(), websocket.MessageText, []byte(`{"id":1,"result":"0x1"}`))
+		_ = sendMarker(t, conn, 0)
+		fault(conn)
+	})
+}
+
+// inMemory returns a client of a server that reads each socket's first request, and then runs serve.
+func inMemory(t *testing.T, serve func(*websocket.Conn)) *client.Client {
 	listener := pipes{conns: make(chan net.Conn)}
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn, err := websocket.Accept(w, r, nil)
@@ -45,9 +55,7 @@ func misbehaving(t *testing.T, fault func(*websocket.Conn)) *client.Client {
 		}
 		defer conn.CloseNow() //nolint:errcheck // the client may have gone first
 		_, _, _ = conn.Read(t.Context())
-		_ = conn.Write(t.Context(), websocket.MessageText, []byte(`{"id":1,"result":"0x1"}`))
-		_ = sendMarker(t, conn, 0)
-		fault(conn)
+		serve(conn)
 	})}
 	go server.Serve(listener) //nolint:errcheck // it ends with ErrServerClosed
 	t.Cleanup(func() { _ = server.Close() })
@@ -90,6 +98,21 @@ func TestADeadLinkIsToldFromAQuietChain(t *testing.T) {
 		})
 		if cause := firstRetry(t, quiet); cause != nil || asked.Load() > 120 {
 			t.Errorf("a quiet chain gave %v, and the server was asked %d times in an hour", cause, asked.Load())
+		}
+	})
+}
+
+func TestTheStatusIsNotTakenForASlowCallsReply(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := inMemory(t, func(conn *websocket.Conn) {
+			var question struct{ ID json.RawMessage }
+			_, raw, _ := conn.Read(t.Context())
+			_ = json.Unmarshal(raw, &question)
+			_ = conn.Write(t.Context(), websocket.MessageText, fmt.Appendf(nil, `{"id":%s,"result":{"head":"0x1"}}`, question.ID))
+			_ = conn.Write(t.Context(), websocket.MessageText, []byte(`{"id":1,"error":{"code":-32603,"message":"the disk failed"}}`))
+		})
+		if edit, err := c.AddToList(t.Context(), "deposits", nil); err == nil || !strings.Contains(err.Error(), "the disk failed") {
+			t.Errorf("a failed edit gave %v, %v", edit, err)
 		}
 	})
 }
