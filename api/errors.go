@@ -12,7 +12,7 @@ const (
 	CodeMethodNotFound = -32601 // an unknown or disallowed method or subscription
 	CodeInvalidParams  = -32602 // the message gives the parameter's path and the cause
 	CodeInternal       = -32603 // the journal, the cluster or the upstream failed
-	CodeNotFound       = -32000 // no such filter or subscription
+	CodeNotFound       = -32000 // no such filter, subscription or list
 	CodeUnknownBlock   = -32001 // the cursor's block is unknown here; see ErrorData.Reason
 	CodeGap            = -32002 // the next blocks lack changes that the filter could have selected
 	CodeUnsupported    = -32004 // this upstream cannot provide what was selected

@@ -5,6 +5,10 @@ import "github.com/ethereum/go-ethereum/common"
 // ListPrefix and a list's name stand for the list's addresses in a filter.
 const ListPrefix = "list:"
 
+// ListNotFound starts the message of a CodeNotFound error that is about a list. Unlike
+// a filter that has expired, that is not put right by subscribing again.
+const ListNotFound = "list not found"
+
 // MaxListEdit is the most addresses that one call may add to a list or remove from it.
 const MaxListEdit = 100_000
 

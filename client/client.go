@@ -1,4 +1,5 @@
-// Package client follows an ethpush server's receipts, account updates and transfers.
+// Package client follows an ethpush server's receipts, account updates and transfers,
+// and edits the lists of addresses that their filters can name.
 //
 // A stream is a loop. When its connection breaks it reconnects and resumes just
 // after the last item that the loop's body finished with, so nothing is lost

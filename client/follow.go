@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/coder/websocket"
@@ -142,7 +143,8 @@ var errDropped = errors.New("connection lost")
 // the shorter one in the close frame is used only if that doesn't happen.
 func (f *follower) explain(err error) error {
 	if ended := closeError(err); ended != nil {
-		if f.endedAt != nil && *f.endedAt == f.cursor {
+		// Asking again about a deleted list could find a new one of the same name.
+		if listNotFound(ended) || f.endedAt != nil && *f.endedAt == f.cursor {
 			return ended
 		}
 		f.endedAt = new(f.cursor)
@@ -158,8 +160,10 @@ func (f *follower) explain(err error) error {
 func (f *follower) retryable(err error) bool {
 	if rpc, ok := errors.AsType[*api.Error](err); ok {
 		switch rpc.Code {
-		case api.CodeInternal, api.CodeNotFound:
+		case api.CodeInternal:
 			return true
+		case api.CodeNotFound:
+			return !listNotFound(rpc)
 		case api.CodeUnknownBlock:
 			return rpc.Details().Reason == api.ReasonBehind
 		case api.CodeLimit:
@@ -177,6 +181,10 @@ func (f *follower) retryable(err error) bool {
 		}
 	}
 	return f.accepted && websocket.CloseStatus(err) != websocket.StatusMessageTooBig
+}
+
+func listNotFound(err *api.Error) bool {
+	return err.Code == api.CodeNotFound && strings.HasPrefix(err.Message, api.ListNotFound)
 }
 
 func parseMessage(raw json.RawMessage) (message, error) {

@@ -29,27 +29,46 @@ type TransferFilter struct {
 	Kinds []api.TransferKind
 	// Tokens limits token transfers to these contracts, and leaves ether alone. It is nil for all.
 	Tokens []common.Address
+
+	// These name lists on the server, whose members add to Addresses, From, To and Tokens.
+	Lists, FromLists, ToLists, TokenLists []string
 }
 
 // Parties are a transfer's two sides.
 type Parties struct {
 	From common.Address `json:"from"`
 	To   common.Address `json:"to"`
+
+	// Each of these names a list, any of whose members will do. The address above is then left zero.
+	FromList string `json:"fromList,omitempty"`
+	ToList   string `json:"toList,omitempty"`
+}
+
+func (p Parties) match() Match {
+	// Without a list the zero address is a party, as in a mint.
+	side := func(address common.Address, list string) *common.Address {
+		if list != "" && address == (common.Address{}) {
+			return nil
+		}
+		return &address
+	}
+	return Match{From: side(p.From, p.FromList), FromList: p.FromList, To: side(p.To, p.ToList), ToList: p.ToList}
 }
 
 func (f TransferFilter) request() (streamRequest, error) {
-	var entries []any
-	for _, address := range f.Addresses {
-		entries = append(entries, address)
+	entries := withLists(f.Addresses, f.Lists)
+	for _, from := range withLists(f.From, f.FromLists) {
+		entries = append(entries, wireMatch{From: from})
 	}
-	for _, address := range f.From {
-		entries = append(entries, Match{From: &address})
-	}
-	for _, address := range f.To {
-		entries = append(entries, Match{To: &address})
+	for _, to := range withLists(f.To, f.ToLists) {
+		entries = append(entries, wireMatch{To: to})
 	}
 	for _, parties := range f.Between {
-		entries = append(entries, parties)
+		entry, err := parties.match().wire()
+		if err != nil {
+			return streamRequest{}, err
+		}
+		entries = append(entries, entry)
 	}
 	switch listed := len(entries) > 0; {
 	case listed && f.AllAddresses:
@@ -60,10 +79,10 @@ func (f TransferFilter) request() (streamRequest, error) {
 	return streamRequest{stream: "transfers", params: func(opts wireOptions) []any {
 		return []any{struct {
 			Addresses []any `json:"addresses,omitempty"`
-			// A list that is empty but not nil is sent, and the server refuses it.
+			// A slice that is empty but not nil is sent, and the server refuses it.
 			Kinds  []api.TransferKind `json:"kinds,omitzero"`
-			Tokens []common.Address   `json:"tokens,omitzero"`
+			Tokens []any              `json:"tokens,omitzero"`
 			wireOptions
-		}{entries, f.Kinds, f.Tokens, opts}}
+		}{entries, f.Kinds, withLists(f.Tokens, f.TokenLists), opts}}
 	}}, nil
 }
