@@ -47,13 +47,15 @@ func app(t *testing.T) string {
 	return dir
 }
 
-// job asks a client for a whole stream.
+// job asks a client for a stream.
 type job struct {
 	URLs      []string       `json:"urls"`
 	Stream    testkit.Stream `json:"stream"`
 	FromBlock *uint64        `json:"fromBlock,omitempty"`
 	// Progress is the seconds between markers. Nil leaves it to the client.
 	Progress *int `json:"progress,omitempty"`
+	// List limits receipts to those of a list's members.
+	List string `json:"list,omitempty"`
 }
 
 // follower is a client at work. It writes each item and marker as a line of the
@@ -84,7 +86,11 @@ func followInGo(t *testing.T, j job) *follower {
 	running.Go(func() {
 		switch j.Stream {
 		case testkit.Receipts:
-			encodeAll(encoder, c.Receipts(ctx, client.ReceiptFilter{All: true}, opts))
+			filter := client.ReceiptFilter{All: true}
+			if j.List != "" {
+				filter = client.ReceiptFilter{Lists: []string{j.List}}
+			}
+			encodeAll(encoder, c.Receipts(ctx, filter, opts))
 		case testkit.Transfers:
 			encodeAll(encoder, c.Transfers(ctx, client.TransferFilter{AllAddresses: true}, opts))
 		default:

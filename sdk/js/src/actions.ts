@@ -1,13 +1,18 @@
 import { numberToHex } from 'viem';
-import type { Client, Hash, RpcTransactionReceipt } from 'viem';
+import type { Address, Client, Hash, RpcTransactionReceipt } from 'viem';
 
 import { EthpushError, toError } from './core/errors.js';
 import { follow } from './core/follow.js';
 import type { Params, Server, Verdict } from './core/follow.js';
 import type { Message } from './core/wire.js';
 import { formatMined, formatProgress, formatReceipt, formatTransfer, formatUpdate } from './format.js';
+import { addToList, deleteList, getList, getLists, removeFromList } from './lists.js';
 import { serversOf } from './server.js';
 import type {
+  EditListParameters,
+  ListEdit,
+  ListInfo,
+  ListParameters,
   MinedReceipt,
   Progress,
   StreamParameters,
@@ -27,6 +32,16 @@ export type EthpushActions = {
   watchTransfers: (parameters: WatchTransfersParameters) => () => void;
   /** Resolves once the transaction's block has the finality, whether it is already mined or not. */
   waitForReceipt: (parameters: WaitForReceiptParameters) => Promise<MinedReceipt>;
+  /** Adds addresses, all or none, and makes the list if need be. Every block made after it resolves is matched against them. */
+  addToList: (parameters: EditListParameters) => Promise<ListEdit>;
+  /** Removes addresses, all or none, from a list that exists. */
+  removeFromList: (parameters: EditListParameters) => Promise<ListEdit>;
+  /** Yields a list's addresses in lower case, ascending. It reads a page at a time, so an edit made meanwhile may or may not show. */
+  getList: (parameters: ListParameters) => AsyncIterableIterator<Address>;
+  /** Resolves to the name and size of each of this client's lists. */
+  getLists: () => Promise<ListInfo[]>;
+  /** Deletes a list, and so ends the streams that name it. */
+  deleteList: (parameters: ListParameters) => Promise<void>;
 };
 
 /**
@@ -40,6 +55,11 @@ export function ethpushActions(client: Client): EthpushActions {
     watchAccountUpdates: (parameters) => watchAccountUpdates(client, parameters),
     watchTransfers: (parameters) => watchTransfers(client, parameters),
     waitForReceipt: (parameters) => waitForReceipt(client, parameters),
+    addToList: (parameters) => addToList(client, parameters),
+    removeFromList: (parameters) => removeFromList(client, parameters),
+    getList: (parameters) => getList(client, parameters),
+    getLists: () => getLists(client),
+    deleteList: (parameters) => deleteList(client, parameters),
   };
 }
 

@@ -1,4 +1,5 @@
 export { ethpushActions, waitForReceipt, watchAccountUpdates, watchTransactionReceipts, watchTransfers } from './actions.js';
 export type { EthpushActions } from './actions.js';
 export { EthpushError } from './core/errors.js';
+export { addToList, deleteList, getList, getLists, removeFromList } from './lists.js';
 export type * from './types.js';

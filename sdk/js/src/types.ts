@@ -44,8 +44,13 @@ export interface StreamParameters {
   onError?: ((error: Error) => void) | undefined;
 }
 
+/** Stands in a filter for the members of a list that the server keeps. */
+export type ListReference = `list:${string}`;
+
+export type AddressOrList = Address | ListReference;
+
 /** An object needs all that it has. A bare address matches `from` or `to`. */
-export type AddressMatch = Address | { from?: Address; to?: Address; topic?: Address };
+export type AddressMatch = AddressOrList | { from?: AddressOrList; to?: AddressOrList; topic?: AddressOrList };
 
 /** A receipt matches if either list does. With neither, every receipt matches. */
 export interface WatchTransactionReceiptsParameters extends StreamParameters {
@@ -57,7 +62,7 @@ export interface WatchTransactionReceiptsParameters extends StreamParameters {
 /** The selections add up. With none of them, everything is selected. */
 export interface WatchAccountUpdatesParameters extends StreamParameters {
   /** Whose own state changed: for storage, the contract. Left out, all accounts. */
-  accounts?: readonly Address[];
+  accounts?: readonly AddressOrList[];
   nonce?: boolean;
   balance?: boolean;
   code?: boolean;
@@ -68,18 +73,18 @@ export interface WatchAccountUpdatesParameters extends StreamParameters {
    * Slots hashed from one of these values. An address that is also in `accounts` matches in every contract.
    * It misses a slot whose hash a compiler worked out ahead, as for a constant key: name that one in `storageSlots`.
    */
-  preKeccak256StorageKey?: readonly Hex[];
+  preKeccak256StorageKey?: readonly (Hex | ListReference)[];
   onUpdate: (update: AccountUpdate) => unknown;
 }
 
 /** A transfer must pass every list that is given. With none, every transfer matches. */
 export interface WatchTransfersParameters extends StreamParameters {
   /** An object needs all that it has. A bare address matches `from` or `to`. */
-  addresses?: readonly (Address | { from?: Address; to?: Address })[];
+  addresses?: readonly (AddressOrList | { from?: AddressOrList; to?: AddressOrList })[];
   /** Only those of ether need the server to have an account source. */
   kinds?: readonly Transfer['kind'][];
   /** Token transfers only of these contracts. It doesn't limit ether. */
-  tokens?: readonly Address[];
+  tokens?: readonly AddressOrList[];
   onTransfer: (transfer: Transfer) => unknown;
 }
 
@@ -87,6 +92,28 @@ export interface WaitForReceiptParameters extends Pick<StreamParameters, 'finali
   hash: Hash;
   /** Ends the wait, which has no limit of its own: pass `AbortSignal.timeout(ms)` for one. */
   signal?: AbortSignal | undefined;
+}
+
+export interface ListParameters {
+  /** 1 to 64 of `a-z0-9._-`, without `list:`. */
+  name: string;
+}
+
+export interface EditListParameters extends ListParameters {
+  /** At most 100,000. */
+  addresses: readonly Address[];
+}
+
+export interface ListEdit {
+  /** How many addresses the list now has. */
+  size: number;
+  /** How many were added or removed. It is too low if a server made the edit and failed, and the next repeated it. */
+  changed: number;
+}
+
+export interface ListInfo {
+  name: string;
+  size: number;
 }
 
 /** A receipt as viem formats it for the client's chain. */

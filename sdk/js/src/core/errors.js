@@ -46,6 +46,12 @@ export function httpError(status, message) {
 }
 
 /**
+ * The code is also that of a filter that has expired, which subscribing again puts right.
+ * @param {EthpushError} error
+ */
+export const listNotFound = (error) => error.code === -32000 && error.message.startsWith('list not found');
+
+/**
  * Whether the same request to the same server may work later.
  * @param {Error} error
  * @param {boolean} accepted Some server has accepted the request before.
@@ -55,7 +61,8 @@ export function retryable(error, accepted) {
   if (!(error instanceof EthpushError)) return false;
   // A filter that was once accepted isn't too large, so a limit means a busy server.
   if (error.code === -32005) return accepted;
-  return error.code === -32603 || error.code === -32000 || (error.code === -32001 && error.data.reason === 'behind');
+  if (error.code === -32000) return !listNotFound(error);
+  return error.code === -32603 || (error.code === -32001 && error.data.reason === 'behind');
 }
 
 /** @param {unknown} thrown */

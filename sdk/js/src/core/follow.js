@@ -1,6 +1,6 @@
 // One stream, across any number of connections and servers.
 
-import { ConnectionError, EthpushError, retryable, toError } from './errors.js';
+import { ConnectionError, EthpushError, listNotFound, retryable, toError } from './errors.js';
 import { Backoff } from './retry.js';
 
 /** @import { Message } from './wire.js' */
@@ -148,6 +148,8 @@ class Follower {
    */
   #explain(error) {
     if (!(error instanceof ConnectionError) || !error.ended) return error;
+    // Asking again about a deleted list could find a new one of the same name.
+    if (listNotFound(error.ended)) return error.ended;
     if (this.#endedAt && this.#endedAt.cursor === this.#cursor) return error.ended;
     this.#endedAt = { cursor: this.#cursor };
     return error;

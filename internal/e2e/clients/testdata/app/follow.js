@@ -1,4 +1,4 @@
-// Follows a whole stream, and prints it in the wire's form again for the oracle to
+// Follows a stream, and prints it in the wire's form again for the oracle to
 // check. Anything that the typed values lose or get wrong shows up there.
 import { ethpushActions } from 'ethpush';
 import { createPublicClient, fallback, http, toHex, webSocket } from 'viem';
@@ -47,5 +47,5 @@ if (job.stream === 'accountUpdate') {
   client.watchTransfers({ ...parameters, onTransfer: (transfer) => console.log(JSON.stringify(transfer, toHexAgain)) });
 } else {
   const onReceipt = ({ raw, removed, cursor, blockNumber }) => print({ ...raw, removed, cursor, blockNumber: toHex(blockNumber) });
-  client.watchTransactionReceipts({ ...parameters, onReceipt });
+  client.watchTransactionReceipts({ ...parameters, ...(job.list && { addresses: [`list:${job.list}`] }), onReceipt });
 }

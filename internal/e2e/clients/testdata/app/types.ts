@@ -35,3 +35,13 @@ client.watchTransfers({
     return transfer.to satisfies Hex;
   },
 });
+
+const list = 'list:deposits';
+client.watchTransactionReceipts({ addresses: [list, { from: list, to: '0x', topic: list }], onReceipt() {} });
+client.watchAccountUpdates({ accounts: [list], preKeccak256StorageKey: [list, '0x'], onUpdate() {} });
+client.watchTransfers({ addresses: [list, { from: list, to: list }], tokens: [list], onTransfer() {} });
+// @ts-expect-error A list's name needs its prefix.
+client.watchTransfers({ addresses: ['deposits'], onTransfer() {} });
+// @ts-expect-error A list holds only addresses.
+await client.addToList({ name: 'all', addresses: [list] });
+for await (const address of client.getList({ name: 'deposits' })) await client.removeFromList({ name: 'spare', addresses: [address] });
