@@ -3,6 +3,7 @@ package clients
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,6 +26,7 @@ type method struct {
 	Name     string
 	Examples []struct {
 		Params []struct{ Value json.RawMessage }
+		Result struct{ Value json.RawMessage }
 	}
 }
 
@@ -93,17 +95,69 @@ func TestOpenRPCDescribesTheMethods(t *testing.T) {
 			for _, param := range example.Params {
 				params = append(params, param.Value)
 			}
-			if id := d.call(socket, m.Name, params...); m.Name == "eth_subscribe" {
-				d.call(socket, "eth_unsubscribe", id)
-			} else {
-				d.call(socket, "eth_getFilterChanges", id)
-				d.call(socket, "eth_uninstallFilter", id)
+			switch result := d.call(socket, m.Name, params...); {
+			case m.Name == "eth_subscribe":
+				d.call(socket, "eth_unsubscribe", result)
+			case strings.HasSuffix(m.Name, "Filter"):
+				d.call(socket, "eth_getFilterChanges", result)
+				d.call(socket, "eth_uninstallFilter", result)
+			case !bytes.Equal(result, testkit.Must(json.Marshal(example.Result.Value))):
+				// The lists' examples follow from each other, in the document's order.
+				t.Errorf("%s returned %s, and its example has %s", m.Name, result, example.Result.Value)
 			}
 			examples++
 		}
 	}
 	if examples == 0 {
 		t.Error("the document has no example")
+	}
+}
+
+func TestOpenRPCAndTheServerAgreeOnLists(t *testing.T) {
+	t.Parallel()
+	_, server := serve(t)
+	d, socket := discover(t, server.Addr), testkit.Connect(t, server.Addr)
+	d.call(socket, "ethpush_addToList", "a-1._", []string{me.Hex()})
+	for _, test := range []struct {
+		method, params string
+		valid          bool
+	}{
+		{"eth_subscribe", `["transactionReceipts", {"addresses": [LIST, {"from": LIST, "to": ME}, {"to": LIST, "topic": LIST}]}]`, true},
+		{"eth_subscribe", `["accountUpdate", {"preKeccak256StorageKey": [LIST, "0x01"]}, [LIST, ME]]`, true},
+		{"eth_subscribe", `["transfers", {"addresses": [LIST, {"from": LIST, "to": LIST}], "tokens": [LIST]}]`, true},
+		{"eth_newTransactionReceiptFilter", `[{"addresses": LIST}]`, true},
+		{"eth_newStorageUpdateFilter", `[{"preKeccak256StorageKey": LIST}, LIST]`, true},
+		{"ethpush_newFilter", `["transfers", {"addresses": LIST, "tokens": LIST}]`, true},
+		{"eth_subscribe", `["transfers", {"addresses": ["list:"]}]`, false},
+		{"eth_subscribe", `["transfers", {"addresses": ["list:A"]}]`, false},
+		{"eth_subscribe", `["transactionReceipts", {"transactionHashes": [LIST]}]`, false},
+		{"eth_subscribe", `["accountUpdate", {"storageSlots": [LIST]}]`, false},
+		{"eth_subscribe", `["logs", {"address": [LIST]}]`, false},
+		{"ethpush_addToList", `["` + strings.Repeat("a", 64) + `", []]`, true},
+		{"ethpush_addToList", `["` + strings.Repeat("a", 65) + `", []]`, false},
+		{"ethpush_addToList", `[LIST, []]`, false},
+		{"ethpush_addToList", `["a", [LIST]]`, false},
+		{"ethpush_addToList", `["a", null]`, false},
+		{"ethpush_addToList", `["a", ME]`, true},
+		{"ethpush_getList", `["a-1._"]`, true},
+		{"ethpush_getList", `["a-1._", null]`, true},
+		{"ethpush_getList", `["a-1._", {"after": ME, "limit": 10000}]`, true},
+		{"ethpush_getList", `["a-1._", {"after": null, "limit": null}]`, true},
+		{"ethpush_getList", `["a-1._", {"limit": 0}]`, false},
+		{"ethpush_getList", `["a-1._", {"limit": 10001}]`, true},
+		{"ethpush_getList", `["a-1._", {"before": ME}]`, false},
+	} {
+		var raws []json.RawMessage
+		testkit.OK(t, json.Unmarshal([]byte(strings.NewReplacer("LIST", `"list:a-1._"`, "ME", `"`+me.Hex()+`"`).Replace(test.params)), &raws))
+		var params []any
+		var invalid error
+		for i, raw := range raws {
+			params, invalid = append(params, raw), errors.Join(invalid, d.validate(test.method, fmt.Sprint("params/", i), raw))
+		}
+		refusal := testkit.Call(testkit.Context(t), socket, new(any), test.method, params...)
+		if (invalid == nil) != test.valid || (refusal == nil) != test.valid {
+			t.Errorf("%s %s: the schema says %v, and the server %v", test.method, test.params, invalid, refusal)
+		}
 	}
 }
 
