@@ -15,6 +15,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ethpush/ethpush/client"
+	"github.com/ethpush/ethpush/internal/cli/addressfile"
 	"github.com/ethpush/ethpush/internal/cli/watch"
 )
 
@@ -81,7 +82,7 @@ func watchedAddresses(cmd *cli.Command, notes io.Writer) (addresses []common.Add
 		if strings.Contains(text, "://") { // not quoted: it may have a key
 			return nil, errors.New("a URL goes after --url")
 		}
-		address, err := watch.ParseAddress(text)
+		address, err := addressfile.ParseAddress(text)
 		if err != nil {
 			return nil, err
 		}
@@ -103,7 +104,7 @@ func readAddressFile(path string, notes io.Writer) ([]common.Address, error) {
 		}
 		defer file.Close()
 	}
-	addresses, remarks, err := watch.ReadList(file)
+	addresses, remarks, err := addressfile.Read(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Name(), err)
 	}

@@ -1,4 +1,4 @@
-package watch
+package addressfile
 
 import (
 	"slices"
@@ -9,10 +9,15 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
+var (
+	alice = common.HexToAddress("0x14dc79964da2c08b23698b3d3cc7ca32193d9955")
+	bob   = common.HexToAddress("0x23618e81e3f5cdf7f54c3d65f7fbc0abf5b21e8f")
+)
+
 // In the cases, $A and $B stand for two addresses, $T for a third, and $X for $A with a digit mistyped.
 var expand = strings.NewReplacer("$A", alice.Hex(), "$X", alice.Hex()[:41]+"6", "$B", strings.ToLower(bob.Hex()), "$H", common.MaxHash.Hex(), "$T", common.MaxAddress.Hex()).Replace
 
-func TestReadList(t *testing.T) {
+func TestRead(t *testing.T) {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(expand("$A\r\n$B\r\n"))
 	for name, c := range map[string]struct {
 		text  string
@@ -49,25 +54,25 @@ func TestReadList(t *testing.T) {
 		"a tab in a cell":             {"name,address,token\na\tb,$A,$T\nc,$B,$T\n", 1},
 		"Latin-1 in another cell":     {"Zo\xeb,$A\nRen\xe9,$B\n", 0},
 	} {
-		got, notes, err := ReadList(strings.NewReader(expand(c.text)))
+		got, notes, err := Read(strings.NewReader(expand(c.text)))
 		if err != nil || !slices.Equal(got, []common.Address{alice, bob}) || len(notes) != c.notes {
 			t.Errorf("%s: got %v, notes %q, error %v", name, got, notes, err)
 		}
 	}
 }
 
-func TestReadListNotesEachAddressThatItPassesOver(t *testing.T) {
+func TestReadNotesEachAddressThatItPassesOver(t *testing.T) {
 	for _, line := range []string{
 		"# $T", "#$T", "#$T,old", "#" + common.MaxAddress.Hex()[2:], "//$T", "# 2,$T", "#,$T", "#old,$T", "#N/A,$T",
 		"$B # was $T", "$B,#2,$T", "$B old_$T", "$B,{$T}",
 	} {
-		got, notes, err := ReadList(strings.NewReader(expand("$A\n" + line + "\n$B\n")))
+		got, notes, err := Read(strings.NewReader(expand("$A\n" + line + "\n$B\n")))
 		if err != nil || !slices.Equal(got, []common.Address{alice, bob}) || len(notes) != 1 ||
 			!strings.HasPrefix(notes[0], "line 2: ") || !strings.Contains(notes[0], common.MaxAddress.Hex()[2:]+" is passed over") {
 			t.Errorf("%s: got %v, notes %q, error %v", line, got, notes, err)
 		}
 	}
-	_, notes, _ := ReadList(strings.NewReader(expand("token,address\n$T,$A\n# $B\n")))
+	_, notes, _ := Read(strings.NewReader(expand("token,address\n$T,$A\n# $B\n")))
 	if len(notes) != 2 || !strings.HasSuffix(notes[0], "only column 2 is read") || !strings.HasPrefix(notes[1], "line 3: ") {
 		t.Errorf("a table has the notes %q", notes)
 	}
@@ -89,7 +94,7 @@ func TestParseAddressChecksMixedCaseOnly(t *testing.T) {
 	}
 }
 
-func TestReadListNamesTheBadLine(t *testing.T) {
+func TestReadNamesTheBadLine(t *testing.T) {
 	short := bob.Hex()[:41]
 	for text, want := range map[string]string{
 		"$A\r\n\r\n# c\r\n" + short:        "line 4: \"" + short + "\" is not an address: want 40 hex digits, got 39",
@@ -114,7 +119,7 @@ func TestReadListNamesTheBadLine(t *testing.T) {
 		"address\n# none\n":                "the file has no address",
 		"PK\x03\x04\x14\x00\x06\x00 sheet": "not a text file",
 	} {
-		if got, _, err := ReadList(strings.NewReader(expand(text))); err == nil || !strings.Contains(err.Error(), want) {
+		if got, _, err := Read(strings.NewReader(expand(text))); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v and error %v, want %q", text, got, err, want)
 		}
 	}

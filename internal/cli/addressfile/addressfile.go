@@ -1,4 +1,6 @@
-package watch
+// Package addressfile reads addresses as people give them: typed, or in a plain list or a table.
+// It opens no file and reaches no server.
+package addressfile
 
 import (
 	"bytes"
@@ -28,10 +30,10 @@ var (
 	numberCell  = regexp.MustCompile(`^#[0-9]+[,;|\t]`)
 )
 
-// ReadList reads addresses from a plain list or a table, without repeats. A line
+// Read reads addresses from a plain list or a table, without repeats. A line
 // gives addresses, or is blank, a comment or a heading, or is an error that has
 // its number. Each heading gets a note, and so does each address that is passed over.
-func ReadList(r io.Reader) (addresses []common.Address, notes []string, err error) {
+func Read(r io.Reader) (addresses []common.Address, notes []string, err error) {
 	lines, err := readLines(r)
 	if err != nil {
 		return nil, nil, err
