@@ -10,11 +10,11 @@ import (
 // ParseAddress reads an address as a person gives it, with or without its 0x.
 // One in mixed case must pass its EIP-55 checksum.
 func ParseAddress(text string) (common.Address, error) {
-	if !common.IsHexAddress(text) {
+	if !isAddress(text) {
 		return common.Address{}, fmt.Errorf("%.70q is not an address: %s", text, whyNoAddress(text))
 	}
-	address, digits := common.HexToAddress(text), text[len(text)-2*common.AddressLength:]
-	if digits != strings.ToLower(digits) && digits != strings.ToUpper(digits) && digits != address.Hex()[2:] {
+	address, digits := common.HexToAddress(text), text[len(text)-addressDigits:]
+	if classOf(digits)&mixedCase == mixedCase && digits != address.Hex()[2:] {
 		// The right capitals aren't offered: with them, a mistyped digit would pass.
 		return common.Address{}, fmt.Errorf("%q fails its EIP-55 checksum, so it may be mistyped: copy it again, or write it in lower case if you are sure of it", text)
 	}
