@@ -44,6 +44,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			restoreCommand(),
 			doctorCommand(),
 			watchCommand(),
+			listCommand(),
 		},
 		Action: func(_ context.Context, cmd *cli.Command) error {
 			if cmd.Args().Present() {
@@ -53,13 +54,14 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		},
 		ExitErrHandler: func(context.Context, *cli.Command, error) {}, // it would print and exit by itself
 	}
-	for _, cmd := range append(root.Commands, root) {
+	_ = root.Walk(func(cmd *cli.Command) error {
 		// A URL or a header may hold a comma. The flags that are lists split themselves.
 		cmd.DisableSliceFlagSeparator = true
 		cmd.OnUsageError = func(_ context.Context, cmd *cli.Command, err error, _ bool) error {
 			return fmt.Errorf("%w; see %s --help", err, cmd.FullName())
 		}
-	}
+		return nil
+	})
 	if err := root.Run(ctx, args); err != nil {
 		fmt.Fprintln(stderr, "ethpush:", strings.ReplaceAll(err.Error(), "\n", "; "))
 		return 1

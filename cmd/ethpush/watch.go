@@ -25,7 +25,7 @@ func watchCommand() *cli.Command {
 		Usage:     "print what happens to some addresses",
 		ArgsUsage: "[ADDRESS...]",
 		Flags: []cli.Flag{
-			stringFlag("", "url", "ws://127.0.0.1:8545", "the ethpush server's ws, wss, http or https `URL`, with any API key as its path"),
+			urlFlag(),
 			stringFlag("", "file", "", "also watch the addresses in this `LIST`, plain or CSV; - is standard input"),
 			boolFlag("", "json", "print each notification as one line of JSON"),
 			stringFlag("", "from-block", "", "start with the block of this `NUMBER`, instead of the next"),
@@ -33,6 +33,10 @@ func watchCommand() *cli.Command {
 		},
 		Action: runWatch,
 	}
+}
+
+func urlFlag() cli.Flag {
+	return stringFlag("", "url", "ws://127.0.0.1:8545", "the ethpush server's ws, wss, http or https `URL`, with any API key as its path")
 }
 
 func runWatch(ctx context.Context, cmd *cli.Command) (err error) {
@@ -48,8 +52,12 @@ func runWatch(ctx context.Context, cmd *cli.Command) (err error) {
 		}
 		cfg.FromBlock = &number
 	}
-	if cfg.Addresses, err = watchedAddresses(cmd, notes); err != nil {
+	read := func(file *os.File) ([]common.Address, []string, error) { return addressfile.Read(file) }
+	if cfg.Addresses, err = givenAddresses(cmd, cmd.Args().Slice(), read); err != nil {
 		return err
+	}
+	if len(cfg.Addresses) == 0 {
+		return errors.New("give an address to watch, or a list of them with --file")
 	}
 	cfg.Started = func() {
 		what := cfg.Addresses[0].Hex()
@@ -72,13 +80,11 @@ func parseFinality(text string) (client.Finality, error) {
 	return client.Depth(depth), nil
 }
 
-func watchedAddresses(cmd *cli.Command, notes io.Writer) (addresses []common.Address, err error) {
-	if path := cmd.String("file"); path != "" {
-		if addresses, err = readAddressFile(path, notes); err != nil {
-			return nil, err
-		}
-	}
-	for _, text := range strings.Fields(strings.ReplaceAll(strings.Join(cmd.Args().Slice(), " "), ",", " ")) {
+type addressReader func(*os.File) (addresses []common.Address, notes []string, err error)
+
+// givenAddresses returns those of args and of --file, ascending and without repeats.
+func givenAddresses(cmd *cli.Command, args []string, read addressReader) (addresses []common.Address, _ error) {
+	for _, text := range strings.Fields(strings.ReplaceAll(strings.Join(args, " "), ",", " ")) {
 		if strings.Contains(text, "://") { // not quoted: it may have a key
 			return nil, errors.New("a URL goes after --url")
 		}
@@ -88,14 +94,18 @@ func watchedAddresses(cmd *cli.Command, notes io.Writer) (addresses []common.Add
 		}
 		addresses = append(addresses, address)
 	}
-	if len(addresses) == 0 {
-		return nil, errors.New("give an address to watch, or a list of them with --file")
+	if path := cmd.String("file"); path != "" {
+		inFile, err := readAddressFile(path, read, cmd.Root().ErrWriter)
+		if err != nil || len(addresses) == 0 {
+			return inFile, err
+		}
+		addresses = append(inFile, addresses...)
 	}
 	slices.SortFunc(addresses, common.Address.Cmp)
 	return slices.Compact(addresses), nil
 }
 
-func readAddressFile(path string, notes io.Writer) ([]common.Address, error) {
+func readAddressFile(path string, read addressReader, notes io.Writer) ([]common.Address, error) {
 	file := os.Stdin
 	if path != "-" {
 		var err error
@@ -104,7 +114,7 @@ func readAddressFile(path string, notes io.Writer) ([]common.Address, error) {
 		}
 		defer file.Close()
 	}
-	addresses, remarks, err := addressfile.Read(file)
+	addresses, remarks, err := read(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Name(), err)
 	}
