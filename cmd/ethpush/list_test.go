@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -88,9 +87,9 @@ func TestAListIsMadeEditedShownAndDeleted(t *testing.T) {
 
 func TestALongListIsSentInEditsAndReadBack(t *testing.T) {
 	u := listUser{t, "ws://" + inprocess.NewRig(t).Addr}
-	u.sees("long: 100001 added, 0 there already, 100001 in all\n", "add", "long", "--file", u.file(countdown(api.MaxListEdit+1)+countdown(5)))
+	u.sees("long: 200001 added, 0 there already, 200001 in all\n", "add", "long", "--file", u.file(countdown(2*api.MaxListEdit+1)+countdown(5)))
 	_, shown, _ := u.run("show", "long")
-	u.sees("long: 100001 removed, 0 not there, 0 left\n", "remove", "long", "--file", u.file(shown))
+	u.sees("long: 200001 removed, 0 not there, 0 left\n", "remove", "long", "--file", u.file(shown))
 }
 
 func TestABadLineSendsNothing(t *testing.T) {
@@ -102,19 +101,25 @@ func TestABadLineSendsNothing(t *testing.T) {
 	u.sees("NAME  SIZE\nold   1\n")
 }
 
+// serveLimited returns a server's address and key. On loopback, only a key's own limits hold.
+func serveLimited(t *testing.T, limit string) string {
+	const key = "secret-with-a-limit"
+	keys := testkit.WriteFile(t, filepath.Join(t.TempDir(), "keys"), key+" manage "+limit)
+	return testkit.Serve(t, testkit.NewChain(t, devnet.Config{}).WSURL(), "--api-keys", keys).Addr + "/" + key
+}
+
 func TestAnImportThatStopsSaysHowFarItGot(t *testing.T) {
-	server := testkit.Dev(t, "--max-client-list-addresses", strconv.Itoa(api.MaxListEdit+1))
-	u := listUser{t, "ws://" + server.Addr}
-	u.isRefused("(--max-client-list-addresses) (code -32005); 100000 of 100002 addresses were done, and it is safe to run the command again",
-		"add", "long", "--file", u.file(countdown(api.MaxListEdit+2)))
-	u.sees("long: 0 added, 100000 there already, 100000 in all\n", "add", "long", "--file", u.file(countdown(api.MaxListEdit)))
+	u := listUser{t, "ws://" + serveLimited(t, "client-list-addresses=100001")}
+	u.isRefused("(--max-client-list-addresses) (code -32005); 100000 of 200001 addresses were done, and it is safe to run the command again",
+		"add", "long", "--file", u.file(countdown(2*api.MaxListEdit+1)))
+	u.sees("NAME  SIZE\nlong  100000\n")
 }
 
 func TestListWaitsOutTheRateLimit(t *testing.T) {
-	server := testkit.Serve(t, testkit.NewChain(t, devnet.Config{}).WSURL(), "--max-client-rate", "2")
 	for _, scheme := range []string{"ws://", "http://"} {
-		for range 3 {
-			listUser{t, scheme + server.Addr}.sees("a: 0 added, 0 there already, 0 in all\n", "add", "a")
+		server := serveLimited(t, "client-rate=2")
+		for range 4 {
+			listUser{t, scheme + server}.sees("a: 0 added, 0 there already, 0 in all\n", "add", "a")
 		}
 	}
 }

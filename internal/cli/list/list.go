@@ -8,7 +8,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"text/tabwriter"
 
@@ -43,34 +42,6 @@ func (c Command) Remove(ctx context.Context, name string, addresses []common.Add
 	}
 	_, err = fmt.Fprintf(c.Out, "%s: %d removed, %d not there, %d left\n", name, total.Changed, len(addresses)-total.Changed, total.Size)
 	return err
-}
-
-type editFunc func(ctx context.Context, name string, addresses []common.Address) (api.ListEdit, error)
-
-// edit sends the addresses in as many edits as they need, and in one if there are none.
-func (c Command) edit(ctx context.Context, doing string, send editFunc, name string, addresses []common.Address) (total api.ListEdit, _ error) {
-	bar := c.newBar(doing, int64(len(addresses)))
-	defer bar.erase()
-	batches := slices.Collect(slices.Chunk(addresses, api.MaxListEdit))
-	if len(batches) == 0 {
-		batches = append(batches, nil)
-	}
-	for i, batch := range batches {
-		var edit api.ListEdit
-		err := c.call(ctx, func() (err error) {
-			edit, err = send(ctx, name, batch)
-			return err
-		})
-		if err != nil && len(batches) > 1 {
-			err = fmt.Errorf("%w; %d of %d addresses were done, and it is safe to run the command again", err, i*api.MaxListEdit, len(addresses))
-		}
-		if err != nil {
-			return total, err
-		}
-		total = api.ListEdit{Size: edit.Size, Changed: total.Changed + edit.Changed}
-		bar.advance(len(batch))
-	}
-	return total, nil
 }
 
 // Show prints a list's addresses, one a line.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -24,6 +25,7 @@ func (c Command) Read(ctx context.Context, file *os.File) (addresses []common.Ad
 		bar = c.newBar("Reading", size, progressbar.OptionShowBytes(true))
 	}
 	defer bar.erase()
+	defer runtime.GC() // or the reader's copy of the addresses would count as live while they are sent
 	return addressfile.Read(barReader{ctx, file, bar})
 }
 
