@@ -152,10 +152,14 @@ func (l *Lists) edit(ctx context.Context, r *lists.Record, acknowledges bool) er
 	if err := l.store.Health(); err != nil {
 		return err
 	}
-	if !l.stream.whole() { // it is the very first
+	compact, err := l.stream.roomFor(r, l.store.Total())
+	if err != nil {
+		return err
+	}
+	if compact || !l.stream.whole() { // as it isn't before the very first edit
 		return cmp.Or(l.writeSnapshot(ctx), errOvertaken)
 	}
-	err := l.stream.write(ctx, listWrite{records: slices.Values([]*lists.Record{r}), after: r.Version, acknowledges: acknowledges})
+	err = l.stream.write(ctx, listWrite{records: slices.Values([]*lists.Record{r}), after: r.Version, acknowledges: acknowledges})
 	if err == nil {
 		l.report(r.Version)
 		err = l.store.Apply(r)

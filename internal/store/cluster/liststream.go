@@ -127,12 +127,6 @@ func (s *listStream) look(ctx context.Context) error {
 // whole reports whether the stream still has the snapshot that its edits follow.
 func (s *listStream) whole() bool { return s.end.Base > 0 && s.end.Base >= s.seen.FirstSeq }
 
-// worthCompacting reports whether a snapshot of that size would save much room, or much of a new server's time.
-func (s *listStream) worthCompacting(size int) bool {
-	const slack, perMessage = 16 << 20, 2 << 10
-	return s.seen.Bytes+perMessage*s.seen.Msgs > uint64(2*size+slack)
-}
-
 var errBusy = errors.New("another server is writing to the stream of lists")
 
 // listWrite is what is to be appended.

@@ -98,7 +98,7 @@ const rewriteEvery = 10 * time.Second
 
 // compact is for the server that has just made an edit.
 func (l *Lists) compact(ctx context.Context) {
-	if l.stream.worthCompacting(l.store.Total().Bytes()) && l.catchUp(ctx) == nil && l.stream.worthCompacting(l.store.Total().Bytes()) {
+	if l.stream.worthCompacting(l.store.Total()) && l.catchUp(ctx) == nil && l.stream.worthCompacting(l.store.Total()) {
 		l.rewrite(ctx, "to compact it")
 	}
 }
