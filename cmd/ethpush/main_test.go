@@ -15,7 +15,13 @@ import (
 
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/natstest"
 )
+
+func TestMain(m *testing.M) {
+	natstest.Main()
+	m.Run()
+}
 
 func runArgs(t testing.TB, args ...string) (status int, stdout, stderr string) {
 	var out, errs bytes.Buffer
