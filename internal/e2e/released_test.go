@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core"
@@ -20,6 +21,7 @@ import (
 	"github.com/ethpush/ethpush/internal/app"
 	"github.com/ethpush/ethpush/internal/dev/contracts"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/store/backup"
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
@@ -36,6 +38,14 @@ type released struct {
 	// Blocks are in RLP: a common block, then one that was abandoned, then the two that replaced it.
 	Blocks  [][]byte
 	Streams []releasedStream
+	// ListFilter names the list of releasedDeposits, and was last polled on the abandoned block. Beside
+	// the data folder there is then a backup. Before there were lists, it is empty.
+	ListFilter string
+}
+
+// releasedDeposits returns the members of a list, one who was removed from it, and what the list selects.
+func releasedDeposits() (members []common.Address, removed common.Address, q testkit.Query) {
+	return testkit.Addresses(0, 3), common.Address{7}, deposits(testkit.Transfers)
 }
 
 type releasedStream struct {
@@ -82,7 +92,8 @@ func openRelease(t *testing.T, dir string) {
 	testkit.OK(t, os.CopyFS(data, os.DirFS(filepath.Join(dir, cmp.Or(stored.Data, "journal")))))
 	proxy := nodes.NewProxy(t, c.WSURL())
 	proxy.SetFault(nodes.Refuse(nil, "historical state is not available", blocks[0].ParentHash().Hex(), blocks[0].Hash().Hex()))
-	server := inprocess.Start(t, app.Config{DataDir: data, Admin: testkit.FreeAddr(t)}, proxy.WSURL())
+	// It must not forget a removed address, however old the folder has become.
+	server := inprocess.Start(t, app.Config{DataDir: data, Admin: testkit.FreeAddr(t), Retain: 200 * 365 * 24 * time.Hour}, proxy.WSURL())
 	next := c.Add(testkit.Pay(5, testkit.Addr(6), 1))
 
 	// Ether transfers that were not stored are worked out, but only once the node has the state.
@@ -114,6 +125,17 @@ func openRelease(t *testing.T, dir string) {
 		}
 	}
 
+	if stored.ListFilter != "" {
+		_, removed, _ := releasedDeposits()
+		got := (&testkit.Feed{ID: stored.ListFilter, Conn: testkit.HTTP(server.Addr)}).Until(t, next)
+		testkit.Same(t, testkit.WithoutMarkers(got), testkit.Removals(c.Want(paidTo(testkit.Transfers, removed), blocks[1])))
+		restored := inprocess.Serve(t, c, app.Config{})
+		testkit.Equal(t, "the backup", []backup.Restored{testkit.Must(backup.Load(t.Context(), restored.Server.Config.DataDir, filepath.Join(dir, "backup")))},
+			backup.Restored{Lists: 1, Addresses: 3, Filters: 4})
+		hasReleasedList(t, restored.Addr)
+		defer func() { hasReleasedList(t, server.Addr) }() // without its journal too
+	}
+
 	server.Stop()
 	throwAwayDamagedJournal(t, server.Config)
 	meanwhile := c.Add(testkit.Pay(6, testkit.Addr(7), 1))
@@ -122,6 +144,12 @@ func openRelease(t *testing.T, dir string) {
 	for _, s := range stored.Streams {
 		(&testkit.Feed{ID: s.Filter, Conn: testkit.HTTP(server.Addr)}).Expect(t, c.Want(releasedQuery(s.Stream), meanwhile)...)
 	}
+}
+
+func hasReleasedList(t *testing.T, addr string) {
+	members, _, _ := releasedDeposits()
+	slices.SortFunc(members, common.Address.Cmp)
+	testkit.Equal(t, "the list", testkit.Must(testkit.GetList(t.Context(), addr, "deposits")), members...)
 }
 
 // throwAwayDamagedJournal damages a stopped server's journal, and then does as the error says.
@@ -164,7 +192,17 @@ func storeRelease(t *testing.T, dir string) {
 		}
 	}
 	txs := []testkit.Tx{testkit.Invoke(0, testkit.Token, contracts.Token.Call("mint", testkit.Addr(1), 5)), testkit.Pay(1, common.Address{7}, 1), testkit.Withdraw(testkit.Addr(2), 3)}
+	members, removed, byList := releasedDeposits()
+	testkit.AddToList(t, server.Addr, "deposits", members[0], removed)
+	// Restoring writes a snapshot, so the folder has one of those as well as edits.
+	testkit.OK(t, backup.Save(t.Context(), server.Config.DataDir, filepath.Join(dir, "backup")))
+	testkit.Must(backup.Load(t.Context(), server.Config.DataDir, filepath.Join(dir, "backup")))
+	testkit.AddToList(t, server.Addr, "deposits", members...)
+	listFilter := testkit.Polling.Open(t, server.Addr, byList)
 	first := c.Grow(2, txs...)
+	listFilter.Until(t, first[1])
+	testkit.RemoveFromList(t, server.Addr, "deposits", removed)
+	stored.ListFilter = listFilter.ID
 	hear(func(q testkit.Query) []testkit.Item { return c.Want(q, first...) }, true)
 	second := c.Branch(first[0], 2, txs[0])
 	c.Move(second[1])
@@ -174,6 +212,7 @@ func storeRelease(t *testing.T, dir string) {
 	for _, feed := range pushed {
 		feed.Close()
 	}
+	testkit.OK(t, backup.Save(t.Context(), server.Config.DataDir, filepath.Join(dir, "backup")))
 	server.Restart() // moves the records from Pebble's log into a table
 	server.Stop()
 	testkit.OK(t, os.RemoveAll(filepath.Join(dir, stored.Data, "ballast")))

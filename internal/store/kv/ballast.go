@@ -6,7 +6,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// The ballast is enough to open both databases, each of which writes out what its log holds.
+// The ballast is enough to open the databases, each of which writes out what its log holds.
 // It is given up a file at a time, since whatever filled the disk may take the rest of each.
 const (
 	ballastFiles     = 4
