@@ -14,7 +14,6 @@ import (
 // Go lets a heap double between collections. A busy server's heap is nearly all
 // subscriptions, which stay, so less headroom is worth its CPU. A small heap gets more, or it would
 // be collected after every few blocks: with 8 MiB that is a quarter of the CPU for 100,000 subscriptions.
-// A heap of address lists has few pointers and is quick to collect, so it gets no more headroom than there is to scan.
 const (
 	headroomPercent = 33
 	leastHeadroom   = 32 << 20
@@ -26,9 +25,7 @@ func paceCollector() {
 		return
 	}
 	const smallestHeap = 4 << 20 // Go scales its own floor by the percentage
-	live := max(readMetric("/gc/heap/live:bytes"), smallestHeap)
-	headroom := max(leastHeadroom, min(live*headroomPercent/100, readMetric("/gc/scan/heap:bytes")))
-	debug.SetGCPercent(int((100*headroom + live - 1) / live))
+	debug.SetGCPercent(max(headroomPercent, int(100*leastHeadroom/max(readMetric("/gc/heap/live:bytes"), smallestHeap))))
 	runtime.AddCleanup(new(*int), func(struct{}) { paceCollector() }, struct{}{})
 }
 

@@ -148,9 +148,7 @@ func (d *disk) append(r *Record) (err error) {
 func (d *disk) writeSnapshot(ctx context.Context, records iter.Seq[*Record], firstEdit uint64) (sum int, err error) {
 	next := manifest{d.Writer, d.Snapshot + 1, firstEdit}
 	discard := func() error {
-		return d.WriteInReserve(func(batch *pebble.Batch) {
-			kv.DeleteRange(batch, key(snapshotSpace, next.Snapshot), key(snapshotSpace+1))
-		})
+		return d.Excise(context.WithoutCancel(ctx), key(snapshotSpace, next.Snapshot), key(snapshotSpace+1))
 	}
 	if err := discard(); err != nil { // a crash may have left some pieces
 		return 0, err
@@ -175,7 +173,9 @@ func (d *disk) writeSnapshot(ctx context.Context, records iter.Seq[*Record], fir
 		return 0, err
 	}
 	d.Snapshot, d.FirstEdit = next.Snapshot, firstEdit
-	return sum, d.Flush() // Pebble drops files only for deletions that it has flushed
+	// Pebble would keep their files for long. Whatever stays is deleted all the same, and goes with the next snapshot.
+	_, _ = d.Excise(ctx, key(snapshotSpace), key(snapshotSpace, next.Snapshot)), d.Excise(ctx, key(editSpace), key(editSpace, firstEdit))
+	return sum, nil
 }
 
 // worthCompacting reports whether a snapshot of that size would save much time at a start, or much space.

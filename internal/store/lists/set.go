@@ -37,11 +37,11 @@ type pageKey struct {
 }
 
 const (
-	// pageSize fills 2 KiB. Pages that grew as needed would leave the heap full of holes.
-	pageSize = 102
+	// pageSize fills 8 KiB. Smaller pages would be more for the collector to mark, and ones that grew as needed would leave holes in the heap.
+	pageSize = 409
 	// A page that is full, or under a third so, shares its members out with the next few. That keeps
 	// pages nine tenths full, where splitting each in two would leave them two thirds full.
-	pagesShared, mostAfterSharing = 8, pageSize - 6
+	pagesShared, mostAfterSharing = 8, pageSize * 94 / 100
 	// changesUnderLock keeps a reader's wait to a fraction of a millisecond.
 	changesUnderLock = 256
 )

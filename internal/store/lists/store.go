@@ -34,6 +34,7 @@ func Open(dir string, retain time.Duration, opts kv.Options) (*Store, error) {
 		return nil, err
 	}
 	s.state.forget(time.Now())
+	s.changed <- struct{}{} // a snapshot may have been cut short
 	return s, nil
 }
 

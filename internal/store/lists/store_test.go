@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -218,7 +219,8 @@ func TestMergingKeepsAllOfBothAndReplacingOnlyTheOthers(t *testing.T) {
 
 func TestChurnIsCompactedAway(t *testing.T) {
 	t.Parallel()
-	f := open(t, vfs.NewMem())
+	disk := vfs.NewMem()
+	f := open(t, disk)
 	var upkeep sync.WaitGroup
 	t.Cleanup(upkeep.Wait)
 	upkeep.Go(func() { f.store.Run(t.Context()) })
@@ -226,9 +228,14 @@ func TestChurnIsCompactedAway(t *testing.T) {
 	for range 20 { // for a list that is gone, and so costs only the disk
 		testkit.OK(t, f.store.Apply(&Record{Op: Remove, Addresses: make([]common.Address, 50_000)}))
 	}
-	testkit.Eventually(t, "the first edits are gone", func() bool {
-		_, err := kv.Get(f.store.disk.DB, f.store.disk.DB, key(editSpace, 10), kv.Clone)
-		return errors.Is(err, kind.NotFound)
+	testkit.Eventually(t, "most of their files are gone", func() bool {
+		var size int64
+		for _, name := range testkit.Must(disk.List("lists")) {
+			if info, err := disk.Stat(disk.PathJoin("lists", name)); err == nil && strings.HasSuffix(name, ".sst") {
+				size += info.Size()
+			}
+		}
+		return size < 6<<20
 	})
 }
 
