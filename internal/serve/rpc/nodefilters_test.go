@@ -2,6 +2,8 @@ package rpc_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -9,7 +11,9 @@ import (
 
 	"github.com/ethpush/ethpush/internal/app"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
+	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/serve/rpc"
+	"github.com/ethpush/ethpush/internal/store/backup"
 	"github.com/ethpush/ethpush/internal/store/cluster"
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/inprocess"
@@ -154,4 +158,17 @@ func TestANodesFilterStaysWithItsKey(t *testing.T) {
 	check(alone, func() *rig { return alone })
 	check(alone, func() *rig { alone.Restart(); return alone })
 	check(start(nats), func() *rig { return start(nats) })
+}
+
+func TestASignedIDOutlivesTheDataFolderThroughABackup(t *testing.T) {
+	t.Parallel()
+	r, _ := keyedAs(t, quota.Limits{}, "", "")
+	id, file := result[string](t, r.post(newBlockFilter, apiKey, firstKey)), filepath.Join(t.TempDir(), "backup")
+	testkit.OK(t, backup.Save(t.Context(), r.Config.DataDir, file))
+	r.Stop()
+	testkit.OK(t, os.RemoveAll(r.Config.DataDir))
+	r.Restart()
+	testkit.Must(backup.Load(t.Context(), r.Config.DataDir, file))
+	r.awaitChange(id, r.chain.Add().Hash().Hex(), apiKey, firstKey)
+	r.lacksFilter(id, apiKey, secondKey)
 }

@@ -5,6 +5,7 @@ package inprocess
 import (
 	"context"
 	"log/slog"
+	"os"
 	"testing"
 
 	"github.com/ethpush/ethpush/internal/app"
@@ -32,7 +33,9 @@ func Start(t testing.TB, cfg app.Config, upstreams ...string) *Server {
 		s.Config.Listen = testkit.FreeAddr(t)
 	}
 	if cfg.DataDir == "" {
-		s.Config.DataDir = t.TempDir()
+		dir := testkit.Must(os.MkdirTemp("", "")) // t.TempDir may be too long a path for the socket in it
+		s.Config.DataDir = dir
+		t.Cleanup(func() { testkit.OK(t, os.RemoveAll(dir)) })
 	}
 	if cfg.Log == nil {
 		s.Config.Log = slog.New(slog.NewTextHandler(&s.Log, nil))
