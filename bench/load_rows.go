@@ -42,7 +42,7 @@ var loadRows = []loadRow{
 		name: "One client's 64 calls with replies of 30 MB", probes: []probe{gasPrice},
 		prepare: behindRelay(logsBlock(90_000), 0), start: getLogs(64),
 	},
-	{name: "4.4 million list entries, each list subscribed twice", probes: []probe{receiptProbe}, start: longLists},
+	{name: "4.4 million entries, each filter subscribed twice", probes: []probe{receiptProbe}, start: longLists},
 	{
 		name: "One client's 100 HTTP filters, each with one value 100,000 times", start: repetitiveFilters,
 		probes: []probe{repeated("a new filter", newFilter), filterAfterRestart},

@@ -14,7 +14,7 @@ groups:
         expr: ethpush_reorg_depth_blocks_count - ignoring (le) ethpush_reorg_depth_blocks_bucket{le=~"4(\\.0)?"}
 
       - record: ethpush:capacity_refusals:total
-        expr: ethpush_refusals_total{limit=~"max-connections|max-filters|max-total-entries"}
+        expr: ethpush_refusals_total{limit=~"max-connections|max-filters|max-total-entries|max-lists|max-list-addresses"}
 
       - alert: EthpushDown
         expr: up{job="ethpush"} == 0

@@ -51,7 +51,8 @@ func TestExchangeRecipe(t *testing.T) {
 		start := chain.Add()
 		chain.SetFinalized(start)
 		r := inprocess.Serve(t, chain, app.Config{})
-		feed := recipe(t, r, tr, "An exchange", "0x<deposit address>", stranger.Hex(), "0x<each token that you list>", testkit.Token.Hex())
+		testkit.AddToList(t, r.Addr, "deposits", stranger)
+		feed := recipe(t, r, tr, "An exchange", "0x<each token that you list>", testkit.Token.Hex())
 
 		r.Follow(r.On(start, testkit.Pay(byAlice, stranger, 1000))) // never final
 		final := r.Follow(r.On(start,

@@ -20,7 +20,7 @@ var (
 	clientConnections   = clientDesc("connections", "A client's open connections.")
 	clientSubscriptions = clientDesc("subscriptions", "A client's subscriptions.")
 	clientFilters       = clientDesc("http_filters", "A client's HTTP filters.")
-	clientEntries       = clientDesc("entries", "List entries in a client's subscriptions and HTTP filters.")
+	clientEntries       = clientDesc("entries", "Entries in a client's subscriptions and HTTP filters.")
 	clientLists         = clientDesc("lists", "A client's address lists.")
 	clientListAddresses = clientDesc("list_addresses", "Addresses in a client's lists.")
 	clientNotifications = clientDesc("notifications_total", "Notifications and polled items sent to a client.")

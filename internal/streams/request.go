@@ -76,7 +76,7 @@ type Request struct {
 	Finality   Finality
 	// Progress is the time between markers; it counts only with WantsProgress.
 	Progress time.Duration
-	// Entries is the number of list entries in the filter. A long one may count as several.
+	// Entries is the number of entries in the filter's arrays. A long one may count as several.
 	Entries int32
 	// Needs is the derived data without which a block might seem to have no match when it has.
 	Needs chain.Parts
@@ -124,7 +124,7 @@ const (
 )
 
 // ErrTooManyEntries says that a filter's lists are longer than the parser was told to allow.
-var ErrTooManyEntries = errors.New("too many list entries")
+var ErrTooManyEntries = errors.New("too many entries")
 
 // Parse reads the stream's parameters, each of which is well-formed JSON. An
 // error is ErrTooManyEntries, or an *api.Error that gives the path and the cause.

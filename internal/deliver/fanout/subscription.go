@@ -32,7 +32,7 @@ type Subscription struct {
 	// markers stands in for the walker's meanwhile. The group changes it only under its lock.
 	markers  walk.Markers
 	progress time.Duration // or noProgress
-	// Entries is the number of list entries in the filter.
+	// Entries is the number of entries in the filter's arrays.
 	Entries int32
 	needs   chain.Parts
 	form    streams.Form

@@ -28,7 +28,7 @@ type Store interface {
 	Each(ctx context.Context, visit func(id string, state []byte, revision uint64)) error
 }
 
-// Quota counts filters, each with so many list entries, against a server's limits.
+// Quota counts filters, each with so many entries, against a server's limits.
 type Quota interface {
 	// AddFilter counts one that is stored already, whatever the limits.
 	AddFilter(m Maker, entries int)

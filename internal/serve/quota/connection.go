@@ -105,7 +105,7 @@ func (conn *Connection) Close() (first bool) {
 	return first
 }
 
-// Subscribe counts one more subscription, with n list entries, or returns the refusal.
+// Subscribe counts one more subscription, with n entries, or returns the refusal.
 func (conn *Connection) Subscribe(n int) error {
 	if passed := conn.take(amounts{subscriptions: 1, entries: n}); passed != nil {
 		return conn.Refuse(*passed)
