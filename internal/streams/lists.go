@@ -50,12 +50,18 @@ func (lists Lists) Check() error {
 // ListNotFound returns the error for a list that the client doesn't have, whoever else may.
 func ListNotFound(name string) error { return api.Errorf(api.CodeNotFound, "list not found: %q", name) }
 
+// ListNameRule says in words what IsListName takes.
+const ListNameRule = `1 to 64 of a-z, 0-9, ".", "_" and "-"`
+
 var listName = regexp.MustCompile(`^[a-z0-9._-]{1,64}$`)
+
+// IsListName reports whether a list may have that name.
+func IsListName(name string) bool { return listName.MatchString(name) }
 
 // CheckListName returns the error for what can't be a list's name, or nil.
 func CheckListName(at *Path, name string) error {
-	if !listName.MatchString(name) {
-		return Invalid(at, `want a list's name, which is 1 to 64 of a-z, 0-9, ".", "_" and "-"; got %s`, Quote(name))
+	if !IsListName(name) {
+		return Invalid(at, "want a list's name, which is %s; got %s", ListNameRule, Quote(name))
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/client"
+	"github.com/ethpush/ethpush/internal/streams"
 )
 
 // Command says which server to ask, and where to print.
@@ -93,7 +94,7 @@ func (c Command) Table(ctx context.Context) error {
 	table := tabwriter.NewWriter(c.Out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tSIZE")
 	for _, list := range lists {
-		if !validName.MatchString(list.Name) {
+		if !streams.IsListName(list.Name) {
 			list.Name = strconv.QuoteToASCII(list.Name) // a terminal would obey its control characters
 		}
 		fmt.Fprintf(table, "%s\t%d\n", list.Name, list.Size)
