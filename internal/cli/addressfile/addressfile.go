@@ -55,6 +55,13 @@ type list struct {
 }
 
 func (l *list) add(line int, row []string) error {
+	if len(row) == 1 && l.column <= 0 && isAddress(row[0]) { // as nearly every line of a long file is
+		address, err := ParseAddress(row[0])
+		if err == nil {
+			l.addresses.add(address)
+		}
+		return err
+	}
 	if slices.ContainsFunc(row, takesInRows) {
 		return errors.New("a quotation mark opens here and takes in the addresses below: close it or remove it")
 	}
