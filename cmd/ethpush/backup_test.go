@@ -32,14 +32,14 @@ func newOperator(t *testing.T, chain *testkit.Chain, cfg app.Config) operator {
 
 func (o operator) does(command, file, want string) {
 	o.Helper()
-	if status, stdout, stderr := runArgs(o.T, command, "--data-dir", o.Server.Config.DataDir, file); status != 0 || !strings.Contains(stdout, want) {
+	if status, stdout, stderr := runArgs(o.T, command, "--data-dir", o.Config.DataDir, file); status != 0 || !strings.Contains(stdout, want) {
 		o.Fatalf("%s: status %d, with %q and %q; want %q", command, status, stdout, stderr, want)
 	}
 }
 
 func (o operator) isRefused(command, file, want string) {
 	o.Helper()
-	if status, stdout, stderr := runArgs(o.T, command, "--data-dir", o.Server.Config.DataDir, file); status != 1 || stdout != "" || !strings.Contains(stderr, want) {
+	if status, stdout, stderr := runArgs(o.T, command, "--data-dir", o.Config.DataDir, file); status != 1 || stdout != "" || !strings.Contains(stderr, want) {
 		o.Errorf("%s: status %d, with %q and %q; want %q", command, status, stdout, stderr, want)
 	}
 }
@@ -97,12 +97,12 @@ func TestABackupIsOnlyForTheServersOwnUser(t *testing.T) {
 	t.Parallel()
 	o, file := newOperator(t, testkit.NewChain(t, devnet.Config{}), app.Config{Admin: testkit.FreeAddr(t)}), filepath.Join(t.TempDir(), "backup")
 	o.does("backup", file, "Wrote")
-	for _, path := range []string{file, filepath.Join(o.Server.Config.DataDir, "control")} {
+	for _, path := range []string{file, filepath.Join(o.Config.DataDir, "control")} {
 		if mode := testkit.Must(os.Stat(path)).Mode(); mode&0o077 != 0 {
 			t.Errorf("%s has the mode %s", path, mode)
 		}
 	}
-	for _, addr := range []string{o.Addr, o.Server.Config.Admin} {
+	for _, addr := range []string{o.Addr, o.Config.Admin} {
 		if status, _ := testkit.Get(t, addr, "/backup"); status < 400 {
 			t.Errorf("a port answers with %d", status)
 		}

@@ -130,7 +130,7 @@ func openRelease(t *testing.T, dir string) {
 		got := (&testkit.Feed{ID: stored.ListFilter, Conn: testkit.HTTP(server.Addr)}).Until(t, next)
 		testkit.Same(t, testkit.WithoutMarkers(got), testkit.Removals(c.Want(paidTo(testkit.Transfers, removed), blocks[1])))
 		restored := inprocess.Serve(t, c, app.Config{})
-		testkit.Equal(t, "the backup", []backup.Restored{testkit.Must(backup.Load(t.Context(), restored.Server.Config.DataDir, filepath.Join(dir, "backup")))},
+		testkit.Equal(t, "the backup", []backup.Restored{testkit.Must(backup.Load(t.Context(), restored.Config.DataDir, filepath.Join(dir, "backup")))},
 			backup.Restored{Lists: 1, Addresses: 3, Filters: 4})
 		hasReleasedList(t, restored.Addr)
 		defer func() { hasReleasedList(t, server.Addr) }() // without its journal too
