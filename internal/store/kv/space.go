@@ -39,7 +39,8 @@ func (db *DB) Reclaim(ctx context.Context, large, small []byte) error {
 	// Pebble's own compactions go first, and one that keeps failing never gives way.
 	brief, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if hasRoom(db.opts.FS, db.dir, reserve/2) && db.Compact(brief, large, after(large)) == nil {
+	// The small one too, since an earlier cut may have left it as the last part of a large file.
+	if hasRoom(db.opts.FS, db.dir, reserve/2) && db.Compact(brief, large, after(large)) == nil && db.Compact(brief, small, after(small)) == nil {
 		return nil
 	}
 	if err := db.Excise(ctx, large, after(large)); err != nil {
