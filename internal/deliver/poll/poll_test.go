@@ -356,7 +356,7 @@ func TestALaterReleasesFilterIsRefusedAndKept(t *testing.T) {
 		r.fails(newerStream, "stream 200")
 		time.Sleep(2 * timeout)
 		r.Sweep(r.t.Context())
-		r.fails(newerState, "has version 2")
+		r.fails(newerState, "has version 3")
 	})
 }
 
