@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/ethpush/ethpush/internal/deliver/fanout"
 	"github.com/ethpush/ethpush/internal/metrics"
 	"github.com/ethpush/ethpush/internal/serve/access"
 	"github.com/ethpush/ethpush/internal/serve/quota"
@@ -51,7 +52,7 @@ func TestWhoMayManage(t *testing.T) {
 	}
 
 	s, c, who := identify(keyed, "192.0.2.1", "X-API-Key", manager)
-	ws := &webSocket{count: c.count}
+	ws := &webSocket{count: c.count, session: new(fanout.Session)}
 	ws.caller.Store(&who)
 	s.webSockets = map[*webSocket]struct{}{ws: {}}
 	testkit.WriteFile(t, path, manager+" name=acme")
