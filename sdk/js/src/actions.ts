@@ -1,11 +1,11 @@
 import { numberToHex } from 'viem';
-import type { Address, Client, Hash, RpcTransactionReceipt } from 'viem';
+import type { Address, Client } from 'viem';
 
-import { EthpushError, toError } from './core/errors.js';
+import { toError } from './core/errors.js';
 import { follow } from './core/follow.js';
-import type { Params, Server, Verdict } from './core/follow.js';
+import type { Params, Verdict } from './core/follow.js';
 import type { Message } from './core/wire.js';
-import { formatMined, formatProgress, formatReceipt, formatTransfer, formatUpdate } from './format.js';
+import { formatProgress, formatReceipt, formatTransfer, formatUpdate } from './format.js';
 import { addToList, deleteList, getList, getLists, removeFromList } from './lists.js';
 import { serversOf } from './server.js';
 import type {
@@ -13,25 +13,22 @@ import type {
   ListEdit,
   ListInfo,
   ListParameters,
-  MinedReceipt,
-  Progress,
   StreamParameters,
-  WaitForReceiptParameters,
   WatchAccountUpdatesParameters,
   WatchTransactionReceiptsParameters,
   WatchTransfersParameters,
 } from './types.js';
+import { waitActions } from './wait.js';
+import type { WaitActions } from './wait.js';
 
 // viem's extend takes only types with an implicit index signature, which an interface lacks.
-export type EthpushActions = {
+export type EthpushActions = WaitActions & {
   /** Delivers the receipts that match, resuming after any outage. Returns a function that stops it. */
   watchTransactionReceipts: (parameters: WatchTransactionReceiptsParameters) => () => void;
   /** Delivers the selected account changes, resuming after any outage. Returns a function that stops it. */
   watchAccountUpdates: (parameters: WatchAccountUpdatesParameters) => () => void;
   /** Delivers the movements of ether and tokens that match, resuming after any outage. Returns a function that stops it. */
   watchTransfers: (parameters: WatchTransfersParameters) => () => void;
-  /** Resolves once the transaction's block has the finality, whether it is already mined or not. */
-  waitForReceipt: (parameters: WaitForReceiptParameters) => Promise<MinedReceipt>;
   /** Adds addresses, all or none, and makes the list if need be. Every block made after it resolves is matched against them. */
   addToList: (parameters: EditListParameters) => Promise<ListEdit>;
   /** Removes addresses, all or none, from a list that exists. */
@@ -54,7 +51,7 @@ export function ethpushActions(client: Client): EthpushActions {
     watchTransactionReceipts: (parameters) => watchTransactionReceipts(client, parameters),
     watchAccountUpdates: (parameters) => watchAccountUpdates(client, parameters),
     watchTransfers: (parameters) => watchTransfers(client, parameters),
-    waitForReceipt: (parameters) => waitForReceipt(client, parameters),
+    ...waitActions(client),
     addToList: (parameters) => addToList(client, parameters),
     removeFromList: (parameters) => removeFromList(client, parameters),
     getList: (parameters) => getList(client, parameters),
@@ -113,50 +110,4 @@ function watch(client: Client, stream: string, parameters: StreamParameters, res
   const running = run();
   if (onError) running.catch((error: unknown) => onError(toError(error)));
   return () => stop.abort();
-}
-
-/**
- * Resolves once the transaction's block has the finality, whether it is already mined or not.
- *
- * It subscribes first, and then asks for the receipt once: the stream covers the
- * blocks after its first marker, and the call those up to it.
- */
-export async function waitForReceipt(client: Client, parameters: WaitForReceiptParameters): Promise<MinedReceipt> {
-  const { hash, finality, pollingInterval, signal = new AbortController().signal } = parameters;
-  let raw: RpcTransactionReceipt | undefined;
-  let asked = false;
-  const onMessage = async (message: Message, server: Server): Promise<Verdict> => {
-    const progress = formatProgress(message);
-    if (!progress) {
-      raw = message as Message & RpcTransactionReceipt;
-    } else if (!asked) {
-      try {
-        raw = await minedBy(server, hash, progress, signal);
-      } catch (error) {
-        if (error instanceof EthpushError && (error.code === -32601 || error.code === -32602)) throw error;
-        return 'again';
-      }
-      asked = true;
-    }
-    return raw ? 'done' : 'next';
-  };
-  const params: Params = ['transactionReceipts', { transactionHashes: [hash], finality, includeRemoved: false, ...resumable() }];
-  await follow(serversOf(client, pollingInterval), params, { onMessage, signal });
-  if (!raw) throw signal.reason;
-  return formatMined(raw, client.chain);
-}
-
-/**
- * Returns the receipt if it is in the marker's block or an ancestor. The node answers for its own chain, which
- * may lag the marker or have left it, so its answer counts only if it has that block both before and after.
- */
-async function minedBy(server: Server, hash: Hash, marker: Progress, signal: AbortSignal): Promise<RpcTransactionReceipt | undefined> {
-  const checkCanonical = async (): Promise<void> => {
-    const block = (await server.call('eth_getBlockByNumber', [numberToHex(marker.blockNumber), false], signal)) as { hash: Hash } | null;
-    if (block?.hash !== marker.blockHash) throw new Error('the node and the server are on different blocks');
-  };
-  await checkCanonical();
-  const receipt = (await server.call('eth_getTransactionReceipt', [hash], signal)) as RpcTransactionReceipt | null;
-  await checkCanonical();
-  return receipt?.blockNumber && BigInt(receipt.blockNumber) <= marker.blockNumber ? receipt : undefined;
 }

@@ -1,5 +1,6 @@
-export { ethpushActions, waitForReceipt, watchAccountUpdates, watchTransactionReceipts, watchTransfers } from './actions.js';
+export { ethpushActions, watchAccountUpdates, watchTransactionReceipts, watchTransfers } from './actions.js';
 export type { EthpushActions } from './actions.js';
 export { EthpushError } from './core/errors.js';
 export { addToList, deleteList, getList, getLists, removeFromList } from './lists.js';
 export type * from './types.js';
+export * from './wait.js';

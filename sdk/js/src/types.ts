@@ -88,12 +88,6 @@ export interface WatchTransfersParameters extends StreamParameters {
   onTransfer: (transfer: Transfer) => unknown;
 }
 
-export interface WaitForReceiptParameters extends Pick<StreamParameters, 'finality' | 'pollingInterval'> {
-  hash: Hash;
-  /** Ends the wait, which has no limit of its own: pass `AbortSignal.timeout(ms)` for one. */
-  signal?: AbortSignal | undefined;
-}
-
 export interface ListParameters {
   /** 1 to 64 of `a-z0-9._-`, without `list:`. */
   name: string;
