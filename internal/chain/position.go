@@ -2,6 +2,7 @@ package chain
 
 import (
 	"cmp"
+	"encoding/binary"
 
 	"github.com/ethereum/go-ethereum/common"
 )
@@ -55,8 +56,19 @@ func EndOf(block Ref) Position { return Position{Block: block, Place: BlockEnd} 
 // where a subscriber stands who asked to start beyond where its walk may go yet.
 func Future(number uint64) Position { return EndOf(Ref{Number: number}) }
 
+// FutureAt returns the start of the first block to have a timestamp of at least seconds, which isn't zero.
+// The time is kept in the place's unused address. Releases that don't know that wait for the number instead, and so skip nothing.
+func FutureAt(number, seconds uint64) Position {
+	p := Future(number)
+	binary.BigEndian.PutUint64(p.Place.Item.Address[:], seconds)
+	return p
+}
+
+// FutureTime returns the time that a future position waits for, or zero if it waits for its number.
+func (p Position) FutureTime() uint64 { return binary.BigEndian.Uint64(p.Place.Item.Address[:]) }
+
 // IsFuture reports whether p has yet to be given its block.
 func (p Position) IsFuture() bool { return p.Block.Hash == common.Hash{} }
 
 // AtEnd reports whether p has taken all of its block.
-func (p Position) AtEnd() bool { return p.Place == BlockEnd }
+func (p Position) AtEnd() bool { return p.Place.Item.Phase == BlockEnd.Item.Phase }

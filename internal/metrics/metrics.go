@@ -24,6 +24,7 @@ type Metrics struct {
 	Connections   prometheus.Gauge
 	Subscribers   *prometheus.GaugeVec // by state
 	Filters       prometheus.Gauge
+	WaitingReads  prometheus.Gauge
 	Notifications prometheus.Counter
 	DeliveryTime  prometheus.Histogram
 	Refusals      *prometheus.CounterVec // by limit
@@ -62,6 +63,7 @@ func New() *Metrics {
 		Subscribers: with.NewGaugeVec(prometheus.GaugeOpts(opts("subscribers",
 			"Subscriptions, live or catching up.")), []string{"state"}),
 		Filters:       gauge("http_filters", "Installed HTTP filters."),
+		WaitingReads:  gauge("waiting_reads", "Reads that are waiting for an item."),
 		Notifications: counter("notifications_total", "Notifications handed to sockets."),
 		DeliveryTime: histogram("delivery_seconds", "Time from a block's arrival in the journal to its last live write.",
 			prometheus.ExponentialBuckets(0.001, 2, 14)),

@@ -47,6 +47,8 @@ const (
 	IncludeRemoved Form = 1 << iota
 	// IncludeCursor gives each notification "cursor".
 	IncludeCursor
+	// IncludeTimestamp gives each notification "blockTimestamp".
+	IncludeTimestamp
 	// Array sends all of a block's matches as one array. Encode returns its elements.
 	Array
 
@@ -74,6 +76,8 @@ type Request struct {
 	// FilterHash is the same for requests with the same parameters.
 	FilterHash uint64
 	Finality   Finality
+	// ToBlock, unless nil, is the block beyond which a read doesn't go.
+	ToBlock *BlockName
 	// Progress is the time between markers; it counts only with WantsProgress.
 	Progress time.Duration
 	// Entries is the number of entries in the filter's arrays. A long one may count as several.
@@ -108,19 +112,29 @@ func (r *Request) NeedsAny(parts chain.Parts) bool {
 	return parts.Overlaps(r.Needs)
 }
 
-// Start is where a subscriber asked to begin. Both fields may be nil.
+// Start is what a request says only of its first call. Every field is optional.
 type Start struct {
 	Cursor    *string
 	FromBlock *BlockName
+	// FromTime is in Unix seconds.
+	FromTime *uint64
+
+	// Limit and Wait are a read's.
+	Limit int
+	Wait  time.Duration
 }
 
 // Transport is how notifications reach the client.
-type Transport bool
+type Transport uint8
 
-// The transports. Only a subscription can have the Array form.
+// The transports.
 const (
-	Pushed Transport = false
-	Polled Transport = true
+	// Pushed is a subscription, which alone can have the Array form.
+	Pushed Transport = iota
+	// Polled is a request that the server stores: an HTTP filter's or a webhook's.
+	Polled
+	// Read alone takes toBlock, limit and wait.
+	Read
 )
 
 // ErrTooManyEntries says that a filter's lists are longer than the parser was told to allow.

@@ -3,6 +3,8 @@ package fanout
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -47,8 +49,9 @@ type group struct {
 	index   *index
 	markers schedule
 	waiting set
-	// These count the members by their socket, and by the derived data that they need.
+	// These count the members by their socket, by their client, and by the derived data that they need.
 	sessions map[*Session]int
+	clients  map[*fair.Client]int
 	needs    map[chain.Parts]int
 }
 
@@ -56,7 +59,8 @@ func newGroup(h *Hub, target walk.Target) *group {
 	ctx, stop := context.WithCancel(context.Background())
 	return &group{
 		Target: target, hub: h, ctx: ctx, stop: stop,
-		index: newIndex(), markers: newSchedule(), waiting: set{}, sessions: map[*Session]int{}, needs: map[chain.Parts]int{},
+		index: newIndex(), markers: newSchedule(), waiting: set{},
+		sessions: map[*Session]int{}, clients: map[*fair.Client]int{}, needs: map[chain.Parts]int{},
 	}
 }
 
@@ -132,11 +136,8 @@ func (g *group) turn() *fair.Turn {
 	if g.Finality.Depth == 0 {
 		return nil
 	}
-	var clients []*fair.Client
 	g.mu.Lock()
-	for s := range g.sessions {
-		clients = append(clients, s.client)
-	}
+	clients := slices.Collect(maps.Keys(g.clients))
 	g.mu.Unlock()
 	if len(clients) == 0 {
 		return nil

@@ -1,6 +1,6 @@
 // Package fanout delivers to subscriptions, whose positions are kept by their
 // sockets. Those who have arrived move on together in a group; the rest walk
-// alone. It leaves the framing of messages to a Sink.
+// alone. It leaves the framing of messages to a Sink. Other consumers wait in the same groups, by a Watch.
 //
 // Lock order: Hub.mu, group.mu, Session.mu, then the Sink's and the journal's own. Nobody waits for a turn with one held.
 package fanout
@@ -35,12 +35,21 @@ func NewHub(router *walk.Router, m *metrics.Metrics) *Hub {
 	return h
 }
 
+// count adds n to the gauge of the state that s is in.
+func (h *Hub) count(s *Subscription, n float64) {
+	if s.session.woken == nil {
+		h.states[s.state].Add(n)
+	}
+}
+
 // Wait waits for the hub's goroutines, which end once every Session is closed.
 func (h *Hub) Wait() { h.running.Wait() }
 
 // enter makes s a member of its group, which starts with its first member.
 func (h *Hub) enter(s *Subscription, target walk.Target) {
-	target.Finality.Depth = min(target.Finality.Depth, tooDeep)
+	if target.Finality.Depth > tooDeep || target.ToBlock != nil { // a group that moves would take it past that block
+		target.Finality.Depth, target.ToBlock = tooDeep, nil
+	}
 	h.mu.Lock()
 	g := h.groups[target]
 	if g == nil {

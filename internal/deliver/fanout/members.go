@@ -34,8 +34,9 @@ func (g *group) yield(turn *fair.Turn) {
 func (g *group) add(s *Subscription, turn *fair.Turn) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.hub.states[s.state].Inc()
+	g.hub.count(s, 1)
 	g.sessions[s.session]++
+	g.clients[s.session.client]++
 	g.needs[s.needs]++
 	s.keys(func(key streams.Key) {
 		g.index.add(key, s)
@@ -48,9 +49,10 @@ func (g *group) remove(s *Subscription, turn *fair.Turn) {
 	defer g.mu.Unlock()
 	g.markers.remove(s)
 	delete(g.waiting, s)
-	g.hub.states[s.state].Dec()
+	g.hub.count(s, -1)
 	s.state = closed
 	countOut(g.sessions, s.session)
+	countOut(g.clients, s.session.client)
 	countOut(g.needs, s.needs)
 	s.keys(func(key streams.Key) {
 		g.index.remove(key, s)
@@ -65,9 +67,9 @@ func countOut[K comparable](counts map[K]int, key K) {
 }
 
 func (g *group) setState(s *Subscription, to state) {
-	g.hub.states[s.state].Dec()
-	g.hub.states[to].Inc()
+	g.hub.count(s, -1)
 	s.state = to
+	g.hub.count(s, 1)
 }
 
 // admit takes over a subscription that has arrived as of view. It reports

@@ -50,6 +50,8 @@ type Session struct {
 	ctx    context.Context
 	sink   Sink
 	client *fair.Client
+	// woken is set if the session is a Watch's, whose owner does the walking.
+	woken chan struct{}
 
 	mu      sync.Mutex
 	subs    []*Subscription // sorted by ID
@@ -131,6 +133,10 @@ func (s *Session) Close() {
 
 // enqueue lets a subscription that is behind walk on.
 func (s *Session) enqueue(sub *Subscription, notBefore time.Time) {
+	if s.woken != nil {
+		s.woken <- struct{}{}
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.has(sub) {

@@ -28,7 +28,7 @@ type Poller struct {
 }
 
 // Poll moves a filter on, from cursor if that isn't nil, and returns what it passed. grow is as in walk.Budget.
-func (f *Filters) Poll(ctx context.Context, p Poller, id deliver.ID, cursor *string, grow func(bytes int) error) (results [][]byte, err error) {
+func (f *Filters) Poll(ctx context.Context, p Poller, id deliver.ID, cursor *string, grow func(bytes int) error) (results []walk.Result, err error) {
 	err = f.with(ctx, p.Owner, id, func(state storedState, revision uint64) error {
 		c := &consumer{filters: f, poller: p, id: id, state: state, revision: revision, cursor: cursor}
 		_, err := f.Router.Deliver(ctx, c, walk.Budget{Items: f.MaxItems, Bytes: f.MaxBytes - envelopeBytes, Time: walkTime, Client: p.Turns, Grow: grow})
@@ -46,7 +46,7 @@ type consumer struct {
 	state    storedState
 	revision uint64
 	cursor   *string
-	results  [][]byte
+	results  []walk.Result
 }
 
 func (c *consumer) Load(ctx context.Context) (*walk.Walker, error) {
@@ -71,9 +71,7 @@ func (c *consumer) Load(ctx context.Context) (*walk.Walker, error) {
 }
 
 func (c *consumer) Commit(ctx context.Context, w *walk.Walker, results []walk.Result) error {
-	for _, r := range results {
-		c.results = append(c.results, r.Bytes())
-	}
+	c.results = results
 	moved, now := c.state, uint64(time.Now().UnixNano())
 	// A stored time that is ahead of this clock wraps around, and is replaced too.
 	if moved.save(w); moved == c.state && now-c.state.Polled < uint64(c.filters.slack()) {

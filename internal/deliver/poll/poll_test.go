@@ -126,10 +126,10 @@ func (r *rig) create(filter string) deliver.ID {
 func (r *rig) gets(id deliver.ID, want string) [][]byte {
 	r.t.Helper()
 	results, err := r.Poll(r.t.Context(), poller("alice"), id, nil, nil)
-	if got := journaltest.Names(results); err != nil || got != want {
+	if got := journaltest.Names(journaltest.Bytes(results)); err != nil || got != want {
 		r.t.Fatalf("got %q, %v; want %q", got, err, want)
 	}
-	return results
+	return journaltest.Bytes(results)
 }
 
 func (r *rig) fails(id deliver.ID, text string) {
@@ -156,7 +156,7 @@ func TestAPollGoesOnWhereTheLastStoppedAtAnyServerOrFromACursor(t *testing.T) {
 		}
 		r.another().gets(id, "a2")
 		r.gets(id, "")
-		if results, err := r.Poll(r.t.Context(), poller("alice"), id, &first.Cursor, nil); err != nil || journaltest.Names(results) != "a1 a2" {
+		if results, err := r.Poll(r.t.Context(), poller("alice"), id, &first.Cursor, nil); err != nil || journaltest.Names(journaltest.Bytes(results)) != "a1 a2" {
 			r.t.Errorf("got %s, %v", results, err)
 		}
 	})

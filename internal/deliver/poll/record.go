@@ -70,7 +70,7 @@ type storedState struct {
 }
 
 func (s *storedState) save(w *walk.Walker) {
-	s.Cursor = string(walk.AppendCursor(nil, w.Stream.ID, w.Position))
+	s.Cursor = w.Cursor()
 	s.Marked, s.Opening, s.Matched, s.Moved = uint64(w.Markers.Last)&^1, w.Markers.Opening, w.Markers.Matched, w.Markers.Moved
 	if w.Markers.CatchingUp {
 		s.Marked++

@@ -17,7 +17,7 @@ func TestPollsFromOneCursorSearchEachBlockOnceAndLoseNothing(t *testing.T) {
 		var last struct{ Cursor string }
 		testkit.OK(r.t, json.Unmarshal(r.gets(id, "a0")[0], &last))
 		poll := func() string {
-			return journaltest.Names(testkit.Must(r.Poll(r.t.Context(), poller("alice"), id, &last.Cursor, nil)))
+			return journaltest.Names(journaltest.Bytes(testkit.Must(r.Poll(r.t.Context(), poller("alice"), id, &last.Cursor, nil))))
 		}
 
 		// A poll has time for a quarter of these blocks.

@@ -17,6 +17,22 @@ func (r Result) Bytes() []byte {
 	return slices.Concat(r.Body, r.Tail)
 }
 
+// AppendResults appends a JSON array of results. It leaves room for a few more fields.
+func AppendResults(dst []byte, results []Result) []byte {
+	size := 256
+	for _, r := range results {
+		size += r.Len() + 1
+	}
+	dst = append(slices.Grow(dst, size), '[')
+	for i, r := range results {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = append(append(dst, r.Body...), r.Tail...)
+	}
+	return append(dst, ']')
+}
+
 // Receiver is where a batch is going, if what that can take changes from one moment to the next.
 type Receiver interface {
 	// Ready reports whether it is worth preparing anything.

@@ -17,6 +17,7 @@ type blockItems struct {
 	// All is every item.
 	All Matches
 
+	time     uint64
 	derived  *chain.Derived
 	removals bool
 	// matches are by the request's MatchKey.
@@ -39,13 +40,17 @@ type itemsKey struct {
 const sharedBlocks = 1024
 
 // items returns the items of a block that is passed in that direction.
-func (r *Router) items(stream *streams.Stream, block streams.Block, back bool) (_ *blockItems, err error) {
+func (r *Router) items(stream *streams.Stream, block streams.Block, back bool) (*blockItems, error) {
 	key := itemsKey{stream.ID, block.Ref, back, block.Verbatim}
 	known, _ := r.inUse.Get(key)
 	if b := known.Value(); b != nil && b.derived == block.Derived { // derived data may be replaced
 		return b, nil
 	}
-	b := &blockItems{derived: block.Derived, removals: back}
+	header, err := r.Blocks.Header(block.Ref)
+	if err != nil {
+		return nil, err
+	}
+	b := &blockItems{time: header.Time, derived: block.Derived, removals: back}
 	if b.Items, err = stream.Items(block); err != nil {
 		return nil, err
 	}

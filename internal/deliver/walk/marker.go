@@ -55,3 +55,12 @@ func marker(stream *streams.Stream, pos chain.Position) Result {
 	b = streams.AppendData(b, `,"blockHash":`, pos.Block.Hash[:])
 	return Result{Body: append(AppendCursor(append(b, `},"cursor":"`...), stream.ID, pos), `"}`...)}
 }
+
+// MarkerAt returns the marker for where a walker stands, if it takes markers and that is the end of a canonical block.
+func (r *Router) MarkerAt(w *Walker) (_ Result, ok bool) {
+	if !w.WantsProgress {
+		return Result{}, false
+	}
+	route, _ := r.Route(w.Target(), w.Position) // an error is for its next move
+	return marker(w.Stream, w.Position), route.settled
+}

@@ -1,6 +1,7 @@
 package walk
 
 import (
+	"bytes"
 	"math"
 	"slices"
 	"strconv"
@@ -83,10 +84,17 @@ func (d *Delivery) isWhole(indexes []int32, form streams.Form) bool {
 func (d *Delivery) encode(indexes []int32, form streams.Form) Result {
 	object := d.body(indexes)
 	removed, cursor := form.Has(streams.IncludeRemoved) && !d.stream.SaysRemoved, form.Has(streams.IncludeCursor)
-	if !removed && !cursor {
+	timestamp := form.Has(streams.IncludeTimestamp)
+	if timestamp && bytes.Contains(object, []byte(`"blockTimestamp"`)) { // some nodes give one, not always in hex
+		object, timestamp = streams.ReplaceField(object, "blockTimestamp", streams.AppendUint(nil, "", d.time)), false
+	}
+	if !timestamp && !removed && !cursor {
 		return Result{Body: object}
 	}
 	tail := make([]byte, 0, 128)
+	if timestamp {
+		tail = streams.AppendUint(tail, `,"blockTimestamp":`, d.time)
+	}
 	if removed {
 		tail = strconv.AppendBool(append(tail, `,"removed":`...), d.back)
 	}

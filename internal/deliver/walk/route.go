@@ -13,6 +13,8 @@ import (
 type Target struct {
 	Stream   *streams.Stream
 	Finality streams.Finality
+	// ToBlock may be nil.
+	ToBlock *streams.BlockName
 	// NamesLists says that each move must wait for the edits that came before its block.
 	NamesLists bool
 }
@@ -29,7 +31,18 @@ func (t Target) last(v *journal.View) (uint64, error) {
 	if t.Stream.Waits(v.Source) {
 		n = min(n, v.Ready)
 	}
-	return n, err
+	if t.ToBlock == nil || err != nil {
+		return n, err
+	}
+	to, err := named(v, *t.ToBlock)
+	return min(n, to), err
+}
+
+func named(v *journal.View, block streams.BlockName) (uint64, error) {
+	if block.Tag == streams.Numbered {
+		return block.Number, nil
+	}
+	return tagged(v, block.Tag)
 }
 
 func tagged(v *journal.View, tag streams.Tag) (uint64, error) {
@@ -86,7 +99,7 @@ func (r *Router) Route(t Target, pos chain.Position) (route Route, err error) {
 		return route, err
 	}
 	if pos.IsFuture() {
-		route.Move, err = r.resolveFuture(v, t, pos.Block.Number)
+		route.Move, err = r.resolveFuture(v, t, pos)
 		return route, err
 	}
 	canonical, err := r.Blocks.IsCanonical(pos.Block)
@@ -130,16 +143,22 @@ func (r *Router) backward(v *journal.View, block chain.Ref) (*Move, error) {
 
 // resolveFuture gives a future position its block, but no sooner than the finality
 // reaches it, so that the subscriber hears of no re-org before its start.
-func (r *Router) resolveFuture(v *journal.View, t Target, number uint64) (*Move, error) {
+func (r *Router) resolveFuture(v *journal.View, t Target, pos chain.Position) (*Move, error) {
 	if v.Empty {
 		return nil, nil
 	}
 	final, err := t.final(v)
-	if err != nil || final < number {
+	switch {
+	case err != nil:
+	case pos.FutureTime() != 0:
+		pos, err = r.beforeTime(v, final, pos.FutureTime())
+	case final >= pos.Block.Number:
+		pos, err = r.endOfCanonical(v, pos.Block.Number)
+	}
+	if err != nil || pos.IsFuture() {
 		return nil, err
 	}
-	pos, err := r.endOfCanonical(v, number)
-	return new(emptyMove(pos)), err
+	return new(emptyMove(pos)), nil
 }
 
 // Destination returns the position at which a walk to t ends for now, and the

@@ -49,7 +49,7 @@ func (r *Router) Start(ctx context.Context, request streams.Request, start strea
 	case start.Cursor != nil:
 		err = r.Reach(ctx, w.Position)
 	default:
-		w.Position, err = r.startPosition(w.Target(), start.FromBlock)
+		w.Position, err = r.startPosition(w.Target(), start)
 	}
 	if err != nil {
 		return nil, err
@@ -109,25 +109,25 @@ func (r *Router) checkFirstMove(ctx context.Context, w *Walker, client *fair.Cli
 	return err
 }
 
-// startPosition returns the position before from, or after the block that the finality names.
-func (r *Router) startPosition(t Target, from *streams.BlockName) (chain.Position, error) {
+// startPosition returns the position before the start's block or time, or else after the block that the finality names.
+func (r *Router) startPosition(t Target, start streams.Start) (chain.Position, error) {
 	v := r.Blocks.Hold()
 	defer r.Blocks.Release()
 	if v.Empty {
 		return chain.Position{}, errBehind("this server has no blocks yet")
 	}
 	final, err := t.final(v)
-	if err != nil {
+	switch {
+	case err != nil:
 		return chain.Position{}, err
-	}
-	if from == nil {
+	case start.FromTime != nil:
+		return r.beforeTime(v, final, max(*start.FromTime, 1))
+	case start.FromBlock == nil:
 		return r.afterFinal(v, final)
 	}
-	first := from.Number
-	if from.Tag != streams.Numbered {
-		if first, err = tagged(v, from.Tag); err != nil {
-			return chain.Position{}, err
-		}
+	first, err := named(v, *start.FromBlock)
+	if err != nil {
+		return chain.Position{}, err
 	}
 	before := max(first, 1) - 1 // genesis has no items
 	if before > max(final, v.Base().Number) {

@@ -102,6 +102,24 @@ type pollSlots struct {
 	most int
 }
 
+// Subscribe counts a subscription that no connection holds, with n entries, until release is called.
+func (c *Client) Subscribe(n int) (release func(), _ error) {
+	one := amounts{subscriptions: 1, entries: n}
+	c.guard.mu.Lock()
+	passed := c.passed(one)
+	if passed == nil {
+		c.add(one)
+	}
+	if c.guard.mu.Unlock(); passed != nil {
+		return nil, c.Refuse(*passed)
+	}
+	return func() {
+		c.guard.mu.Lock()
+		defer c.guard.mu.Unlock()
+		c.add(one.negated())
+	}, nil
+}
+
 // passed returns the limit that keeps the client's connections from holding more, or nil. It needs Guard.mu.
 func (c *Client) passed(more amounts) *Limit {
 	if passed := c.guard.pools.passed(c.holder, more); passed != nil {

@@ -62,6 +62,12 @@ func (m *Memory) Replied() (size int) {
 	return size
 }
 
+// HoldsLargeReplies reports whether the replies so far have any of the server's memory for large ones.
+func (m *Memory) HoldsLargeReplies() (holds bool) {
+	m.Client.guard.replies.locked(func() { holds = m.replies.sum() > 0 })
+	return holds
+}
+
 // Answered says that the replies are whole.
 func (m *Memory) Answered() {
 	m.Client.guard.replies.settle(&m.replies)

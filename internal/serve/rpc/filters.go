@@ -3,11 +3,10 @@ package rpc
 import (
 	"context"
 	"errors"
-	"slices"
 
-	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/poll"
+	"github.com/ethpush/ethpush/internal/deliver/walk"
 	"github.com/ethpush/ethpush/internal/streams"
 	"github.com/ethpush/ethpush/internal/upstream"
 )
@@ -23,22 +22,16 @@ func filterMethod(s *streams.Stream) method {
 	}
 }
 
-// newFilter takes the parameters of eth_subscribe.
 func (h *handler) newFilter(ctx context.Context, r *request) ([]byte, error) {
-	catalog := h.server.Router.Streams
-	name, params, err := r.streamArgs(catalog, "stream")
+	s, params, err := h.pulledStream(r, "filter")
 	if err != nil {
 		return nil, err
 	}
-	if s := catalog.ByName(name); s != nil && !s.PushedOnly {
-		return h.createFilter(ctx, s, params)
-	}
-	polled := slices.DeleteFunc(slices.Clone(catalog), func(s *streams.Stream) bool { return s.PushedOnly })
-	return nil, api.Errorf(api.CodeMethodNotFound, "no %s filter; there are %s", streams.Quote(name), listStreams(polled, ", ", streamName))
+	return h.createFilter(ctx, s, params)
 }
 
 func (h *handler) createFilter(ctx context.Context, s *streams.Stream, params [][]byte) ([]byte, error) {
-	w, err := h.startWalker(ctx, s, streams.Polled, params)
+	w, _, err := h.startWalker(ctx, s, streams.Polled, params)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +56,7 @@ func (h *handler) getFilterChanges(ctx context.Context, r *request) ([]byte, err
 		}
 	}
 	if id, ok := deliver.ParseID(text); ok {
-		result, err := r.room.Fill(ctx, func(grow func(int) error) ([]byte, error) { return h.poll(ctx, id, cursor, grow) })
+		result, err := h.fillInSlot(ctx, r, func(grow func(int) error) ([]byte, error) { return h.poll(ctx, id, cursor, grow) })
 		if !errors.Is(err, poll.ErrNotFound) {
 			return result, err
 		}
@@ -74,20 +67,13 @@ func (h *handler) getFilterChanges(ctx context.Context, r *request) ([]byte, err
 	return h.server.proxy.UseFilter(ctx, h.call(r), text)
 }
 
-// poll holds one of the client's slots throughout.
 func (h *handler) poll(ctx context.Context, id deliver.ID, cursor *string, grow func(int) error) ([]byte, error) {
-	if slots := h.Client.Polls(); slots != nil {
-		if err := slots.Acquire(ctx, 1); err != nil {
-			return nil, err
-		}
-		defer slots.Release(1)
-	}
 	results, err := h.server.Filters.Poll(ctx, poll.Poller{Owner: h.owner, Turns: h.Client.Turns(), FindLists: h.findLists}, id, cursor, grow)
 	if err != nil {
 		return nil, err
 	}
 	h.Client.Sent(len(results), 0) // the reply's bytes count when it is sent
-	return jsonArray(results), nil
+	return walk.AppendResults(nil, results), nil
 }
 
 func (h *handler) uninstallFilter(ctx context.Context, r *request) ([]byte, error) {

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,6 +18,8 @@ type handler struct {
 	owner  string
 	// mayManage is the caller's.
 	mayManage bool
+	// began is when the message had arrived.
+	began time.Time
 	// ws is nil over HTTP.
 	ws *webSocket
 	// afterReply starts the subscriptions that the reply names.
@@ -35,6 +38,7 @@ const longMessage = 64 << 10
 
 // answer returns the reply to a message, which is empty if that has only notifications.
 func (h *handler) answer(ctx context.Context, message []byte) reply {
+	h.began = time.Now()
 	var turn *fair.Turn
 	if len(message) > longMessage {
 		var err error

@@ -2,16 +2,13 @@ package rpc
 
 import (
 	"context"
-	"errors"
 	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/deliver"
-	"github.com/ethpush/ethpush/internal/deliver/walk"
 	"github.com/ethpush/ethpush/internal/serve/proxy"
-	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/streams"
 )
 
@@ -25,6 +22,7 @@ func ownMethods(catalog streams.Catalog) map[string]method {
 		"eth_getFilterChanges": (*handler).getFilterChanges,
 		"eth_uninstallFilter":  (*handler).uninstallFilter,
 		"ethpush_newFilter":    (*handler).newFilter,
+		"ethpush_read":         (*handler).read,
 		"ethpush_status":       (*handler).status,
 		"rpc.discover":         (*handler).discover,
 
@@ -71,21 +69,6 @@ func (h *handler) getTransactionReceipt(ctx context.Context, r *request) ([]byte
 		tx = nil // it is for the node to say what is wrong
 	}
 	return h.server.proxy.Receipt(ctx, h.call(r), tx)
-}
-
-// startWalker reads a stream's parameters and finds its start.
-func (h *handler) startWalker(ctx context.Context, s *streams.Stream, via streams.Transport, params [][]byte) (*walk.Walker, error) {
-	request, start, err := h.server.Router.Parse(ctx, h.Client.Turns(), s, via, params, h.Client.Max(quota.FilterEntries))
-	if errors.Is(err, streams.ErrTooManyEntries) {
-		return nil, h.Client.Refuse(quota.FilterEntries)
-	}
-	if err == nil {
-		err = h.findLists(ctx, request.Lists)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return h.server.Router.Start(ctx, request, start, h.Client.Turns())
 }
 
 func idResult(id deliver.ID) []byte { return append(id.Append([]byte{'"'}), '"') }

@@ -49,18 +49,3 @@ func wireError(err error) *api.Error {
 	}
 	return &api.Error{Code: api.CodeInternal, Message: err.Error()}
 }
-
-func jsonArray(values [][]byte) []byte {
-	size := 2 + len(values)
-	for _, value := range values {
-		size += len(value)
-	}
-	b := append(make([]byte, 0, size), '[')
-	for i, value := range values {
-		if i > 0 {
-			b = append(b, ',')
-		}
-		b = append(b, value...)
-	}
-	return append(b, ']')
-}

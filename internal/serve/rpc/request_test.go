@@ -3,6 +3,7 @@ package rpc
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -49,7 +50,7 @@ func FuzzRequests(f *testing.F) {
 				t.Fatalf("read the method as %q; want %q, %v", r.method, want.Method, err)
 			}
 			args, _ := r.args(3)
-			if !json.Valid(jsonArray(args)) {
+			if !json.Valid(fmt.Appendf(nil, "[%s]", bytes.Join(args, []byte(",")))) {
 				t.Fatalf("split the params into %q", args)
 			}
 		}

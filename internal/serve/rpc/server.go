@@ -72,6 +72,10 @@ type Server struct {
 	methods  map[string]method
 	proxy    *proxy.Proxy
 
+	// draining ends when Close begins, so that the reads that wait are answered.
+	draining context.Context
+	drain    context.CancelFunc
+
 	running    sync.WaitGroup // HTTP handlers and sockets
 	mu         sync.Mutex
 	webSockets map[*webSocket]struct{}
@@ -93,6 +97,7 @@ func New(opts Options, parts Parts) *Server {
 		methods: ownMethods(parts.Router.Streams),
 		proxy:   proxy.New(parts.Upstream, parts.Journal, parts.Router.Cores, opts.Allow, parts.Filters.Store),
 	}
+	s.draining, s.drain = context.WithCancel(context.Background())
 	if opts.Keys != nil {
 		s.Guard.SetKeys(opts.Keys.Clients())
 	}
@@ -141,6 +146,7 @@ func (s *Server) Close() {
 	s.mu.Lock()
 	s.closing = true
 	s.mu.Unlock()
+	s.drain()
 	s.eachWebSocket(func(ws *webSocket) {
 		ws.Close(socket.ServiceRestart, "the server is shutting down; resume from your cursor")
 	})

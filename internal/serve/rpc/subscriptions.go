@@ -23,7 +23,7 @@ var errNoSubscription = api.Errorf(api.CodeNotFound, "subscription not found")
 func (h *handler) subscribe(ctx context.Context, r *request) ([]byte, error) {
 	catalog := h.server.Router.Streams
 	if h.ws == nil {
-		return nil, api.Errorf(api.CodeMethodNotFound, "eth_subscribe needs a WebSocket; over HTTP give the same parameters to ethpush_newFilter, or use %s",
+		return nil, api.Errorf(api.CodeMethodNotFound, "eth_subscribe needs a WebSocket; over HTTP give the same parameters to ethpush_read or ethpush_newFilter, or use %s",
 			listStreams(catalog, " or ", func(s *streams.Stream) string { return s.FilterMethod }))
 	}
 	name, params, err := r.streamArgs(catalog, "subscription name")
@@ -41,7 +41,7 @@ func (h *handler) subscribe(ctx context.Context, r *request) ([]byte, error) {
 		return nil, api.Errorf(api.CodeMethodNotFound, "no %s subscription; there are %s, %s and %s",
 			streams.Quote(name), listStreams(catalog, ", ", streamName), pendingName, syncingName)
 	}
-	w, err := h.startWalker(ctx, s, streams.Pushed, params)
+	w, _, err := h.startWalker(ctx, s, streams.Pushed, params)
 	if err != nil {
 		return nil, err
 	}
