@@ -37,6 +37,10 @@ func devCommand() *cli.Command {
 				Name: "block-time", Sources: env("block-time"), DefaultText: "on each transaction",
 				Usage: "mine a block every `DURATION`",
 			},
+			&cli.Uint64Flag{
+				Name: "finality-depth", Sources: env("finality-depth"), Value: devnet.DefaultFinalityDepth,
+				Usage: "keep the finalized block this many `BLOCKS` below the head, and the safe one half as many",
+			},
 			stringFlag("", "data-dir", "", "keep the chain, the journal and the registry in this `FOLDER`, instead of a temporary one"),
 			boolFlag(accessControl, "expose", "allow --listen beyond loopback with no API keys"),
 		}, serverFlags("127.0.0.1:8545", "warn")),
@@ -57,7 +61,7 @@ func dev(ctx context.Context, cmd *cli.Command) (err error) {
 	if withDemo && (l.Server.Keys != nil || l.cert != nil) {
 		return errors.New("--demo watches the server as a plain client; leave out --api-keys and the TLS flags")
 	}
-	chainConfig := devnet.Config{BlockTime: cmd.Duration("block-time")}
+	chainConfig := devnet.Config{BlockTime: cmd.Duration("block-time"), FinalityDepth: new(cmd.Uint64("finality-depth"))}
 	if chainConfig.BlockTime < 0 {
 		return fmt.Errorf("--block-time is %v; want more than zero", chainConfig.BlockTime)
 	}

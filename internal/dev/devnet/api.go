@@ -1,7 +1,12 @@
 package devnet
 
 import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -24,15 +29,51 @@ func toNewHead(block *types.Block, err error) (*newHead, error) {
 	return &newHead{Number: hexutil.Uint64(block.NumberU64()), Hash: block.Hash()}, nil
 }
 
-// Mine is dev_mine.
-func (api devAPI) Mine() (*newHead, error) { return toNewHead(api.node.Mine()) }
+// maxMined is as many blocks as take a few seconds, so that the call ends before its caller gives up.
+const maxMined = 1000
+
+// Mine is dev_mine. The count defaults to 1.
+func (api devAPI) Mine(ctx context.Context, count *math.HexOrDecimal64) (*newHead, error) {
+	blocks := orOne(count)
+	if blocks == 0 || blocks > maxMined {
+		return nil, badParams{fmt.Errorf("the count is %d; want 1 to %d blocks", blocks, maxMined)}
+	}
+	for range blocks - 1 {
+		if _, err := api.node.Mine(); err != nil || ctx.Err() != nil {
+			return nil, cmp.Or(err, ctx.Err())
+		}
+	}
+	return toNewHead(api.node.Mine())
+}
+
+type reorgOptions struct {
+	Drop bool `json:"drop"`
+}
+
+// UnmarshalJSON refuses unknown keys: a misspelt "drop" would quietly mine everything again.
+func (o *reorgOptions) UnmarshalJSON(text []byte) error {
+	type plain reorgOptions
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode((*plain)(o)); err != nil {
+		return fmt.Errorf(`want {"drop": true} or {"drop": false}: %w`, err)
+	}
+	return nil
+}
 
 // Reorg is dev_reorg. The depth defaults to 1.
-func (api devAPI) Reorg(depth *math.HexOrDecimal64) (*newHead, error) {
-	if depth == nil {
-		return toNewHead(api.node.Reorg(1))
+func (api devAPI) Reorg(depth *math.HexOrDecimal64, options *reorgOptions) (*newHead, error) {
+	if options != nil && options.Drop {
+		return toNewHead(api.node.ReorgAndDrop(orOne(depth)))
 	}
-	return toNewHead(api.node.Reorg(uint64(*depth)))
+	return toNewHead(api.node.Reorg(orOne(depth)))
+}
+
+func orOne(number *math.HexOrDecimal64) uint64 {
+	if number == nil {
+		return 1
+	}
+	return uint64(*number)
 }
 
 // withdrawal is the argument of geth's own dev_addWithdrawal.

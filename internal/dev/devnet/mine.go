@@ -2,10 +2,7 @@ package devnet
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -13,11 +10,8 @@ import (
 	"github.com/ethereum/go-ethereum/core/types"
 )
 
-// How far the tags trail the head: one epoch and two, much as on mainnet.
-const (
-	safeDepth  = 32
-	finalDepth = 64
-)
+// DefaultFinalityDepth is two epochs, much as on mainnet.
+const DefaultFinalityDepth = 64
 
 const withdrawalsPerBlock = 16 // mainnet's limit
 
@@ -58,11 +52,21 @@ func (n *Node) moveTags(head *types.Block) {
 	if n.cfg.Manual {
 		return
 	}
+	// What is finalized stays so, even after a restart with a greater depth.
+	most := head.NumberU64() - min(n.finalized(), head.NumberU64())
 	below := func(depth uint64) *types.Header {
-		return n.chain.GetHeaderByNumber(head.NumberU64() - min(depth, head.NumberU64()))
+		return n.chain.GetHeaderByNumber(head.NumberU64() - min(depth, most))
 	}
-	n.chain.SetSafe(below(safeDepth))
-	n.chain.SetFinalized(below(finalDepth))
+	n.chain.SetSafe(below(*n.cfg.FinalityDepth / 2))
+	n.chain.SetFinalized(below(*n.cfg.FinalityDepth))
+}
+
+// finalized returns the number of the finalized block, or 0 if there is none.
+func (n *Node) finalized() uint64 {
+	if final := n.chain.CurrentFinalBlock(); final != nil {
+		return final.Number.Uint64()
+	}
+	return 0
 }
 
 func (n *Node) mineOnTime(ctx context.Context) {
@@ -129,55 +133,4 @@ func (n *Node) queueWithdrawal(w *types.Withdrawal) {
 	n.withdrawals = append(n.withdrawals, w)
 	n.mu.Unlock()
 	n.wakeMiner()
-}
-
-// Reorg abandons the last depth blocks for a branch that is one block longer,
-// and returns its head. The branch starts with an empty block, so each
-// transaction and withdrawal is mined again one block later than before.
-func (n *Node) Reorg(depth uint64) (*types.Block, error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	head := n.Head().NumberU64()
-	limit := head
-	if final := n.chain.CurrentFinalBlock(); final != nil {
-		limit -= min(head, final.Number.Uint64())
-	}
-	switch {
-	case depth == 0:
-		return nil, errors.New("the depth of a re-org must be at least 1")
-	case limit == 0:
-		return nil, errors.New("there is no block to abandon yet: send a transaction or call dev_mine first")
-	case depth > limit:
-		return nil, fmt.Errorf("a re-org of depth %d would abandon a finalized block: the most is now %d", depth, limit)
-	}
-	fork := n.chain.GetBlockByNumber(head - depth)
-	tip, err := n.Build(BlockSpec{Parent: fork})
-	for number := fork.NumberU64() + 1; err == nil && number <= head; number++ {
-		tip, err = n.rebuild(n.chain.GetBlockByNumber(number), tip)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if safe := n.chain.CurrentSafeBlock(); safe != nil && safe.Number.Uint64() > fork.NumberU64() {
-		n.SetSafe(fork)
-	}
-	if err := n.SetHead(tip); err != nil {
-		return nil, err
-	}
-	n.moveTags(tip)
-	return tip, nil
-}
-
-// rebuild puts an abandoned block's contents on another parent. Transactions
-// that can't go there, such as those whose blobs only the pool has kept, return
-// through the pool.
-func (n *Node) rebuild(abandoned, parent *types.Block) (*types.Block, error) {
-	spec := BlockSpec{Parent: parent, Txs: abandoned.Transactions(), Withdrawals: abandoned.Withdrawals()}
-	if !slices.ContainsFunc(spec.Txs, func(tx *types.Transaction) bool { return tx.Type() == types.BlobTxType }) {
-		if block, err := n.Build(spec); err == nil {
-			return block, nil
-		}
-	}
-	spec.Txs = nil
-	return n.Build(spec)
 }

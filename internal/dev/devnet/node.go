@@ -32,6 +32,9 @@ type Config struct {
 	DataDir string
 	// BlockTime mines at that interval instead of on each transaction.
 	BlockTime time.Duration
+	// FinalityDepth is how many blocks "finalized" trails the head by, and "safe"
+	// by half as many. It defaults to DefaultFinalityDepth.
+	FinalityDepth *uint64
 	// Genesis defaults to Genesis(MainnetRules()).
 	Genesis *core.Genesis
 	// Manual leaves all mining, and the safe and finalized blocks, to the caller.
@@ -71,6 +74,9 @@ func Start(cfg Config) (*Node, error) {
 	}
 	if cfg.Genesis == nil {
 		cfg.Genesis = Genesis(MainnetRules())
+	}
+	if cfg.FinalityDepth == nil {
+		cfg.FinalityDepth = new(uint64(DefaultFinalityDepth))
 	}
 	stack, err := node.New(stackConfig(cfg))
 	if errors.Is(err, node.ErrDatadirUsed) {

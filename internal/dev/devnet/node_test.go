@@ -11,6 +11,7 @@ import (
 
 	"github.com/ethereum/go-ethereum"
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/ethclient"
 	"github.com/ethereum/go-ethereum/params"
@@ -134,6 +135,60 @@ func TestReorgMinesEverythingAgain(t *testing.T) {
 	}
 }
 
+func TestReorgDropsOnlyWhatWasMined(t *testing.T) {
+	node, c := start(t, devnet.Config{BlockTime: time.Hour})
+	send := func(tx testkit.Tx, nonce uint64) common.Hash {
+		signed := testkit.Must(tx.Sign(devnet.MainnetRules(), nonce))
+		testkit.OK(t, c.SendTransaction(t.Context(), signed))
+		return signed.Hash()
+	}
+	dropped := send(testkit.Pay(0, stranger, 1), 0)
+	call[any](t, c, "dev_addWithdrawal", map[string]any{"address": stranger, "amount": 2})
+	call[any](t, c, "dev_mine", 2)
+	send(testkit.Pay(0, stranger, 10), 1)
+	send(testkit.Pay(1, stranger, 100), 0)
+
+	call[any](t, c, "dev_reorg", 2, map[string]any{"drop": true})
+	if _, _, err := c.TransactionByHash(t.Context(), dropped); !errors.Is(err, ethereum.NotFound) || node.Head().NumberU64() != 3 {
+		t.Errorf("at block %d, asking for the dropped transaction gives %v", node.Head().NumberU64(), err)
+	}
+	funds := func() int64 {
+		call[any](t, c, "dev_mine")
+		return testkit.Must(c.BalanceAt(t.Context(), stranger, nil)).Int64()
+	}
+	before := funds()
+	send(testkit.Pay(0, stranger, 1000), testkit.Must(c.PendingNonceAt(t.Context(), testkit.Addr(0))))
+	testkit.Equal(t, "the funds before and after the nonce is used again", []int64{before, funds()}, 100, 1110)
+}
+
+func TestWhatIsDroppedIsNotMinedOnDemand(t *testing.T) {
+	_, c := start(t, devnet.Config{})
+	pay(t, c)
+	for range 10 {
+		call[any](t, c, "dev_reorg", nil, map[string]any{"drop": true})
+		pay(t, c)
+		if nonce := testkit.Must(c.PendingNonceAt(t.Context(), testkit.Addr(0))); nonce != 1 {
+			t.Fatalf("the next nonce is %d", nonce)
+		}
+	}
+}
+
+func TestTagsTrailByTheFinalityDepthAndNeverGoBack(t *testing.T) {
+	dir := t.TempDir()
+	for _, run := range []struct{ depth, mine, head, safe, finalized uint64 }{{4, 10, 10, 8, 6}, {0, 1, 11, 11, 11}, {6, 4, 15, 12, 11}} {
+		node, c := start(t, devnet.Config{DataDir: dir, FinalityDepth: &run.depth})
+		got := []uint64{uint64(call[struct{ Number hexutil.Uint64 }](t, c, "dev_mine", run.mine).Number)}
+		for _, tag := range []string{"safe", "finalized"} {
+			got = append(got, call[*types.Header](t, c, "eth_getBlockByNumber", tag, false).Number.Uint64())
+		}
+		testkit.Equal(t, "the head, safe and finalized", got, run.head, run.safe, run.finalized)
+		if _, err := node.Reorg(run.head - run.finalized + 1); err == nil || !strings.Contains(err.Error(), "finalized") {
+			t.Errorf("abandoning the finalized block gives %v", err)
+		}
+		testkit.OK(t, node.Close())
+	}
+}
+
 func TestDevMethodsRefuseBadInput(t *testing.T) {
 	_, c := start(t, devnet.Config{})
 	refused := func(want, method string, args ...any) {
@@ -143,9 +198,11 @@ func TestDevMethodsRefuseBadInput(t *testing.T) {
 		}
 	}
 	refused("no block to abandon", "dev_reorg")
-	for range 66 {
-		call[any](t, c, "dev_mine")
-	}
+	refused("want 1 to 1000", "dev_mine", 0)
+	refused("want 1 to 1000", "dev_mine", 1001)
+	call[any](t, c, "dev_mine", 66)
+	refused(`unknown field "dorp"`, "dev_reorg", 1, map[string]any{"dorp": true})
+	refused(`want {"drop": true}`, "dev_reorg", 1, true)
 	refused("at least 1", "dev_reorg", 0)
 	refused("the most is now 64", "dev_reorg", "0x41")
 	refused(`"amount" in gwei`, "dev_addWithdrawal", map[string]any{"address": stranger})
