@@ -10,7 +10,7 @@ import (
 )
 
 func backupCommand() *cli.Command {
-	return fileCommand("backup", "copy a running server's lists and HTTP filters to a file", func(ctx context.Context, dataDir, path string) (string, error) {
+	return fileCommand("backup", "copy a running server's lists, HTTP filters and webhooks to a file", func(ctx context.Context, dataDir, path string) (string, error) {
 		return "Wrote " + path + ".", backup.Save(ctx, dataDir, path)
 	})
 }
@@ -18,7 +18,12 @@ func backupCommand() *cli.Command {
 func restoreCommand() *cli.Command {
 	return fileCommand("restore", "add what a backup holds to a running server", func(ctx context.Context, dataDir, path string) (string, error) {
 		n, err := backup.Load(ctx, dataDir, path)
-		return fmt.Sprintf("Restored. Lists: %d. Addresses in them: %d. HTTP filters that the server lacked: %d.", n.Lists, n.Addresses, n.Filters), err
+		done := fmt.Sprintf("Restored. Lists: %d. Addresses in them: %d. HTTP filters that the server lacked: %d.", n.Lists, n.Addresses, n.Filters)
+		if n.Webhooks > 0 {
+			done += fmt.Sprintf("\nWebhooks that it lacked: %d. They are paused, since they may have sent more after the backup: "+
+				"move each to the last cursor that its receiver has, and resume it.", n.Webhooks)
+		}
+		return done, err
 	})
 }
 

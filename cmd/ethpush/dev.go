@@ -18,6 +18,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/app"
 	"github.com/ethpush/ethpush/internal/cli/watch"
+	"github.com/ethpush/ethpush/internal/deliver/webhook"
 	"github.com/ethpush/ethpush/internal/dev/demo"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/dev/tempdir"
@@ -55,7 +56,12 @@ func dev(ctx context.Context, cmd *cli.Command) (err error) {
 		return err
 	}
 	// An address that can't be resolved is left for the server to explain.
-	if addr, err := net.ResolveTCPAddr("tcp", l.Listen); err == nil && !addr.IP.IsLoopback() && l.Server.Keys == nil && !cmd.Bool("expose") {
+	addr, err := net.ResolveTCPAddr("tcp", l.Listen)
+	switch beyondLoopback := err == nil && !addr.IP.IsLoopback(); {
+	case cmd.Bool("expose"):
+	case !beyondLoopback:
+		l.Webhooks.Allow.Ranges = append(l.Webhooks.Allow.Ranges, webhook.Loopback...)
+	case l.Server.Keys == nil:
 		return fmt.Errorf("--listen %s would let anyone who can reach it control the chain; add --expose if you mean that, or use --api-keys", l.Listen)
 	}
 	if withDemo && (l.Server.Keys != nil || l.cert != nil) {

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"os/signal"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ethpush/ethpush/internal/app"
+	"github.com/ethpush/ethpush/internal/deliver/webhook"
 	"github.com/ethpush/ethpush/internal/serve/access"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/store/journal"
@@ -43,6 +45,8 @@ func serverFlags(listen, logLevel string) []cli.Flag {
 		listFlag(accessControl, "trusted-proxy", "believe X-Forwarded-For from this address or `RANGE`"),
 		stringFlag(accessControl, "tls-cert", "", "serve TLS with the certificate chain in this PEM `FILE`; SIGHUP reads it again"),
 		stringFlag(accessControl, "tls-key", "", "the PEM `FILE` with that certificate's key"),
+		listFlag(accessControl, "webhook-allow", "turn webhooks on, for receivers in this address `RANGE`, or public for all of the internet's"),
+		stringFlag(accessControl, "webhook-proxy", "", "send webhooks through the proxy at this `URL`, which must then refuse addresses itself"),
 		boolFlag(accessControl, "no-page", "don't serve the live page at GET /"),
 		stringFlag(operations, "admin", "", "serve /metrics and /debug/pprof on this `ADDRESS`, which should be private"),
 	}, logFlags(logLevel), limitFlags())
@@ -86,6 +90,9 @@ func newLaunch(cmd *cli.Command, page web.Options) (l *launch, err error) {
 	if l.WrappedNative, err = addresses(cmd, "wrapped-native"); err != nil {
 		return nil, err
 	}
+	if l.Webhooks, err = webhookOptions(cmd); err != nil {
+		return nil, err
+	}
 	s := &l.Server
 	s.Allow, s.Origins, s.Hosts = list(cmd, "allow"), list(cmd, "origin"), list(cmd, "vhost")
 	s.Proxies, err = access.ParseProxies(list(cmd, "trusted-proxy"))
@@ -108,6 +115,16 @@ func newLaunch(cmd *cli.Command, page web.Options) (l *launch, err error) {
 		return l, l.cert.reload()
 	}
 	return l, nil
+}
+
+func webhookOptions(cmd *cli.Command) (opts webhook.Options, err error) {
+	if text := cmd.String("webhook-proxy"); text != "" {
+		if opts.Proxy, err = url.Parse(text); err != nil || opts.Proxy.Host == "" || !slices.Contains([]string{"http", "https", "socks5"}, opts.Proxy.Scheme) {
+			return opts, errors.New("--webhook-proxy wants an http, https or socks5 URL, such as http://proxy:4750") // not quoted: it may have a password
+		}
+	}
+	opts.Allow, err = webhook.ParseAllowed(list(cmd, "webhook-allow"))
+	return opts, err
 }
 
 // scheme returns "http" or "ws" with an s if the server has TLS.

@@ -22,6 +22,7 @@ import (
 	"github.com/ethpush/ethpush/internal/deliver/fanout"
 	"github.com/ethpush/ethpush/internal/deliver/poll"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
+	"github.com/ethpush/ethpush/internal/deliver/webhook"
 	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/metrics"
 	"github.com/ethpush/ethpush/internal/serve/quota"
@@ -56,7 +57,8 @@ type Config struct {
 	AccountSource string
 	Genesis       *params.ChainConfig
 	// NATS, if it has URLs, makes the server one of a cluster.
-	NATS cluster.NATS
+	NATS     cluster.NATS
+	Webhooks webhook.Options
 
 	// WrappedNative are the tokens whose Deposit and Withdrawal logs are transfers. Nil is for the chain's well-known ones.
 	WrappedNative []common.Address
@@ -105,7 +107,9 @@ func Start(ctx context.Context, cfg Config) (*App, error) {
 	a := &App{cfg: cfg, metrics: metrics.New()}
 	limits, files := cfg.Server.Limits, maxOpenFiles()
 	asked := cmp.Or(limits[quota.Connections], quota.LimitFlags[quota.Connections].Default)
-	limits[quota.Connections] = min(asked, connectionsThatFit(files))
+	if limits[quota.Connections] = min(asked, connectionsThatFit(files)); cfg.Webhooks.Allow.Any() {
+		limits[quota.Connections] = min(asked, connectionsThatFit(files-min(files/4, webhook.MaxFiles)))
+	}
 	a.guard = quota.NewGuard(limits, cfg.Server.Timeouts, a.metrics)
 	a.guard.Log = cfg.Log
 	a.ctx, a.stop = context.WithCancelCause(context.Background())
@@ -200,12 +204,19 @@ func (a *App) serve(ctx context.Context) error {
 	})
 	filters.Sweep(ctx) // the stored filters count against the limits from the first request
 	a.background(filters.Run)
-	a.serveBackups(backup.Registry{ChainID: a.upstream.ChainID(), Filters: filters, Lists: a.store.Lists, Order: a.backend.lists})
+	webhooks, err := a.openWebhooks(router, hub, addressLists)
+	if err != nil {
+		return err
+	}
+	a.serveBackups(backup.Registry{ChainID: a.upstream.ChainID(), Filters: filters, Webhooks: webhooks, Lists: a.store.Lists, Order: a.backend.lists})
 
 	a.server = rpc.New(a.cfg.Server, rpc.Parts{
-		Journal: a.store.Journal, Router: router, Hub: hub, Filters: filters, Lists: addressLists, Upstream: a.upstream, Guard: a.guard,
-		Ready: a.Ready, Version: a.cfg.Version, Log: a.cfg.Log, Metrics: a.metrics,
+		Journal: a.store.Journal, Router: router, Hub: hub, Filters: filters, Lists: addressLists, Webhooks: webhooks,
+		Upstream: a.upstream, Guard: a.guard, Ready: a.Ready, Version: a.cfg.Version, Log: a.cfg.Log, Metrics: a.metrics,
 	})
+	if a.cfg.Webhooks.Allow.Any() { // only now does the guard know the API keys
+		a.background(func(ctx context.Context) { a.backend.whileLeading(ctx, webhooks.Deliver) })
+	}
 	a.spawn(func(context.Context) error { return a.server.Serve(a.listener) })
 	a.background(a.server.KeepAlive)
 	a.onClose(a.server.Close)

@@ -11,10 +11,11 @@ import (
 	"github.com/ethpush/ethpush/internal/ingest/derive"
 	"github.com/ethpush/ethpush/internal/ingest/follow"
 	"github.com/ethpush/ethpush/internal/retry"
+	"github.com/ethpush/ethpush/internal/store/cluster"
 	"github.com/ethpush/ethpush/internal/store/lists"
 )
 
-// backend is how the journal is filled, and where HTTP filters are kept, and what puts the edits of lists in order.
+// backend is how the journal is filled, where HTTP filters and webhooks are kept, and what puts the edits of lists in order.
 type backend struct {
 	// ready returns nil if the journal has caught up, or else why it hasn't.
 	ready func() error
@@ -24,6 +25,10 @@ type backend struct {
 	// shared says that other servers use the same filters.
 	shared bool
 	lists  lists.Order
+	// webhooks is nil unless other servers use the same.
+	webhooks *cluster.Webhooks
+	// whileLeading runs work whenever this server is the one to do it, until the context ends.
+	whileLeading func(_ context.Context, work func(context.Context))
 }
 
 func (a *App) startBackend(ctx context.Context) error {
@@ -41,10 +46,11 @@ func (a *App) startBackend(ctx context.Context) error {
 	follower, run := a.ingest(a.store.Journal.Apply)
 	a.spawn(run)
 	a.backend = backend{
-		ready:    follower.Ready,
-		caughtUp: func(ctx context.Context) error { return await(ctx, follower.Ready) },
-		filters:  a.store.Registry.Filters(),
-		lists:    lists.Alone(a.store.Lists),
+		ready:        follower.Ready,
+		caughtUp:     func(ctx context.Context) error { return await(ctx, follower.Ready) },
+		filters:      a.store.Registry.Filters(),
+		lists:        lists.Alone(a.store.Lists),
+		whileLeading: func(ctx context.Context, work func(context.Context)) { work(ctx) },
 	}
 	return nil
 }

@@ -35,7 +35,10 @@ func (a *App) joinCluster(ctx context.Context) error {
 	})
 	a.backend = backend{
 		ready: func() error { return cmp.Or(member.Ready(), lists.Ready()) }, caughtUp: member.CaughtUp,
-		filters: member.Filters(), shared: true, lists: lists,
+		filters: member.Filters(), shared: true, lists: lists, whileLeading: member.WhileLeading,
 	}
-	return nil
+	if a.cfg.Webhooks.Allow.Any() {
+		a.backend.webhooks, err = member.OpenWebhooks(ctx, a.store.Registry.Webhooks())
+	}
+	return err
 }

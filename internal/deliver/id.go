@@ -9,7 +9,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 )
 
-// ID names a subscription or an HTTP filter.
+// ID names a subscription, an HTTP filter or a webhook.
 type ID [16]byte
 
 // NewID returns a random ID. Its first hex digit is never zero, because some

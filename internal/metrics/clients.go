@@ -51,3 +51,27 @@ func (m *Metrics) WatchClients(read func() []Client) {
 		}
 	}))
 }
+
+// Webhooks is how the webhooks of one label's clients are doing.
+type Webhooks struct {
+	ByState map[string]int
+	// RetainUsed is how far the last of them is behind the head, as a share of the blocks that are retained.
+	RetainUsed float64
+}
+
+var (
+	clientWebhooks   = clientDesc("webhooks", "A client's webhooks, by their state. The server that delivers counts them.", "state")
+	clientRetainUsed = clientDesc("webhook_retain_used_ratio", "How far a client's last webhook is behind the head, as a share of --retain. At 1 it fails.")
+)
+
+// WatchWebhooks is WatchClients for their webhooks.
+func (m *Metrics) WatchWebhooks(read func() map[string]Webhooks) {
+	m.Registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		for label, w := range read() {
+			out <- prometheus.MustNewConstMetric(clientRetainUsed, prometheus.GaugeValue, w.RetainUsed, label)
+			for state, n := range w.ByState {
+				out <- prometheus.MustNewConstMetric(clientWebhooks, prometheus.GaugeValue, float64(n), label, state)
+			}
+		}
+	}))
+}

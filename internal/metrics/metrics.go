@@ -28,6 +28,7 @@ type Metrics struct {
 	Notifications prometheus.Counter
 	DeliveryTime  prometheus.Histogram
 	Refusals      *prometheus.CounterVec // by limit
+	WebhookTries  *prometheus.CounterVec // by result
 }
 
 // New returns metrics on a registry of their own.
@@ -67,7 +68,8 @@ func New() *Metrics {
 		Notifications: counter("notifications_total", "Notifications handed to sockets."),
 		DeliveryTime: histogram("delivery_seconds", "Time from a block's arrival in the journal to its last live write.",
 			prometheus.ExponentialBuckets(0.001, 2, 14)),
-		Refusals: counters("refusals_total", "Requests and connections refused, by the limit's flag.", "limit"),
+		Refusals:     counters("refusals_total", "Requests and connections refused, by the limit's flag.", "limit"),
+		WebhookTries: counters("webhook_tries_total", "POSTs of webhooks' messages, by success or failure.", "result"),
 	}
 }
 

@@ -48,11 +48,7 @@ func (p *Parser) option(d *jx.Decoder, at *Path) (err error) {
 	case "includeTimestamp":
 		err = p.choose(IncludeTimestamp, d, at)
 	case "cursor":
-		if d.Next() != jx.String {
-			return Mistyped(d, at, "a string")
-		}
-		p.start.Cursor = new(string)
-		*p.start.Cursor, err = d.Str()
+		p.start.Cursor, err = String(d, at)
 	case "fromBlock":
 		p.start.FromBlock = new(BlockName)
 		*p.start.FromBlock, err = AnyBlock(d, at)

@@ -20,6 +20,15 @@ func Bool(d *jx.Decoder, at *Path) (bool, error) {
 	return d.Bool()
 }
 
+// String reads a string.
+func String(d *jx.Decoder, at *Path) (*string, error) {
+	if d.Next() != jx.String {
+		return nil, Mistyped(d, at, "a string")
+	}
+	s, err := d.Str()
+	return &s, err
+}
+
 // HexDigits reads a string of hex digits after "0x". Unlike hexutil it takes
 // any number of them, and names the one that is wrong.
 func HexDigits(d *jx.Decoder, at *Path) (string, error) {

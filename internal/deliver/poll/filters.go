@@ -97,7 +97,7 @@ func (f *Filters) Create(ctx context.Context, c Client, owner string, w *walk.Wa
 		return id, err
 	}
 	request := encode(stored)
-	state := storedState{Owner: owner, Entries: countedEntries(w.Entries, request), Polled: uint64(time.Now().UnixNano())}
+	state := storedState{Owner: owner, Entries: deliver.CountedEntries(w.Entries, request), Polled: uint64(time.Now().UnixNano())}
 	state.save(w)
 	if err := f.admit(c, id, &state); err != nil {
 		return id, err

@@ -2,12 +2,12 @@ package poll
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/ethereum/go-ethereum/rlp"
 
+	"github.com/ethpush/ethpush/internal/deliver"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
 	"github.com/ethpush/ethpush/internal/streams"
 )
@@ -20,8 +20,6 @@ const (
 	listsVersion = 2
 )
 
-// storedRequest keeps the parameters as the client wrote them, so that what is
-// stored doesn't depend on how filters are held in memory.
 type storedRequest struct {
 	Stream streams.ID
 	Params [][]byte
@@ -37,26 +35,8 @@ func listIDs(lists streams.Lists) (ids []uint64) {
 }
 
 func newStoredRequest(request *streams.Request, params [][]byte) (storedRequest, error) {
-	s := request.Stream
-	r := storedRequest{Stream: s.ID, Lists: listIDs(request.Lists)}
-	for _, param := range params[:min(len(params), s.Params)] { // any more were null
-		if bytes.ContainsAny(param, " \t\r\n") {
-			var compact bytes.Buffer
-			if err := json.Compact(&compact, param); err != nil {
-				return r, err
-			}
-			param = compact.Bytes()
-		}
-		r.Params = append(r.Params, param)
-	}
-	return r, nil
-}
-
-// countedEntries returns the entries that a filter counts for. Long values, and JSON's escapes, can make
-// an entry far larger than a hash, so a request counts for at least as many as the hashes that would fill it.
-func countedEntries(entries int32, request []byte) uint32 {
-	const optionBytes, hashBytes = 1024, 72
-	return uint32(max(int(entries), (len(request)-optionBytes)/hashBytes))
+	params, err := deliver.StoredParams(request.Stream, params)
+	return storedRequest{Stream: request.Stream.ID, Params: params, Lists: listIDs(request.Lists)}, err
 }
 
 type storedState struct {

@@ -25,6 +25,9 @@ const (
 	Filters
 	Lists
 	ListAddresses
+	Webhooks
+	WebhookEntries
+	WebhookConnections
 	PollItems
 	PollBytes
 	Connections
@@ -38,6 +41,7 @@ const (
 	ClientBytes
 	ClientLists
 	ClientListAddresses
+	ClientWebhooks
 )
 
 // OfClient reports whether each client has a value of its own for the limit, which its flag's name says.
@@ -75,6 +79,9 @@ var LimitFlags = [...]Flag[int]{
 	Filters:             {"max-filters", 100_000, "HTTP filters"},
 	Lists:               {"max-lists", 100_000, "address lists"},
 	ListAddresses:       {"max-list-addresses", 50_000_000, "addresses in all lists together"},
+	Webhooks:            {"max-webhooks", 20_000, "webhooks"},
+	WebhookEntries:      {"max-webhook-entries", 1_000_000, "entries in all webhooks' filters together"},
+	WebhookConnections:  {"max-webhook-connections", 128, "connections to one host that receives webhooks"},
 	PollItems:           {"max-poll-items", 10_000, "items in the reply to a poll or a read"},
 	PollBytes:           {"max-poll-bytes", 16 << 20, "bytes in the reply to a poll or a read"},
 	Connections:         {"max-connections", 100_000, "connections"},
@@ -88,6 +95,7 @@ var LimitFlags = [...]Flag[int]{
 	ClientBytes:         {"max-client-bytes", 64 << 20, "bytes of one client's requests and unread replies"},
 	ClientLists:         {"max-client-lists", 1000, "address lists of one client"},
 	ClientListAddresses: {"max-client-list-addresses", 20_000_000, "addresses in one client's lists"},
+	ClientWebhooks:      {"max-client-webhooks", 1000, "webhooks of one client"},
 }
 
 // TimeoutFlags has the flag of each Timeout.

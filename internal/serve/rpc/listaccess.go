@@ -8,15 +8,15 @@ import (
 	"github.com/ethpush/ethpush/internal/streams"
 )
 
-// checkManages returns the refusal of a caller who has no lists, or nil.
+// checkManages returns the refusal of a caller who has no lists and webhooks, or nil.
 func (h *handler) checkManages() error {
 	switch {
 	case h.mayManage:
 		return nil
 	case h.server.Keys != nil:
-		return api.Errorf(api.CodeMethodNotFound, "lists need an API key that has the word manage on its line")
+		return api.Errorf(api.CodeMethodNotFound, "lists and webhooks need an API key that has the word manage on its line")
 	}
-	return api.Errorf(api.CodeMethodNotFound, "without --api-keys, lists are only for a client on loopback that comes through no proxy")
+	return api.Errorf(api.CodeMethodNotFound, "without --api-keys, lists and webhooks are only for a client on loopback that comes through no proxy")
 }
 
 // managing keeps a method to the callers who may manage.

@@ -24,7 +24,7 @@ func (r *request) listArgs(most int) (name string, next *jx.Decoder, _ error) {
 	if name, err = stringArg(args, 0, "name"); err != nil {
 		return "", nil, err
 	}
-	return name, jx.DecodeBytes(append(args, []byte("null"))[1]), streams.CheckListName(streams.Named("name"), name)
+	return name, optional(args, 1), streams.CheckListName(streams.Named("name"), name)
 }
 
 func (h *handler) addToList(ctx context.Context, r *request) ([]byte, error) {
@@ -83,10 +83,13 @@ func (h *handler) editList(ctx context.Context, e lists.Edit) (result api.ListEd
 
 func (h *handler) deleteList(ctx context.Context, r *request) ([]byte, error) {
 	name, _, err := r.listArgs(1)
-	if err == nil {
-		_, err = h.editList(ctx, lists.Edit{Op: lists.Delete, Name: name})
+	if err != nil {
+		return nil, err
 	}
-	return []byte("true"), err
+	return []byte("true"), h.server.Webhooks.UnlessNamed(ctx, h.webhookCaller(), name, func() error {
+		_, err := h.editList(ctx, lists.Edit{Op: lists.Delete, Name: name})
+		return err
+	})
 }
 
 func (h *handler) getList(ctx context.Context, r *request) ([]byte, error) {

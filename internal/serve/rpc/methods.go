@@ -32,6 +32,11 @@ func ownMethods(catalog streams.Catalog) map[string]method {
 		"ethpush_getList":        managing((*handler).getList),
 		"ethpush_getLists":       managing((*handler).getLists),
 
+		"ethpush_createWebhook": withWebhooks((*handler).createWebhook),
+		"ethpush_updateWebhook": withWebhooks((*handler).updateWebhook),
+		"ethpush_deleteWebhook": withWebhooks((*handler).deleteWebhook),
+		"ethpush_getWebhooks":   withWebhooks((*handler).getWebhooks),
+
 		"eth_accounts":              (*handler).accounts,
 		"eth_getTransactionReceipt": (*handler).getTransactionReceipt,
 		"eth_getFilterLogs":         (*handler).useUpstreamFilter,

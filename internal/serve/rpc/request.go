@@ -189,3 +189,11 @@ func (r *request) onlyString(name string) (string, error) {
 	}
 	return stringArg(args, 0, name)
 }
+
+// optional returns a decoder of the parameter at i, which is null if that was left out.
+func optional(args [][]byte, i int) *jx.Decoder {
+	if i >= len(args) {
+		return jx.DecodeStr("null")
+	}
+	return jx.DecodeBytes(args[i])
+}

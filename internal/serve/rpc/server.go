@@ -19,6 +19,7 @@ import (
 	"github.com/ethpush/ethpush/internal/deliver/fanout"
 	"github.com/ethpush/ethpush/internal/deliver/poll"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
+	"github.com/ethpush/ethpush/internal/deliver/webhook"
 	"github.com/ethpush/ethpush/internal/metrics"
 	"github.com/ethpush/ethpush/internal/serve/access"
 	"github.com/ethpush/ethpush/internal/serve/proxy"
@@ -53,6 +54,7 @@ type Parts struct {
 	Hub      *fanout.Hub
 	Filters  *poll.Filters
 	Lists    *lists.Lists
+	Webhooks *webhook.Webhooks
 	Upstream *upstream.Client
 	Guard    *quota.Guard
 	// Ready returns nil, or why /readyz should say 503.

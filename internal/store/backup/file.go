@@ -13,7 +13,7 @@ import (
 // A backup is gzip, whose checksum and length show damage. In it are a header and then items, each in RLP.
 const (
 	magic  = "ethpush backup"
-	format = 1
+	format = 2 // 1 had no webhooks
 	// maxValue is far above any record, and keeps a damaged length from taking all memory.
 	maxValue = 1 << 30
 )
@@ -28,7 +28,7 @@ type header struct {
 // item is one record, as its own package stores it.
 type item struct {
 	Kind kind
-	// Name and State are a filter's.
+	// Name and State are a filter's or a webhook's.
 	Name, State string
 	Record      []byte
 }
@@ -38,6 +38,7 @@ type kind uint8
 const (
 	listRecord kind = iota
 	filterRecord
+	webhookRecord
 )
 
 // write writes a backup of the items that fill gives to add.

@@ -9,18 +9,18 @@ import (
 	"github.com/ethpush/ethpush/internal/store/lists"
 )
 
-// Filters is a server's HTTP filters. Package poll documents the methods.
-type Filters interface {
+// Consumers is a server's HTTP filters, or its webhooks. Packages poll and webhook document the methods.
+type Consumers interface {
 	Export(ctx context.Context, visit func(name string, request, state []byte) error) error
 	Import(ctx context.Context, name string, request, state []byte) (added bool, _ error)
 }
 
 // Registry is all that a running server keeps for its clients, wherever it keeps it.
 type Registry struct {
-	ChainID uint64
-	Filters Filters
-	Lists   *lists.Store
-	Order   lists.Order
+	ChainID           uint64
+	Filters, Webhooks Consumers
+	Lists             *lists.Store
+	Order             lists.Order
 }
 
 // upToDateTimeout is how long a backup waits for the edits that were made at other servers.
@@ -37,14 +37,18 @@ func (r Registry) Write(ctx context.Context, w io.Writer) error {
 		if err := r.Lists.Export(func(raw []byte) error { return add(item{Kind: listRecord, Record: raw}) }); err != nil {
 			return err
 		}
-		return r.Filters.Export(ctx, func(name string, request, state []byte) error {
-			return add(item{filterRecord, name, string(state), request})
-		})
+		export := func(k kind, from Consumers) error {
+			return from.Export(ctx, func(name string, request, state []byte) error { return add(item{k, name, string(state), request}) })
+		}
+		if err := export(filterRecord, r.Filters); err != nil {
+			return err
+		}
+		return export(webhookRecord, r.Webhooks)
 	})
 }
 
-// Restored is what a backup had: its lists, and those of its filters that the server lacked.
-type Restored struct{ Lists, Addresses, Filters int }
+// Restored is what a backup had: its lists, and those of its filters and webhooks that the server lacked.
+type Restored struct{ Lists, Addresses, Filters, Webhooks int }
 
 // Restore adds what a backup holds, and takes nothing away. It may be repeated, as after a failure.
 func (r Registry) Restore(ctx context.Context, from io.Reader) (n Restored, _ error) {
@@ -56,13 +60,19 @@ func (r Registry) Restore(ctx context.Context, from io.Reader) (n Restored, _ er
 		return n, fmt.Errorf("it is of chain %d, and the server follows chain %d", b.chainID, r.ChainID)
 	}
 	state := r.Lists.NewState()
+	add := func(it item, to Consumers, count *int) error {
+		added, err := to.Import(ctx, it.Name, it.Record, []byte(it.State))
+		if added {
+			*count++
+		}
+		return err
+	}
 	err = b.each(func(it item) error {
-		if it.Kind == filterRecord {
-			added, err := r.Filters.Import(ctx, it.Name, it.Record, []byte(it.State))
-			if added {
-				n.Filters++
-			}
-			return err
+		switch it.Kind {
+		case filterRecord:
+			return add(it, r.Filters, &n.Filters)
+		case webhookRecord:
+			return add(it, r.Webhooks, &n.Webhooks)
 		}
 		record, err := lists.Decode(it.Record)
 		if err == nil {

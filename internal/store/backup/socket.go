@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 )
 
-// A backup has every client's lists and filters, and the server's secret. So it goes by HTTP over a Unix
+// A backup has every client's lists, filters and webhooks, and the server's secret. So it goes by HTTP over a Unix
 // socket in the data folder, which only the server's own user can reach, and over no port.
 
 func socketPath(dataDir string) string { return filepath.Join(dataDir, "control", "socket") }

@@ -23,6 +23,7 @@ import (
 	"github.com/ethpush/ethpush/internal/retry"
 	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/store/lists"
+	"github.com/ethpush/ethpush/internal/store/registry"
 )
 
 const (
@@ -58,6 +59,8 @@ type Member struct {
 	filters *Filters
 	watch   leaderWatch
 	leading atomic.Bool
+	// terms has the context of the latest term that WhileLeading has yet to take.
+	terms chan context.Context
 
 	mu        sync.Mutex
 	interrupt context.CancelCauseFunc // ends the round under way
@@ -70,7 +73,7 @@ type Member struct {
 
 // Join connects to NATS, and creates the streams of the journal's chain if they aren't there.
 func Join(ctx context.Context, cfg Config) (_ *Member, err error) {
-	m := &Member{cfg: cfg, interrupt: func(error) {}}
+	m := &Member{cfg: cfg, interrupt: func(error) {}, terms: make(chan context.Context, 1)}
 	m.watch.suspend(errors.New("has yet to read the cluster's stream"))
 	if m.client, err = dial(cfg.NATS, cfg.Journal.View().ChainID, cfg.Log, m.endRound); err != nil {
 		return nil, err
@@ -109,6 +112,27 @@ func (m *Member) Filters() *Filters { return m.filters }
 // OpenLists returns the order for the edits of a store. Its Run must have returned before Close.
 func (m *Member) OpenLists(store *lists.Store) (*Lists, error) {
 	return openLists(m.client, store, m.cfg.NATS.ListBytes)
+}
+
+// OpenWebhooks returns the cluster's webhooks, of which local is to be a copy. Its Run must have returned before Close.
+func (m *Member) OpenWebhooks(ctx context.Context, local registry.Webhooks) (*Webhooks, error) {
+	return openWebhooks(ctx, m.client, local, m.cfg.NATS.WebhookBytes)
+}
+
+// WhileLeading runs work during each of this server's terms, until ctx ends. It has one caller.
+func (m *Member) WhileLeading(ctx context.Context, work func(context.Context)) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case term := <-m.terms:
+			both, cancel := context.WithCancel(term)
+			stop := context.AfterFunc(ctx, cancel)
+			work(both)
+			stop()
+			cancel()
+		}
+	}
 }
 
 // Leading reports whether this server takes itself for the leader.

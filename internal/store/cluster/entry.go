@@ -34,7 +34,7 @@ func unwrap(message []byte) ([]byte, error) {
 
 // header is what follows the format in a stored message, in big-endian.
 type header interface {
-	partHeader | stateHeader | pieceHeader
+	partHeader | stateHeader | pieceHeader | recordHeader
 }
 
 func wrap[H header](h H, rest []byte) []byte {

@@ -37,7 +37,7 @@ func openFilters(ctx context.Context, c *natsClient) (*Filters, error) {
 	s, err := openNATSStream(ctx, c, "filter", jetstream.StreamConfig{
 		Description: "ethpush: HTTP filters", MaxMsgsPerSubject: stateHistory,
 		MaxBytes: c.maxBytes / filterShare, Discard: jetstream.DiscardNew, // the oldest messages are requests still in use
-	})
+	}, "--nats-max-bytes")
 	return &Filters{s}, err
 }
 

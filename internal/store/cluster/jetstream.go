@@ -28,8 +28,8 @@ func newNATSStream(c *natsClient, kind string, config jetstream.StreamConfig) *n
 	return &natsStream{natsClient: c, config: config}
 }
 
-// openNATSStream waits a while for a NATS cluster that is still electing its leaders.
-func openNATSStream(ctx context.Context, c *natsClient, kind string, config jetstream.StreamConfig) (*natsStream, error) {
+// openNATSStream waits a while for a NATS cluster that is still electing its leaders. sizeFlag is the flag that sets its MaxBytes.
+func openNATSStream(ctx context.Context, c *natsClient, kind string, config jetstream.StreamConfig, sizeFlag string) (*natsStream, error) {
 	s := newNATSStream(c, kind, config)
 	for began := time.Now(); ; {
 		var err error
@@ -41,10 +41,10 @@ func openNATSStream(ctx context.Context, c *natsClient, kind string, config jets
 			return nil, errors.New("NATS has no JetStream for this account; start nats-server with -js")
 		}
 		if refusedWith(err, maxBytesRequired) {
-			return nil, fmt.Errorf("%w; set --nats-max-bytes to the room that ethpush may take there", err)
+			return nil, fmt.Errorf("%w; set %s to the room that ethpush may take there", err, sizeFlag)
 		}
 		if refusedWith(err, maxBytesTooLarge, accountFull, noStorage) {
-			return nil, fmt.Errorf("%w; set --nats-max-bytes to what the account has room for", err)
+			return nil, fmt.Errorf("%w; set %s to what the account has room for", err, sizeFlag)
 		}
 		refusal, refused := errors.AsType[*jetstream.APIError](err)
 		const unavailable, noPeers = 503, 10005
@@ -56,13 +56,13 @@ func openNATSStream(ctx context.Context, c *natsClient, kind string, config jets
 			return nil, err
 		}
 	}
-	s.checkConfig(ctx)
+	s.checkConfig(ctx, sizeFlag)
 	return s, nil
 }
 
 // checkConfig looks at a stream that another release or an operator may have set up. It
 // leaves the limits as they are, since NATS would drop messages to meet a lower one.
-func (s *natsStream) checkConfig(ctx context.Context) {
+func (s *natsStream) checkConfig(ctx context.Context, sizeFlag string) {
 	has, want := s.handle.CachedInfo().Config, s.config
 	warn := func(flag string, has, asked any) {
 		s.log.Warn(flag+" applies only to a new stream; change this one with `nats stream edit`", "stream", want.Name, "has", has, "asked", asked)
@@ -71,7 +71,7 @@ func (s *natsStream) checkConfig(ctx context.Context) {
 		warn("--nats-replicas", has.Replicas, want.Replicas)
 	}
 	if want.MaxBytes > 0 && has.MaxBytes != want.MaxBytes {
-		warn("--nats-max-bytes", has.MaxBytes, want.MaxBytes)
+		warn(sizeFlag, has.MaxBytes, want.MaxBytes)
 	}
 	if has.Discard != want.Discard {
 		has.Discard = want.Discard
@@ -151,9 +151,9 @@ func (s *natsStream) get(ctx context.Context, request func(context.Context) (*je
 	return msg, err
 }
 
-func (s *natsStream) purge(ctx context.Context, which jetstream.StreamPurgeOpt) error {
+func (s *natsStream) purge(ctx context.Context, which ...jetstream.StreamPurgeOpt) error {
 	_, err := call(ctx, s.natsClient, "deleting from NATS", func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, s.handle.Purge(ctx, which)
+		return struct{}{}, s.handle.Purge(ctx, which...)
 	})
 	return err
 }

@@ -43,6 +43,11 @@ func (m *Member) lead(parent context.Context, p offset, lacking *unpublished) er
 	}
 	m.leading.Store(true)
 	m.cfg.Log.Info("leading the cluster")
+	select {
+	case <-m.terms: // it has ended
+	default:
+	}
+	m.terms <- ctx
 
 	ready, run := m.cfg.Ingest(l.write)
 	var parts sync.WaitGroup

@@ -22,8 +22,8 @@ type NATS struct {
 	Replicas int
 	// MaxBytes, if set, is the room that new streams for the journal and the filters get between them.
 	MaxBytes int64
-	// ListBytes, if set, is the room that a new stream of lists gets, besides.
-	ListBytes int64
+	// ListBytes and WebhookBytes, if set, are the room that new streams of those get, besides.
+	ListBytes, WebhookBytes int64
 	// These name files: a user's JWT and seed, the authorities to trust, and a client certificate with its key.
 	Credentials, CA, Cert, Key string
 }

@@ -18,7 +18,7 @@ func openEntryStream(ctx context.Context, c *natsClient) (*entryStream, error) {
 	s, err := openNATSStream(ctx, c, "journal", jetstream.StreamConfig{
 		Description: "ethpush: blocks, account changes and pointers",
 		MaxBytes:    c.maxBytes - c.maxBytes/filterShare, Discard: jetstream.DiscardOld,
-	})
+	}, "--nats-max-bytes")
 	return &entryStream{s}, err
 }
 

@@ -38,6 +38,9 @@ func (l *List) publish(c *contents) {
 	l.revision.Store(revisions.Add(1))
 }
 
+// Owner returns whom it is stored under.
+func (l *List) Owner() string { return l.owner }
+
 // Name returns the name by which its owner knows it.
 func (l *List) Name() string { return l.name }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -20,7 +19,7 @@ type Filters struct{ r *Registry }
 // Filters returns the registry's HTTP filters.
 func (r *Registry) Filters() Filters { return Filters{r} }
 
-func filterKey(space byte, id string) []byte { return append([]byte{space}, id...) }
+func recordKey(space byte, id string) []byte { return append([]byte{space}, id...) }
 
 func withRevision(state []byte, revision uint64) []byte {
 	return append(binary.BigEndian.AppendUint64(nil, revision), state...)
@@ -28,7 +27,7 @@ func withRevision(state []byte, revision uint64) []byte {
 
 // ifAt calls write only if the filter has that revision.
 func (f Filters) ifAt(ctx context.Context, id string, revision uint64, write func() error) error {
-	mu := &f.r.locks[crc32.ChecksumIEEE([]byte(id))%uint32(len(f.r.locks))]
+	mu := f.r.lock(id)
 	mu.Lock()
 	defer mu.Unlock()
 	_, current, err := f.State(ctx, id)
@@ -58,19 +57,19 @@ func (f Filters) Import(ctx context.Context, id string, request, state []byte, r
 
 func (f Filters) put(opts *pebble.WriteOptions, id string, request, state []byte, revision uint64) error {
 	return f.r.db.Write(opts, func(batch *pebble.Batch) {
-		kv.Set(batch, filterKey(requestSpace, id), request)
-		kv.Set(batch, filterKey(stateSpace, id), withRevision(state, revision))
+		kv.Set(batch, recordKey(requestSpace, id), request)
+		kv.Set(batch, recordKey(stateSpace, id), withRevision(state, revision))
 	})
 }
 
 // Request returns what a filter was created with.
 func (f Filters) Request(_ context.Context, id string) ([]byte, error) {
-	return kv.Get(f.r.db, f.r.db, filterKey(requestSpace, id), kv.Clone)
+	return kv.Get(f.r.db, f.r.db, recordKey(requestSpace, id), kv.Clone)
 }
 
 // State returns a filter's state and its revision.
 func (f Filters) State(_ context.Context, id string) (state []byte, revision uint64, err error) {
-	state, err = kv.Get(f.r.db, f.r.db, filterKey(stateSpace, id), func(b []byte) ([]byte, error) {
+	state, err = kv.Get(f.r.db, f.r.db, recordKey(stateSpace, id), func(b []byte) ([]byte, error) {
 		if len(b) < 8 {
 			return nil, errors.New("a filter's record is cut short")
 		}
@@ -85,7 +84,7 @@ func (f Filters) State(_ context.Context, id string) (state []byte, revision uin
 func (f Filters) Move(ctx context.Context, id string, state []byte, revision uint64, durable bool) error {
 	return f.ifAt(ctx, id, revision, func() error {
 		return f.r.db.Write(&pebble.WriteOptions{Sync: durable}, func(batch *pebble.Batch) {
-			kv.Set(batch, filterKey(stateSpace, id), withRevision(state, revision+1))
+			kv.Set(batch, recordKey(stateSpace, id), withRevision(state, revision+1))
 		})
 	})
 }
@@ -95,18 +94,18 @@ const worthCompacting = 64 << 10
 
 // Delete removes a filter if it still has that revision, also when the disk is full.
 func (f Filters) Delete(ctx context.Context, id string, revision uint64) error {
-	db, request, size := f.r.db, filterKey(requestSpace, id), 0
+	db, request, size := f.r.db, recordKey(requestSpace, id), 0
 	if db.NearlyFull() {
 		size, _ = kv.Get(db, db, request, func(b []byte) (int, error) { return len(b), nil }) // or else it counts as small
 	}
 	err := f.ifAt(ctx, id, revision, func() error {
 		return db.WriteInReserve(func(batch *pebble.Batch) {
 			kv.Delete(batch, request)
-			kv.Delete(batch, filterKey(stateSpace, id))
+			kv.Delete(batch, recordKey(stateSpace, id))
 		})
 	})
 	if err == nil && size >= worthCompacting {
-		_ = db.Reclaim(ctx, request, filterKey(stateSpace, id)) // the filter is gone either way
+		_ = db.Reclaim(ctx, request, recordKey(stateSpace, id)) // the filter is gone either way
 	}
 	return err
 }

@@ -1,10 +1,11 @@
 // Package registry keeps what users store, and the chain can't give back: their
-// HTTP filters. It is apart from the journal so that the journal can be thrown
+// HTTP filters and webhooks. It is apart from the journal so that the journal can be thrown
 // away. It doesn't look inside the records, and never talks to a node or a client.
 package registry
 
 import (
 	"errors"
+	"hash/crc32"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -17,9 +18,11 @@ import (
 //	f id      an HTTP filter's revision, in 8 bytes, big-endian, and its state
 //	g id      an HTTP filter's request
 //	m name    the format
+//	w key     a webhook's record: its version, in 8 bytes, big-endian, and its value
 const (
 	stateSpace   = 'f'
 	requestSpace = 'g'
+	webhookSpace = 'w'
 )
 
 var (
@@ -31,14 +34,21 @@ var (
 
 var kind = kv.Kind{
 	Name: "registry", Format: 1, NotFound: ErrNotFound,
-	Repair: "put back a copy of that folder, or move it away and restart, after which clients must make their HTTP filters again",
+	Repair: "put back a copy of that folder, or move it away and restart, after which clients must make their HTTP filters and webhooks again",
 }
 
 // Registry is safe for concurrent use.
 type Registry struct {
 	db *kv.DB
 	// locks are many so that different records can share a sync of the disk.
-	locks [64]sync.Mutex
+	locks [256]sync.Mutex
+
+	webhookChanged func(Record)
+}
+
+// lock returns the lock of a record.
+func (r *Registry) lock(key string) *sync.Mutex {
+	return &r.locks[crc32.ChecksumIEEE([]byte(key))%uint32(len(r.locks))]
 }
 
 // Open opens the registry in dir, or creates it.
@@ -47,7 +57,7 @@ func Open(dir string, opts kv.Options) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Registry{db: db}, nil
+	return &Registry{db: db, webhookChanged: func(Record) {}}, nil
 }
 
 // Health returns nil, or what is wrong with the registry and how to repair it.
