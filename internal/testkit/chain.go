@@ -145,7 +145,13 @@ func (c *Chain) State(block Block) *state.StateDB {
 // On makes a block on any parent, without moving the head.
 func (c *Chain) On(parent Block, txs ...Tx) Block {
 	c.t.Helper()
-	spec := devnet.BlockSpec{Parent: parent}
+	return c.OnAt(parent, 0, txs...)
+}
+
+// OnAt is On for a block with a timestamp. Zero means now.
+func (c *Chain) OnAt(parent Block, timestamp uint64, txs ...Tx) Block {
+	c.t.Helper()
+	spec := devnet.BlockSpec{Parent: parent, Time: timestamp}
 	db, used := c.State(parent), map[int]uint64{}
 	for _, tx := range txs {
 		if tx.withdrawal != nil {

@@ -14,22 +14,24 @@ type Transport string
 const (
 	WebSocket Transport = "websocket"
 	Polling   Transport = "polling"
+	Reading   Transport = "reading"
 )
 
-// EachTransport runs test as a subtest for each transport.
+// EachTransport runs test as a subtest for each transport on which the server keeps the position.
 func EachTransport(t *testing.T, test func(*testing.T, Transport)) {
 	for _, transport := range []Transport{WebSocket, Polling} {
 		t.Run(string(transport), func(t *testing.T) { test(t, transport) })
 	}
 }
 
-// Feed is one subscription or one filter, for one goroutine at a time.
+// Feed is one subscription, filter or loop of reads, for one goroutine at a time.
 type Feed struct {
 	ID string
 	// Conn may be changed between a filter's polls.
 	Conn Conn
 
-	socket *Socket // nil for a filter
+	socket *Socket // only for a subscription
+	reader *reader // only for reads
 	polled []Item
 }
 
@@ -52,10 +54,14 @@ func NewFilter(ctx context.Context, c Conn, stream Stream, params ...any) (*Feed
 // TryOpen starts a feed on a connection of its own, which ends with the test.
 func (tr Transport) TryOpen(t testing.TB, addr string, stream Stream, params ...any) (*Feed, error) {
 	t.Helper()
-	if tr == Polling {
+	switch tr {
+	case Polling:
 		return NewFilter(Context(t), HTTP(addr), stream, params...)
+	case Reading:
+		return newReadFeed(Context(t), HTTP(addr), stream, params...)
+	default:
+		return Subscribe(Context(t), Connect(t, addr), stream, params...)
 	}
-	return Subscribe(Context(t), Connect(t, addr), stream, params...)
 }
 
 // Open is TryOpen for a query that must be accepted.
@@ -90,9 +96,13 @@ func (f *Feed) Poll(ctx context.Context, cursor ...any) ([]Item, error) {
 	if err := Call(ctx, f.Conn, &result, "eth_getFilterChanges", append([]any{f.ID}, cursor...)...); err != nil {
 		return nil, err
 	}
-	results, err := splitArray(result)
+	return parseItems(result)
+}
+
+func parseItems(array []byte) ([]Item, error) {
+	results, err := splitArray(array)
 	if err != nil {
-		return nil, fmt.Errorf("%w: a poll returned no array, but %.300s", ErrMalformed, result)
+		return nil, fmt.Errorf("%w: the items are no array, but %.300s", ErrMalformed, array)
 	}
 	items := make([]Item, len(results))
 	for i, result := range results {
@@ -114,6 +124,11 @@ func (f *Feed) Next(ctx context.Context) (it Item, err error) {
 			return it, fmt.Errorf("%w: %w", ErrMalformed, err)
 		}
 		return it, nil
+	}
+	for f.reader != nil && len(f.polled) == 0 {
+		if f.polled, err = f.reader.next(ctx, f.Conn); err != nil {
+			return it, err
+		}
 	}
 	for pauses := pollPauses(); len(f.polled) == 0; {
 		if f.polled, err = f.Poll(ctx); err == nil && len(f.polled) == 0 {

@@ -67,7 +67,7 @@ func (o *Oracle) Matches(q Query, block Block) ([]Item, error) {
 	if block.NumberU64() == 0 {
 		return nil, nil
 	}
-	find := map[Stream]func(Query, Block) ([]map[string]any, error){Receipts: o.receipts, Updates: o.updates, Transfers: o.transfers}[q.Stream]
+	find := map[Stream]func(Query, Block) ([]map[string]any, error){Receipts: o.receipts, Updates: o.updates, Transfers: o.transfers, Logs: o.logs}[q.Stream]
 	q.Options = nil // they don't bear on matching
 	items, err := o.matches.get(question{q.String(), block.Hash(), o.Traced}, func() ([]Item, error) {
 		matches, err := find(q, block)
@@ -75,6 +75,9 @@ func (o *Oracle) Matches(q Query, block Block) ([]Item, error) {
 		for i, fields := range matches {
 			if !q.NoRemoved {
 				fields["removed"] = false
+			}
+			if q.Timestamps {
+				fields["blockTimestamp"] = hexutil.Uint64(block.Time())
 			}
 			items[i] = NewItem(fields)
 		}
@@ -91,6 +94,18 @@ func (o *Oracle) receipts(q Query, block Block) (matches []map[string]any, err e
 	for _, fields := range all {
 		if q.wantsReceipt(fields) {
 			matches = append(matches, maps.Clone(fields))
+		}
+	}
+	return matches, err
+}
+
+func (o *Oracle) logs(q Query, block Block) (matches []map[string]any, err error) {
+	receipts, err := o.receipts(Query{}, block)
+	for _, receipt := range receipts {
+		for _, log := range receipt["logs"].([]any) {
+			if fields := log.(map[string]any); q.wantsLog(fields) {
+				matches = append(matches, maps.Clone(fields))
+			}
 		}
 	}
 	return matches, err

@@ -20,6 +20,7 @@ const (
 	Receipts  Stream = "transactionReceipts"
 	Updates   Stream = "accountUpdate"
 	Transfers Stream = "transfers"
+	Logs      Stream = "logs"
 )
 
 // Query is a subscription's parameters, and the protocol's matching rules
@@ -39,11 +40,16 @@ type Query struct {
 	Kinds  []string
 	Tokens []common.Address
 
+	// Loggers is the address key of logs.
+	Loggers []common.Address
+
 	// Lists has Params name a list wherever one of these addresses stands.
 	Lists map[common.Address]string
 
 	// NoRemoved turns includeRemoved off.
 	NoRemoved bool
+	// Timestamps turns includeTimestamp on.
+	Timestamps bool
 	// Options holds the keys that don't bear on matching, such as cursor and finality.
 	Options map[string]any
 }
@@ -82,6 +88,8 @@ func (q Query) Params() []any {
 	set("preKeccak256StorageKey", q.Keys, len(q.Keys) > 0)
 	set("kinds", q.Kinds, len(q.Kinds) > 0)
 	set("tokens", q.Tokens, len(q.Tokens) > 0)
+	set("address", q.Loggers, len(q.Loggers) > 0)
+	set("includeTimestamp", true, q.Timestamps)
 	maps.Copy(keys, q.Options)
 	if len(q.Accounts) > 0 {
 		return q.nameLists([]any{keys, q.Accounts})
@@ -118,6 +126,10 @@ func (q Query) wantsReceipt(receipt map[string]any) bool {
 			(e.Topic == none || slices.Contains(topics, any(common.BytesToHash(e.Topic[:]).Hex())))
 	}
 	return len(q.Addresses)+len(q.Hashes) == 0 || slices.ContainsFunc(q.Hashes, named) || slices.ContainsFunc(q.Addresses, fits)
+}
+
+func (q Query) wantsLog(log map[string]any) bool {
+	return len(q.Loggers) == 0 || slices.Contains(q.Loggers, common.HexToAddress(log["address"].(string)))
 }
 
 func (q Query) wantsTransfer(t Transfer) bool {

@@ -166,10 +166,13 @@ func (c *Client) run(ctx context.Context) {
 	for pauses := newPauses(); ; {
 		var err error
 		had := len(c.History().Items)
-		if c.transport == testkit.WebSocket {
+		switch c.transport {
+		case testkit.WebSocket:
 			err = c.subscribe(ctx)
-		} else {
+		case testkit.Polling:
 			filter, err = c.poll(ctx, filter)
+		case testkit.Reading:
+			err = c.read(ctx)
 		}
 		if ctx.Err() != nil {
 			return
@@ -282,5 +285,23 @@ func (c *Client) poll(ctx context.Context, filter *testkit.Feed) (*testkit.Feed,
 		if err != nil {
 			return filter, err
 		}
+	}
+}
+
+// read goes on from each page's cursor, and after a failure from that of the last item that it took.
+func (c *Client) read(ctx context.Context) error {
+	q := c.History().Query
+	if cursor := c.resume(); cursor != "" {
+		q = q.With("cursor", cursor)
+	}
+	for {
+		page, err := testkit.TryRead(ctx, testkit.HTTP(c.server()), q.Stream, q.Params()...)
+		if err == nil {
+			err = c.take(ctx, page.Items...)
+		}
+		if err != nil {
+			return err
+		}
+		q = q.With("cursor", page.Cursor).With("wait", 60)
 	}
 }
