@@ -7,8 +7,11 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := bin/golangci-lint-$(GOLANGCI_VERSION)
+RUFF_VERSION := 0.16.9
+MYPY_VERSION := 2.3.0
+PYTHON_LINTERS := bin/ruff-$(RUFF_VERSION)-mypy-$(MYPY_VERSION)
 
-.PHONY: build test test-short lint soak fuzz bench dist cluster
+.PHONY: build test test-short lint lint-python soak fuzz bench dist cluster
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o ethpush ./cmd/ethpush
@@ -30,7 +33,20 @@ $(GOLANGCI):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 	mv bin/golangci-lint $@
 
-lint: node_modules/.package-lock.json $(GOLANGCI)
+# From conda-forge where there is micromamba, and otherwise from PyPI.
+$(PYTHON_LINTERS)/bin/mypy:
+	if command -v micromamba >/dev/null; then \
+		micromamba create -q -y -p $(CURDIR)/$(PYTHON_LINTERS) -c conda-forge ruff=$(RUFF_VERSION) mypy=$(MYPY_VERSION); \
+	else \
+		python3 -m venv $(PYTHON_LINTERS) && $(PYTHON_LINTERS)/bin/pip install -q ruff==$(RUFF_VERSION) mypy==$(MYPY_VERSION); \
+	fi
+
+lint-python: $(PYTHON_LINTERS)/bin/mypy
+	$(PYTHON_LINTERS)/bin/ruff check --no-cache examples
+	$(PYTHON_LINTERS)/bin/ruff format --no-cache --diff examples
+	$(PYTHON_LINTERS)/bin/mypy --strict --cache-dir bin/mypy-cache examples
+
+lint: node_modules/.package-lock.json $(GOLANGCI) lint-python
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)); [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted"; exit 1; }
 	go mod tidy -diff
 	go vet ./...

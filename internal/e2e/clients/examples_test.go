@@ -3,7 +3,11 @@ package clients
 import (
 	"fmt"
 	"math/big"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -50,6 +54,73 @@ func TestCurlExample(t *testing.T) {
 	p.await("watching")
 	payAndReorg(t, server.Addr, p, `"transactionHash":"%s"`)
 	p.await(`"removed":true`)
+}
+
+func startPython(t *testing.T, url, address, cursorFile string) *program {
+	t.Helper()
+	if _, err := exec.LookPath("python3"); err != nil {
+		testkit.SkipMissing(t, "no Python found: put `python3` on PATH")
+	}
+	script := testkit.RepoPath("examples/resume.py")
+	testkit.Must(os.Stat(script)) // so that `go test` notices when it changes
+	return start(t, "", "env", "no_proxy=127.0.0.1", "python3", script, url, address, cursorFile)
+}
+
+func TestPythonExampleResumes(t *testing.T) {
+	testkit.SkipIfShort(t)
+	t.Parallel()
+	chain, server := serve(t)
+	url, cursorFile := "http://"+server.Addr, filepath.Join(t.TempDir(), "cursor")
+	q := testkit.Query{Stream: testkit.Transfers, Addresses: []testkit.Entry{{From: me}, {To: me}}}
+	expect := func(p *program, want ...[]testkit.Item) {
+		t.Helper()
+		testkit.AwaitHead(t, server.Addr, chain.Head())
+		atHead := testkit.Read(t, server.Addr, q).Cursor
+		testkit.Eventually(t, "the head's cursor is saved", func() bool {
+			saved, _ := os.ReadFile(cursorFile)
+			return string(saved) == atHead && len(p.lines()) >= len(slices.Concat(want...))
+		})
+		var printed []testkit.Item
+		for _, line := range p.lines() {
+			printed = append(printed, testkit.Must(testkit.ParseItem([]byte(line))))
+		}
+		testkit.Same(t, printed, slices.Concat(want...))
+	}
+
+	first := startPython(t, url, me.Hex(), cursorFile)
+	expect(first)
+	fork := chain.Add(testkit.Pay(0, me, 1), testkit.Pay(0, testkit.Addr(2), 1))
+	expect(first, chain.Want(q, fork))
+
+	server.Kill()
+	first.await("trying again")
+	abandoned := chain.Add(testkit.Pay(1, testkit.Addr(2), 2))
+	server.Start()
+	server.AwaitListening()
+	expect(first, chain.Want(q, fork, abandoned))
+
+	testkit.OK(t, first.Process.Kill())
+	_ = first.wait()
+	winners := chain.Branch(fork, 2, testkit.Pay(0, me, 3))
+	testkit.AwaitHead(t, server.Addr, chain.Move(winners[1]))
+	expect(startPython(t, url, me.Hex(), cursorFile), testkit.Removals(chain.Want(q, abandoned)), chain.Want(q, winners...))
+}
+
+func TestPythonExampleStopsAtWhatRetryingCannotMend(t *testing.T) {
+	testkit.SkipIfShort(t)
+	t.Parallel()
+	_, server := serve(t)
+	url, dir := "http://"+server.Addr, t.TempDir()
+	testkit.WriteFile(t, filepath.Join(dir, "cut"), "AQ")
+	for message, p := range map[string]*program{
+		"want 20 bytes": startPython(t, url, "0x01", filepath.Join(dir, "new")),
+		"not a cursor":  startPython(t, url, me.Hex(), filepath.Join(dir, "cut")),
+		"HTTP Error 40": startPython(t, url+"/no/such/path", me.Hex(), filepath.Join(dir, "new")),
+	} {
+		if p.await(message); strings.Contains(p.stderr.String(), "trying again") || p.wait() == nil {
+			t.Errorf("after %q it went on, or exited with 0", message)
+		}
+	}
 }
 
 // The libraries' habits, each of which has lost someone a notification or a reply.
