@@ -101,6 +101,8 @@ func TestOpenRPCDescribesTheMethods(t *testing.T) {
 			case strings.HasSuffix(m.Name, "Filter"):
 				d.call(socket, "eth_getFilterChanges", result)
 				d.call(socket, "eth_uninstallFilter", result)
+			case m.Name == "ethpush_read": // its cursor is this chain's
+				d.check(m.Name, "result", example.Result.Value)
 			case !bytes.Equal(result, testkit.Must(json.Marshal(example.Result.Value))):
 				// The lists' examples follow from each other, in the document's order.
 				t.Errorf("%s returned %s, and its example has %s", m.Name, result, example.Result.Value)
@@ -113,7 +115,7 @@ func TestOpenRPCDescribesTheMethods(t *testing.T) {
 	}
 }
 
-func TestOpenRPCAndTheServerAgreeOnLists(t *testing.T) {
+func TestOpenRPCAndTheServerAgreeOnParams(t *testing.T) {
 	t.Parallel()
 	_, server := serve(t)
 	d, socket := discover(t, server.Addr), testkit.Connect(t, server.Addr)
@@ -133,6 +135,16 @@ func TestOpenRPCAndTheServerAgreeOnLists(t *testing.T) {
 		{"eth_subscribe", `["transactionReceipts", {"transactionHashes": [LIST]}]`, false},
 		{"eth_subscribe", `["accountUpdate", {"storageSlots": [LIST]}]`, false},
 		{"eth_subscribe", `["logs", {"address": [LIST]}]`, false},
+		{"ethpush_read", `["transfers", {"addresses": LIST, "fromTime": "2025-06-01T12:00:00.5+02:00", "toBlock": "latest"}]`, true},
+		{"ethpush_read", `["accountUpdate", {"fromTime": 1748779200, "toBlock": 1, "limit": 1, "wait": 61}, [ME]]`, true},
+		{"ethpush_read", `["logs", {"fromTime": "0x683c40c0", "includeTimestamp": true, "limit": null, "wait": 0.01}]`, true},
+		{"ethpush_read", `["transactionReceipts"]`, true},
+		{"ethpush_read", `["newHeads"]`, false},
+		{"ethpush_read", `["transfers", {"limit": 0}]`, false},
+		{"ethpush_read", `["transfers", {"wait": -1}]`, false},
+		{"ethpush_read", `["transfers", {"addresses": ME, "toBlock": "next"}]`, false},
+		{"eth_subscribe", `["transfers", {"fromTime": "yesterday"}]`, false},
+		{"eth_subscribe", `["transfers", {"fromTime": 1748779200000}]`, false},
 		{"ethpush_addToList", `["` + strings.Repeat("a", 64) + `", []]`, true},
 		{"ethpush_addToList", `["` + strings.Repeat("a", 65) + `", []]`, false},
 		{"ethpush_addToList", `[LIST, []]`, false},
@@ -165,12 +177,13 @@ func TestOpenRPCDescribesTheNotifications(t *testing.T) {
 	t.Parallel()
 	chain, server := serve(t)
 	d, socket := discover(t, server.Addr), testkit.Connect(t, server.Addr)
-	keys := map[string]any{"includeRemoved": true, "includeCursor": true, "progress": 0}
+	keys := map[string]any{"includeRemoved": true, "includeCursor": true, "includeTimestamp": true, "progress": 0}
 	var ids []string
 	for _, params := range [][]any{{"transactionReceipts", keys}, {"accountUpdate", keys}, {"transfers", keys}, {"transactionReceipts"}, {"newHeads"}, {"logs", map[string]any{}}} {
 		ids = append(ids, strings.Trim(string(d.call(socket, "eth_subscribe", params...)), `"`))
 	}
 	filter := d.call(socket, "eth_newStorageUpdateFilter", keys)
+	start := map[string]any{"fromBlock": 1, "includeTimestamp": true, "progress": 0, "limit": 50}
 
 	var all []json.RawMessage
 	takeUntil := func(head testkit.Block) {
@@ -188,6 +201,9 @@ func TestOpenRPCDescribesTheNotifications(t *testing.T) {
 			}
 		}
 		d.call(socket, "eth_getFilterChanges", filter)
+		for _, stream := range []string{"transactionReceipts", "accountUpdate", "transfers", "logs"} {
+			d.call(socket, "ethpush_read", stream, start)
+		}
 	}
 	traffic := testkit.NewTraffic(chain, 615)
 	takeUntil(traffic.Extend(40))
