@@ -134,7 +134,7 @@ func TestABadBackupIsRefusedAndChangesNothing(t *testing.T) {
 	}{
 		{whole[:len(whole)/2], "cut short"}, {whole[:len(whole)-1], "cut short"}, {flipped, "damaged"},
 		{nil, "not a backup"}, {[]byte("0x1234\n"), "not a backup"},
-		{withHeader(2, big.NewInt(1337)), "upgrade ethpush"}, {withHeader(1, big.NewInt(5)), "it is of chain 5"},
+		{withHeader(3, big.NewInt(1337)), "upgrade ethpush"}, {withHeader(1, big.NewInt(5)), "it is of chain 5"},
 	} {
 		o.isRefused("restore", testkit.WriteFile(t, filepath.Join(dir, "bad"), string(bad.content)), bad.want)
 	}
