@@ -2,15 +2,18 @@ package clients
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/testkit"
 )
 
@@ -51,9 +54,14 @@ func discover(t *testing.T, addr string) *document {
 func (d *document) validate(name, part string, raw []byte) error {
 	d.t.Helper()
 	index := slices.IndexFunc(d.Methods, func(m method) bool { return m.Name == name })
-	schema, err := d.compiler.Compile(fmt.Sprintf("urn:openrpc#/methods/%d/%s/schema", index, part))
+	return d.validateAt(fmt.Sprintf("/methods/%d/%s/schema", index, part), raw)
+}
+
+func (d *document) validateAt(pointer string, raw []byte) error {
+	d.t.Helper()
+	schema, err := d.compiler.Compile("urn:openrpc#" + pointer)
 	if err != nil {
-		d.t.Fatalf("%s: %v", name, err)
+		d.t.Fatal(err)
 	}
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(raw))
 	if err != nil {
@@ -85,15 +93,15 @@ func (d *document) call(conn testkit.Conn, name string, params ...any) (result j
 
 func TestOpenRPCDescribesTheMethods(t *testing.T) {
 	t.Parallel()
-	_, server := serve(t)
-	d, socket := discover(t, server.Addr), testkit.Connect(t, server.Addr)
+	_, server := serve(t, allowLoopback)
+	d, socket, to := discover(t, server.Addr), testkit.Connect(t, server.Addr), newReceiver(t)
 	d.call(socket, "ethpush_status")
 	examples := 0
 	for _, m := range d.Methods {
 		for _, example := range m.Examples {
 			var params []any
 			for _, param := range example.Params {
-				params = append(params, param.Value)
+				params = append(params, json.RawMessage(bytes.ReplaceAll(param.Value, []byte("https://example.com"), []byte(to.URL))))
 			}
 			switch result := d.call(socket, m.Name, params...); {
 			case m.Name == "eth_subscribe":
@@ -101,7 +109,7 @@ func TestOpenRPCDescribesTheMethods(t *testing.T) {
 			case strings.HasSuffix(m.Name, "Filter"):
 				d.call(socket, "eth_getFilterChanges", result)
 				d.call(socket, "eth_uninstallFilter", result)
-			case m.Name == "ethpush_read": // its cursor is this chain's
+			case m.Name == "ethpush_read", m.Name == "ethpush_createWebhook": // their cursors are this chain's
 				d.check(m.Name, "result", example.Result.Value)
 			case !bytes.Equal(result, testkit.Must(json.Marshal(example.Result.Value))):
 				// The lists' examples follow from each other, in the document's order.
@@ -117,9 +125,14 @@ func TestOpenRPCDescribesTheMethods(t *testing.T) {
 
 func TestOpenRPCAndTheServerAgreeOnParams(t *testing.T) {
 	t.Parallel()
-	_, server := serve(t)
-	d, socket := discover(t, server.Addr), testkit.Connect(t, server.Addr)
+	_, server := serve(t, allowLoopback)
+	d, socket, to := discover(t, server.Addr), testkit.Connect(t, server.Addr), newReceiver(t)
 	d.call(socket, "ethpush_addToList", "a-1._", []string{me.Hex()})
+	hook := testkit.Result[api.Webhook](t, server.Addr, "ethpush_createWebhook", map[string]any{"url": to.URL, "request": []string{"logs"}})
+	words := strings.NewReplacer("LIST", `"list:a-1._"`, "ME", `"`+me.Hex()+`"`, "URL", `"`+to.URL+`"`, "HOOK", `"`+hook.ID+`"`)
+	withSecret := func(size int) string {
+		return `[{"url": URL, "request": ["logs"], "secret": "whsec_` + base64.StdEncoding.EncodeToString(make([]byte, size)) + `"}]`
+	}
 	for _, test := range []struct {
 		method, params string
 		valid          bool
@@ -158,9 +171,25 @@ func TestOpenRPCAndTheServerAgreeOnParams(t *testing.T) {
 		{"ethpush_getList", `["a-1._", {"limit": 0}]`, false},
 		{"ethpush_getList", `["a-1._", {"limit": 10001}]`, true},
 		{"ethpush_getList", `["a-1._", {"before": ME}]`, false},
+		{"ethpush_createWebhook", `[{"url": URL, "request": ["accountUpdate", {"balance": true}, [LIST]], "secret": null}]`, true},
+		{"ethpush_createWebhook", `[{"url": URL, "request": ["newHeads"]}]`, false},
+		{"ethpush_createWebhook", `[{"url": URL, "request": ["transfers", "all"]}]`, false},
+		{"ethpush_createWebhook", `[{"url": URL, "request": []}]`, false},
+		{"ethpush_createWebhook", `[{"url": URL}]`, false},
+		{"ethpush_createWebhook", `[{"url": "hook", "request": ["logs"]}]`, false},
+		{"ethpush_createWebhook", `[{"url": URL, "request": ["logs"], "paused": true}]`, false},
+		{"ethpush_createWebhook", withSecret(21), false},
+		{"ethpush_createWebhook", withSecret(24), true},
+		{"ethpush_createWebhook", withSecret(64), true},
+		{"ethpush_createWebhook", withSecret(65), false},
+		{"ethpush_updateWebhook", `[HOOK]`, true},
+		{"ethpush_updateWebhook", `[HOOK, {"url": URL, "paused": true, "cursor": null, "fromBlock": "earliest", "rotateSecret": false}]`, true},
+		{"ethpush_updateWebhook", `[HOOK, {"paused": "yes"}]`, false},
+		{"ethpush_updateWebhook", `[HOOK, {"request": ["logs"]}]`, false},
+		{"ethpush_deleteWebhook", `[1]`, false},
 	} {
 		var raws []json.RawMessage
-		testkit.OK(t, json.Unmarshal([]byte(strings.NewReplacer("LIST", `"list:a-1._"`, "ME", `"`+me.Hex()+`"`).Replace(test.params)), &raws))
+		testkit.OK(t, json.Unmarshal([]byte(words.Replace(test.params)), &raws))
 		var params []any
 		var invalid error
 		for i, raw := range raws {
@@ -232,4 +261,29 @@ func TestOpenRPCDescribesTheNotifications(t *testing.T) {
 			t.Errorf("the schema accepts %s in %s", spoilt, all[i])
 		}
 	}
+}
+
+func TestOpenRPCDescribesWebhooks(t *testing.T) {
+	t.Parallel()
+	chain, server := serve(t, allowLoopback)
+	d, socket, to := discover(t, server.Addr), testkit.Connect(t, server.Addr), newReceiver(t)
+	chain.Add(testkit.Pay(0, me, 1))
+	var hook api.Webhook
+	request := []any{"transfers", map[string]any{"fromBlock": 1, "progress": 0}}
+	testkit.OK(t, json.Unmarshal(d.call(socket, "ethpush_createWebhook", map[string]any{"url": to.URL, "request": request}), &hook))
+
+	const schema = "/components/schemas/WebhookMessage"
+	body := to.next(t).Body
+	testkit.OK(t, d.validateAt(schema, []byte(body)))
+	for text, spoilt := range map[string]string{`"transfers"`: `"error"`, `"webhook"`: `"id"`, `"blockHash"`: `"hash"`} {
+		if d.validateAt(schema, []byte(strings.ReplaceAll(body, text, spoilt))) == nil {
+			t.Errorf("the schema accepts %s in %s", spoilt, body)
+		}
+	}
+
+	to.status.Store(http.StatusServiceUnavailable)
+	chain.Add(testkit.Pay(0, me, 2))
+	testkit.AwaitText(t, func() string { return string(d.call(socket, "ethpush_getWebhooks")) }, `"nextAttempt":"`)
+	testkit.Contains(t, string(d.call(socket, "ethpush_updateWebhook", hook.ID, map[string]any{"paused": true, "rotateSecret": true})), `"paused"`, `"secret"`)
+	d.call(socket, "ethpush_deleteWebhook", hook.ID)
 }
