@@ -32,7 +32,7 @@ var install = sync.OnceValues(func() (string, error) {
 	}
 	packed, _ := filepath.Glob(filepath.Join(dir, "ethpush-*.tgz"))
 	// Its dependencies are linked from the checkout, so that the test needs no registry.
-	args := append([]string{"install", "--offline", "--ignore-scripts", "--no-audit", testkit.RepoPath("node_modules/viem"), testkit.RepoPath("node_modules/isows")}, packed...)
+	args := append([]string{"install", "--offline", "--ignore-scripts", "--no-audit", testkit.RepoPath("node_modules/viem"), testkit.RepoPath("node_modules/isows"), testkit.RepoPath("node_modules/standardwebhooks")}, packed...)
 	_, err := testkit.TryRun(dir, "npm", args...)
 	return dir, err
 })
