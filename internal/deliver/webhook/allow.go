@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strconv"
 	"syscall"
 
 	"code.dny.dev/ssrf"
@@ -68,6 +69,9 @@ func (a Allowed) checkURL(text string) error {
 		return fmt.Errorf("want at most %d characters, got %d", maxURL, len(text))
 	case err != nil, u.Scheme != "http" && u.Scheme != "https", u.Hostname() == "":
 		return errors.New("want an http or https URL, such as https://example.com/hook, with a password's punctuation percent-encoded")
+	}
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
+		return errors.New("want a port from 1 to 65535")
 	}
 	if addr, err := netip.ParseAddr(u.Hostname()); err == nil && !a.Has(addr) { // a name is checked at each connection
 		return errRefused

@@ -34,6 +34,9 @@ func (ws *Webhooks) Import(ctx context.Context, id string, request, raw []byte) 
 		return false, err
 	}
 	s, body, err := decode[state](raw)
+	if err == nil {
+		_, _, err = decode[storedRequest](request)
+	}
 	if err != nil {
 		return false, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/ethpush/ethpush/internal/deliver/walk"
 	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/store/lists"
+	"github.com/ethpush/ethpush/internal/store/registry"
 	"github.com/ethpush/ethpush/internal/streams"
 )
 
@@ -96,10 +97,20 @@ func (ws *Webhooks) newState(c Caller, n New) (_ *state, request []byte, err err
 
 // store writes the request first, so that whoever has the state has both.
 func (ws *Webhooks) store(ctx context.Context, id string, request, state []byte) error {
-	if err := ws.replace(ctx, id+requestSuffix, request); err != nil {
+	old, err := ws.Registry.Get(id)
+	if err == nil {
+		err = ws.replace(ctx, id+requestSuffix, request)
+	}
+	if err != nil {
 		return err
 	}
-	return ws.replace(ctx, id, state)
+	put := func(value []byte) error {
+		return ws.Store.Put(ctx, registry.Record{Key: id, Version: old.Version + 1, Value: value})
+	}
+	if err = put(state); err != nil && put(nil) == nil { // with its version taken, the state can't arrive late
+		_ = ws.replace(ctx, id+requestSuffix, nil)
+	}
+	return err
 }
 
 func (ws *Webhooks) usage(owners lists.Owners) (own, total Usage) {
@@ -138,6 +149,8 @@ func (ws *Webhooks) Update(ctx context.Context, c Caller, id string, change Chan
 	if err != nil {
 		return nil, err
 	}
+	before := ws.versioned(id)
+	cursor := ws.liveCursors(ctx, []question{{id, before.version}})[0] // it may have passed blocks that had nothing
 	s, err := ws.modify(ctx, id, 0, func(e *edit) error {
 		change.apply(e.state, to)
 		return nil
@@ -145,7 +158,10 @@ func (ws *Webhooks) Update(ctx context.Context, c Caller, id string, change Chan
 	if err != nil {
 		return nil, err
 	}
-	return ws.describe(id, s, s.Taken.Cursor, change.RotateSecret)
+	if cursor == "" || s.origin() != before.origin() {
+		cursor = s.Taken.Cursor
+	}
+	return ws.describe(id, s, cursor, change.RotateSecret)
 }
 
 // destination returns where a move puts one of the client's webhooks, or nil if there is no move.

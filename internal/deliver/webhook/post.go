@@ -85,8 +85,10 @@ func (d *dispatcher) post(ctx context.Context, s *state, body []byte) error {
 		return describe(err)
 	}
 	defer resp.Body.Close()
-	defer time.AfterFunc(drainTimeout, cancel).Stop()
-	_, _ = io.CopyN(io.Discard, resp.Body, maxReplyBytes)
+	if resp.StatusCode != http.StatusSwitchingProtocols { // whose body is the bare connection, which no context ends
+		defer time.AfterFunc(drainTimeout, cancel).Stop()
+		_, _ = io.CopyN(io.Discard, resp.Body, maxReplyBytes)
+	}
 	if resp.StatusCode/100 != 2 {
 		return refusal{resp.StatusCode, retryAfter(resp.Header.Get("Retry-After"))}
 	}

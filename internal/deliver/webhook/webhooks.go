@@ -82,7 +82,13 @@ func Open(cfg Config) (*Webhooks, error) {
 		}
 	})
 	cfg.Metrics.WatchWebhooks(ws.report)
-	err := cfg.Registry.Each(ws.note)
+	err := cfg.Registry.Each(func(r registry.Record) error {
+		// A state comes before its request. A crash may have left a request alone, but in a cluster its state may be on the way.
+		if id, isRequest := strings.CutSuffix(r.Key, requestSuffix); isRequest && ws.state(id) == nil && cfg.Leader == nil {
+			return cfg.Registry.Forget(r.Key)
+		}
+		return ws.note(r)
+	})
 	if len(ws.states) > 0 && !cfg.Allow.Any() {
 		cfg.Log.Warn("webhooks are stored, but none is delivered without --webhook-allow", "webhooks", len(ws.states))
 	}
@@ -123,10 +129,12 @@ func (ws *Webhooks) count(s *state, sign int) {
 }
 
 // state returns a webhook's, or nil.
-func (ws *Webhooks) state(id string) *state {
+func (ws *Webhooks) state(id string) *state { return ws.versioned(id).state }
+
+func (ws *Webhooks) versioned(id string) versioned {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	return ws.states[id].state
+	return ws.states[id]
 }
 
 // edit is a state that is being changed, with its message's body.
