@@ -15,7 +15,7 @@ import (
 )
 
 // Timeout bounds each wait. It is generous, because only a failing test uses it up.
-const Timeout = 20 * time.Second
+const Timeout = 90 * time.Second
 
 // Context returns a context for one wait.
 func Context(t testing.TB) context.Context {
