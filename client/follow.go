@@ -48,9 +48,6 @@ type stopped struct{ err error }
 
 func (stopped) Error() string { return "stopped by the caller" }
 
-// errResubscribe is handle's way to get a new subscription without consuming the message.
-var errResubscribe = errors.New("the message could not be handled yet")
-
 // follow passes a stream's messages to handle until that wants no more.
 func (c *Client) follow(ctx context.Context, filter streamFilter, opts Options, handle func(message) (bool, error)) error {
 	servers, err := c.servers()
@@ -125,9 +122,7 @@ func (f *follower) run(ctx context.Context, server *server) error {
 			return stopped{server.wrap(err)}
 		}
 		m.server = server
-		if more, err := f.handle(m); errors.Is(err, errResubscribe) {
-			return fmt.Errorf("%w: %w", errDropped, err)
-		} else if !more {
+		if more, err := f.handle(m); !more {
 			return stopped{err}
 		}
 		f.cursor = m.cursor

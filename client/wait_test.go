@@ -3,7 +3,9 @@ package client_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,13 +30,13 @@ func waitThrough(t *testing.T, url string, block testkit.Block, finality client.
 func TestWaitForReceiptHasNoRace(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	for _, method := range []string{"eth_newTransactionReceiptFilter", "eth_getFilterChanges", "eth_getBlockByNumber", "eth_getTransactionReceipt"} {
+	for _, method := range []string{"", "eth_getTransactionByHash", "eth_getBlockByNumber", "eth_getTransactionReceipt"} {
 		for _, after := range []bool{false, true} {
-			// The block is mined just before, or just after, the server answers that request.
+			// The block is mined just before, or just after, the server answers that request, or the first of all.
 			block := r.On(r.Head(), testkit.Pay(0, me, 1))
 			var once sync.Once
 			waitThrough(t, "http://"+r.Addr, block, client.Latest, func(x *nodes.Exchange) {
-				if len(x.Find(method)) > 0 {
+				if method == "" || len(x.Find(method)) > 0 {
 					once.Do(func() {
 						if after {
 							x.Forward()
@@ -44,6 +46,7 @@ func TestWaitForReceiptHasNoRace(t *testing.T) {
 					})
 				}
 			})
+			once.Do(func() {}) // the wait may end before the fault does
 		}
 	}
 }
@@ -52,10 +55,9 @@ func TestWaitForReceiptDistrustsALaggingNode(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	block := r.Extend(testkit.Pay(0, me, 1))
-	filters := 0
+	var blocksAsked atomic.Int32
 	waitThrough(t, "http://"+r.Addr, block, client.Latest, func(x *nodes.Exchange) {
-		filters += len(x.Find("eth_newTransactionReceiptFilter"))
-		if filters == 1 {
+		if blocksAsked.Add(int32(len(x.Find("eth_getBlockByNumber")))) <= 2 {
 			for _, call := range append(x.Find("eth_getBlockByNumber"), x.Find("eth_getTransactionReceipt")...) {
 				call.Answer("null")
 			}
@@ -73,7 +75,7 @@ func TestWaitForReceiptHonoursFinality(t *testing.T) {
 	again := r.On(r.On(fork), pay)
 	head := r.Branch(again, 2)[1]
 	waitThrough(t, "http://"+r.Addr, again, client.Depth(2), func(x *nodes.Exchange) {
-		if len(x.Find("eth_getFilterChanges")) > 0 && x.Calls[0].Param(1) != "" && r.Head().Hash() != head.Hash() {
+		if len(x.Find("eth_getTransactionCount")) > 0 && r.Head().Hash() != head.Hash() {
 			r.Move(head)
 		}
 	})
@@ -91,5 +93,12 @@ func TestWaitForReceiptOverWebSocket(t *testing.T) {
 	defer cancel()
 	if _, err := c.WaitForReceipt(ctx, common.Hash{1}, client.Latest); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("waiting for a transaction that doesn't exist ended with %v", err)
+	}
+}
+
+func TestWaitForTransactionNeedsAHashAndASender(t *testing.T) {
+	for _, tx := range []client.Transaction{{Hash: common.Hash{1}}, {From: me}} {
+		_, err := client.New().WaitForTransaction(t.Context(), tx, client.Latest)
+		testkit.Contains(t, fmt.Sprint(err), "needs Hash and From")
 	}
 }

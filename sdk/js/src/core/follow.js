@@ -25,10 +25,7 @@ import { Backoff } from './retry.js';
  * @property {(method: string, params: unknown[], signal: AbortSignal) => Promise<unknown>} call
  */
 
-/**
- * 'again' asks for a new subscription that starts before the message, and 'done' ends the stream.
- * @typedef {'next' | 'again' | 'done'} Verdict
- */
+/** @typedef {'next' | 'done'} Verdict 'done' ends the stream. */
 
 /**
  * @typedef {object} Options
@@ -122,9 +119,7 @@ class Follower {
           if (message instanceof Error) return { error: this.#explain(message), serverUp: true };
           if (!message || signal.aborted) break;
           if (!message.cursor) throw new Error('a notification has no cursor: check that this is an ethpush server');
-          const verdict = await onMessage(message, server);
-          if (verdict === 'done') return undefined;
-          if (verdict === 'again') return { error: new ConnectionError('the node could not answer yet'), serverUp: true };
+          if ((await onMessage(message, server)) === 'done') return undefined;
           this.#cursor = message.cursor;
         }
       } finally {
