@@ -51,6 +51,8 @@ type Config struct {
 	// FS replaces the file system under DataDir, to inject faults.
 	FS     vfs.FS
 	Retain time.Duration
+	// NoSummaries has every walk decode every block, to compare with.
+	NoSummaries bool
 
 	Upstream      upstream.Config
 	StartBlock    *uint64
@@ -163,7 +165,7 @@ func (a *App) bind(flag, addr string) (*net.TCPListener, error) {
 }
 
 func (a *App) openStore(ctx context.Context) (err error) {
-	opts := journal.Options{Retain: a.cfg.Retain, Log: a.cfg.Log, Metrics: a.metrics, FS: a.cfg.FS}
+	opts := journal.Options{Retain: a.cfg.Retain, Log: a.cfg.Log, Metrics: a.metrics, FS: a.cfg.FS, NoSummaries: a.cfg.NoSummaries}
 	dir := a.cfg.DataDir
 	if dir == "" {
 		dir, opts.FS = "memory", vfs.NewMem()
@@ -196,6 +198,7 @@ func (a *App) serve(ctx context.Context) error {
 	router.Lists = addressLists
 	a.guard.WatchLists(addressLists.Usages)
 	a.background(a.store.Lists.Run)
+	a.background(a.store.Journal.Summarize)
 	hub := fanout.NewHub(router, a.metrics)
 	a.onClose(hub.Wait)
 	filters := poll.New(poll.Config{

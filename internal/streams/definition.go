@@ -8,6 +8,7 @@ import (
 	"github.com/go-faster/jx"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/chain/summary"
 )
 
 // Definition is all that there is to a stream whose items are of type T.
@@ -38,6 +39,12 @@ type Filter[T any] interface {
 	Match(item *T, back bool) bool
 	// Keys yields at least one key of each item that the filter matches. It isn't asked of one that names a list.
 	Keys(yield func(Key))
+}
+
+// Selective is a Filter that can tell from a block's summary that it matches nothing there. A walk with any other reads every block.
+type Selective interface {
+	// MayMatch must be true if Match is for any of the block's items. It isn't asked of a filter that names a list.
+	MayMatch(*summary.Block) bool
 }
 
 // VaryingNeeds is a Filter whose lists decide whether it needs some of its request's Needs.

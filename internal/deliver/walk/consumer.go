@@ -139,6 +139,11 @@ func (r *Router) move(ctx context.Context, w *Walker, route Route, turn *fair.Tu
 
 // readFor reads a move's block for one walker, and no more of it than that needs.
 func (r *Router) readFor(w *Walker, route Route) (*Delivery, error) {
+	if passed, err := r.passOver(w, route); err != nil {
+		return nil, err
+	} else if passed != nil {
+		return emptyDelivery(w.Stream, *passed), nil
+	}
 	move := *route.Move
 	move.empty = move.empty || move.back && !w.Form.Has(streams.IncludeRemoved)
 	d, err := r.read(w.Stream, route.View, move, w.Filter == nil && !move.back)

@@ -61,7 +61,7 @@ func (r *Router) read(stream *streams.Stream, v *journal.View, m Move, verbatim 
 		} else if err != nil {
 			return nil, r.explain(err, v, m.block, m.back) // only abandoned blocks are walked before they are ready
 		}
-		if d.Lacks = gapsOf(block.Derived, v); v.Source.Name == "" && d.Lacks != 0 && !block.Derived.Missing() {
+		if d.Lacks = gapsOf(block.Derived.Lacks, v); v.Source.Name == "" && d.Lacks != 0 && !block.Derived.Missing() {
 			return nil, errPending // whether that is a gap depends on the source, which is about to be chosen
 		}
 	}

@@ -17,8 +17,8 @@ const maxGapReads = 256
 
 // gapsOf returns what a block lacks that a subscriber must be told of. A source
 // that never provides system calls and rewards says so in the status instead.
-func gapsOf(derived *chain.Derived, v *journal.View) chain.Parts {
-	return derived.Lacks &^ (v.Source.Lacks() & chain.SystemParts)
+func gapsOf(lacks chain.Parts, v *journal.View) chain.Parts {
+	return lacks &^ (v.Source.Lacks() & chain.SystemParts)
 }
 
 // gap returns the error for the run of blocks, from route's move on, that lack
@@ -31,13 +31,13 @@ func (r *Router) gap(w *Walker, route Route) error {
 	var lacks chain.Parts
 	for m, reads := route.Move, 0; m != nil && m.back == first.back && reads < maxGapReads; m = route.Move {
 		derived, err := r.Blocks.Derived(m.block)
-		if errors.Is(err, journal.ErrNotFound) || err == nil && !gapsOf(derived, route.View).Overlaps(w.Needs) {
+		if errors.Is(err, journal.ErrNotFound) || err == nil && !gapsOf(derived.Lacks, route.View).Overlaps(w.Needs) {
 			break
 		}
 		if err != nil {
 			return err
 		}
-		if last, lacks = *m, lacks|gapsOf(derived, route.View)&w.Needs; !derived.Missing() {
+		if last, lacks = *m, lacks|gapsOf(derived.Lacks, route.View)&w.Needs; !derived.Missing() {
 			reads++
 		}
 		if route, err = r.Route(w.Target(), m.To); err != nil {

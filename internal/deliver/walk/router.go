@@ -12,6 +12,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/lru"
 
 	"github.com/ethpush/ethpush/internal/chain"
+	"github.com/ethpush/ethpush/internal/chain/summary"
 	"github.com/ethpush/ethpush/internal/fair"
 	"github.com/ethpush/ethpush/internal/store/journal"
 	"github.com/ethpush/ethpush/internal/streams"
@@ -21,6 +22,7 @@ import (
 type Blocks interface {
 	streams.BlockReader
 	Derived(chain.Ref) (*chain.Derived, error)
+	PassOver(first, end uint64, wanted func(*summary.Block) bool) (stop uint64, err error)
 
 	View() *journal.View
 	Hold() *journal.View

@@ -63,12 +63,17 @@ type edit struct {
 	derived     []chain.BlockDerived
 	replaced    bool
 	abandoned   uint64
+
+	summarizedFrom uint64
 }
 
 // newEdit needs j.writing. Its batch must be discarded.
 func (j *Journal) newEdit() *edit {
 	view := j.View()
-	return &edit{View: *view, j: j, batch: j.db.NewIndexedBatch(), overwritten: overwritten{view, map[string]*chain.Header{}}}
+	return &edit{
+		View: *view, j: j, batch: j.db.NewIndexedBatch(), overwritten: overwritten{view, map[string]*chain.Header{}},
+		summarizedFrom: j.summarizedFrom.Load(),
+	}
 }
 
 func (e *edit) apply(u chain.Update) error {
@@ -76,7 +81,7 @@ func (e *edit) apply(u chain.Update) error {
 		for _, space := range blockSpaces {
 			removeBelow(e.batch, space, math.MaxUint64)
 		}
-		e.View, e.reset = View{ChainID: e.ChainID, Empty: true, Source: e.Source}, true
+		e.View, e.reset, e.summarizedFrom = View{ChainID: e.ChainID, Empty: true, Source: e.Source}, true, 0
 	}
 	e.EntryID = u.EntryID
 	if u.Source != nil {
@@ -140,10 +145,13 @@ func (e *edit) add(b *chain.Block, encoded []byte) error {
 	kv.Set(e.batch, blockKey(headerKind, b.Ref), record.EncodeHeader(b.Header))
 	kv.Set(e.batch, blockKey(receiptsKind, b.Ref), encoded)
 	e.index(b)
+	e.summarizeReceipts(b)
 	if b.Number == 0 { // genesis has no updates
 		kv.Set(e.batch, blockKey(derivedKind, b.Ref), record.EncodeDerived(&chain.Derived{}))
+		e.summarizeDerived(b.Ref, &chain.Derived{})
 	} else {
 		kv.Set(e.batch, pendingKey(b.Ref), nil)
+		e.summarizeDerived(b.Ref, nil)
 	}
 	return nil
 }
@@ -187,7 +195,7 @@ func (e *edit) setHead(ref chain.Ref) error {
 		if h.Number == e.Oldest.Number {
 			e.Oldest = h
 		}
-		if err := e.join(h.Ref); err != nil {
+		if err := errors.Join(e.join(h.Ref), e.ensureSummary(h.Ref)); err != nil {
 			return err
 		}
 	}
@@ -215,7 +223,7 @@ func (e *edit) derivedState(ref chain.Ref) (_ DerivedState, lacks chain.Parts, e
 func (e *edit) join(ref chain.Ref) error {
 	state, _, err := e.derivedState(ref)
 	if err == nil && state != Pending && state.Joined() == Pending {
-		kv.Delete(e.batch, blockKey(derivedKind, ref))
+		kv.Delete(e.batch, blockKey(derivedKind, ref)) // the summary of missing data is that of pending data too
 		kv.Set(e.batch, pendingKey(ref), nil)
 	}
 	return err
@@ -234,6 +242,7 @@ func (e *edit) addDerived(d chain.BlockDerived) error {
 	}
 	kv.Set(e.batch, blockKey(derivedKind, d.Block), d.Encoded)
 	kv.Delete(e.batch, pendingKey(d.Block))
+	e.summarizeDerived(d.Block, d.Derived)
 	e.derived, e.replaced = append(e.derived, d), e.replaced || state == Stored
 	return nil
 }

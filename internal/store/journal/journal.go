@@ -39,6 +39,8 @@ type Options struct {
 	Metrics *metrics.Metrics
 	// FS replaces the file system, to keep a journal in memory or to inject faults.
 	FS vfs.FS
+	// NoSummaries neither writes nor reads any, as earlier releases didn't. It is for comparisons.
+	NoSummaries bool
 }
 
 // Journal is safe for concurrent use. Lock order: writing, then canon.
@@ -54,6 +56,8 @@ type Journal struct {
 	canon       sync.RWMutex
 	overwritten atomic.Pointer[overwritten]
 	view        atomic.Pointer[View]
+	// summarizedFrom changes under writing. See summaries.go.
+	summarizedFrom atomic.Uint64
 }
 
 // Open opens the journal in dir, or creates it. One that an earlier release wrote needs Upgrade next.
@@ -89,6 +93,11 @@ func openWith(dir string, opts Options, manualCompaction bool) (*Journal, error)
 	}
 	j := &Journal{dir: dir, opts: opts, db: db, cache: newCache()}
 	j.publish(view)
+	from, err := j.findSummarizedFrom()
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	j.summarizedFrom.Store(from)
 	return j, nil
 }
 

@@ -16,15 +16,19 @@ import (
 //	b number h hash         a block's header
 //	b number r hash         its receipts
 //	b number u hash         its derived data
-//	m name                  the format, and the pointers
+//	m name                  the format, the pointers, and from where there are summaries
 //	p number hash           a block whose derived data is pending
+//	s number hash r         the summary of a block's receipts
+//	s number hash u         that of its derived data
 //	t era hash[:8] number   a transaction's block
 //
 // Blocks sort first and by number, so that compaction leaves old ones alone,
-// and one range deletion prunes every branch.
+// and one range deletion prunes every branch. Summaries are apart from them, so that
+// a search reads nothing else. Earlier releases pass over them.
 const (
 	blockSpace   = 'b'
 	pendingSpace = 'p'
+	summarySpace = 's'
 	txSpace      = 't'
 
 	canonicalKind = 'n'
@@ -38,9 +42,12 @@ const (
 )
 
 // blockSpaces hold all that is known of the blocks.
-var blockSpaces = []byte{blockSpace, pendingSpace, txSpace}
+var blockSpaces = []byte{blockSpace, pendingSpace, summarySpace, txSpace}
 
-var viewKey = []byte("mview")
+var (
+	viewKey       = []byte("mview")
+	summarizedKey = []byte("msummarized")
+)
 
 func numberKey(space byte, number uint64) []byte {
 	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 48), space), number)

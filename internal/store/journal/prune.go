@@ -46,7 +46,7 @@ func (j *Journal) deletePruned(oldest uint64) {
 
 // prunedBelow gives, for each of blockSpaces, the first number that is kept.
 func prunedBelow(oldest uint64) map[byte]uint64 {
-	return map[byte]uint64{blockSpace: oldest, pendingSpace: oldest, txSpace: oldest >> eraBits}
+	return map[byte]uint64{blockSpace: oldest, pendingSpace: oldest, summarySpace: oldest, txSpace: oldest >> eraBits}
 }
 
 // firstToKeep returns the number after that of the last block that is older than Retain. Where the
@@ -117,7 +117,7 @@ func (j *Journal) freeSpace(ctx context.Context) error {
 	if err := errors.Join(e.prune(), e.advanceReady()); err != nil {
 		return err
 	}
-	if err := j.db.WriteInReserve(func(batch *pebble.Batch) { kv.Set(batch, viewKey, encodeView(&e.View)) }); err != nil {
+	if err := j.db.WriteInReserve(func(batch *pebble.Batch) { j.setView(batch, &e.View, e.summarizedFrom) }); err != nil {
 		return err
 	}
 	oldest := e.Oldest.Number

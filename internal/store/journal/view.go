@@ -89,7 +89,7 @@ func (j *Journal) readHeader(key []byte) (chain.Header, error) {
 // commit makes the batch durable together with the view, and then publishes the view.
 func (e *edit) commit() error {
 	j := e.j
-	kv.Set(e.batch, viewKey, encodeView(&e.View))
+	j.setView(e.batch, &e.View, e.summarizedFrom)
 	if e.reset { // it overwrites everything, so readers must wait
 		j.canon.Lock()
 		defer j.canon.Unlock()
@@ -103,6 +103,7 @@ func (e *edit) commit() error {
 		j.canon.Lock()
 		defer j.canon.Unlock()
 	}
+	j.summarizedFrom.Store(e.summarizedFrom)
 	j.publish(new(e.View)) // a copy, or it would keep the edit and its data alive
 	return nil
 }
