@@ -23,12 +23,14 @@ type webhookCopy struct {
 	through atomic.Uint64
 	// lost says that the stream has been found to have less than it had.
 	lost atomic.Bool
+	// limited says that the stream has a limit in bytes.
+	limited atomic.Bool
 
 	mu sync.Mutex
-	// heads are the stream's, of which so many are deleted. highest is the last of their sequences.
-	heads   map[string]recordHead
-	deleted int
-	highest uint64
+	// heads are the stream's, of which so many are deleted, and which take so many subjects. highest is the last of their sequences.
+	heads             map[string]recordHead
+	deleted, subjects int
+	highest           uint64
 	// writable is when every server will have put back what it has. It is zero until this one has.
 	writable time.Time
 }
@@ -70,6 +72,7 @@ func (c *webhookCopy) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.limited.Store(handle.CachedInfo().Config.MaxBytes > 0)
 	end, err := c.end(ctx)
 	if err != nil {
 		return err
@@ -85,6 +88,7 @@ func (c *webhookCopy) run(ctx context.Context) error {
 	if err := c.putBackAbsent(ctx); err != nil {
 		return err
 	}
+	c.newer.Store(nil)
 	c.mu.Lock()
 	c.writable = time.Now().Add(listenFor)
 	c.mu.Unlock()
@@ -111,13 +115,17 @@ func (c *webhookCopy) run(ctx context.Context) error {
 // check fails unless the stream is the one that was created then, has all that it had, and still feeds the reader.
 func (c *webhookCopy) check(ctx context.Context, reader *consumer, created time.Time) error {
 	c.mu.Lock()
-	live := len(c.heads) - c.deleted
+	live, subjects, highest := len(c.heads)-c.deleted, c.subjects, c.highest
 	c.mu.Unlock()
 	handle, err := c.stream.findOrCreate(ctx)
 	if err != nil {
 		return err
 	}
-	if info := handle.CachedInfo(); c.lost.Load() || !info.Created.Equal(created) || info.State.NumSubjects < uint64(live) {
+	info := handle.CachedInfo()
+	if c.limited.Store(info.Config.MaxBytes > 0); info.State.LastSeq != highest { // a later write may have freed pieces
+		subjects = live
+	}
+	if c.lost.Load() || !info.Created.Equal(created) || info.State.NumSubjects < uint64(subjects) {
 		return errWebhooksLost
 	}
 	end, err := c.end(ctx)
@@ -189,16 +197,26 @@ func (c *webhookCopy) setHead(key string, head recordHead) {
 	if head.deleted {
 		c.deleted++
 	}
+	c.subjects += head.subjects() - c.heads[key].subjects()
 	c.heads[key], c.highest = head, max(c.highest, head.seq)
 }
 
 // write stores a record in the stream, in place of old, and then in the registry.
 func (c *webhookCopy) write(ctx context.Context, r registry.Record, old recordHead, putBack bool) error {
 	head, err := c.stream.swap(ctx, r, old, putBack)
+	if errors.Is(err, registry.ErrConflict) && c.lacks(ctx, r.Key, old) {
+		c.lost.Store(true)
+	}
 	if err != nil {
 		return err
 	}
 	return c.apply(r, head)
+}
+
+// lacks reports whether the stream is known to have neither a head nor a later one.
+func (c *webhookCopy) lacks(ctx context.Context, key string, head recordHead) bool {
+	last, err := c.stream.last(ctx, c.stream.headSubject(key))
+	return err == nil && (last == nil || last.Sequence < head.seq)
 }
 
 // putBack gives the stream the registry's version of a record. If another server gets there first, the reader comes to that.
@@ -239,21 +257,18 @@ func (c *webhookCopy) putBackAbsent(ctx context.Context) error {
 	return err
 }
 
-// maxDeletions is how many deleted records are remembered, so that a server that was away doesn't bring them back.
-const maxDeletions = 100_000
-
 func (c *webhookCopy) forgetOldDeletions(ctx context.Context) error {
-	const atOnce = 1000
+	atOnce := c.maxDeletions / 100
 	c.mu.Lock()
 	var oldest []string
-	if c.deleted > maxDeletions {
+	if c.deleted > c.maxDeletions {
 		oldest = slices.DeleteFunc(slices.Collect(maps.Keys(c.heads)), func(key string) bool { return !c.heads[key].deleted })
 		slices.SortFunc(oldest, func(a, b string) int { return cmp.Compare(c.heads[a].seq, c.heads[b].seq) })
-		oldest = oldest[:c.deleted-maxDeletions+atOnce]
+		oldest = oldest[:c.deleted-c.maxDeletions+atOnce]
 	}
 	for _, key := range oldest {
+		c.setHead(key, recordHead{})
 		delete(c.heads, key)
-		c.deleted--
 	}
 	c.mu.Unlock()
 	for _, key := range oldest {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/time/rate"
 
 	"github.com/ethpush/ethpush/internal/retry"
 	"github.com/ethpush/ethpush/internal/store/registry"
@@ -21,11 +22,16 @@ type Webhooks struct {
 	local  registry.Webhooks
 	// copying is nil between two readings of the stream.
 	copying atomic.Pointer[webhookCopy]
+	// newer is set while the stream has a format that this release can't read.
+	newer atomic.Pointer[error]
+	// maxDeletions is how many deleted records are remembered, so that a server that was away doesn't bring them back.
+	maxDeletions int
+	warnOfRoom   rate.Sometimes
 }
 
 func openWebhooks(ctx context.Context, c *natsClient, local registry.Webhooks, maxBytes int64) (*Webhooks, error) {
 	stream, err := openWebhookStream(ctx, c, maxBytes)
-	return &Webhooks{stream: stream, local: local}, err
+	return &Webhooks{stream: stream, local: local, maxDeletions: 100_000, warnOfRoom: rate.Sometimes{Interval: time.Minute}}, err
 }
 
 // Run keeps the registry in step with the cluster until ctx ends.
@@ -34,6 +40,9 @@ func (w *Webhooks) Run(ctx context.Context) {
 		c := &webhookCopy{Webhooks: w, heads: map[string]recordHead{}}
 		w.copying.Store(c)
 		err := c.run(ctx)
+		if errors.Is(err, errNewer) && w.newer.Swap(&err) == nil {
+			w.stream.log.Error("cannot read the cluster's webhooks", "err", err)
+		}
 		if w.copying.Store(nil); backoff.Wait(ctx) != nil {
 			return
 		}
@@ -47,6 +56,9 @@ var errWebhooksBehind = errors.New("this server has yet to read them all")
 func (w *Webhooks) await(ctx context.Context, check func(context.Context, *webhookCopy) error) (c *webhookCopy, _ error) {
 	if !w.stream.conn.IsConnected() {
 		return nil, errUnreachable
+	}
+	if newer := w.newer.Load(); newer != nil {
+		return nil, fmt.Errorf("the cluster's webhooks: %w", *newer)
 	}
 	ctx, cancel := context.WithTimeout(ctx, editTimeout)
 	defer cancel()
@@ -93,8 +105,15 @@ func (w *Webhooks) Put(ctx context.Context, r registry.Record) error {
 	if head.seq != 0 && head.Version+1 != r.Version {
 		return registry.ErrConflict
 	}
-	if err := c.write(ctx, r, head, false); err != nil {
+	tight, err := c.roomFor(ctx, r, head)
+	if err == nil {
+		err = c.write(ctx, r, head, false)
+	}
+	if err != nil {
 		return err
+	}
+	if tight {
+		w.stream.freeHistory(ctx, r.Key)
 	}
 	return w.local.Sync()
 }

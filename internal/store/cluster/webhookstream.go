@@ -46,6 +46,16 @@ type recordHead struct {
 	recordHeader
 	seq     uint64
 	deleted bool
+	// size is its value's.
+	size int
+}
+
+// subjects returns how many of the stream's it takes.
+func (h recordHead) subjects() int {
+	if h.seq == 0 {
+		return 0
+	}
+	return 1 + int(h.Pieces)
 }
 
 func (s *webhookStream) headSubject(key string) string { return s.subject("webhook", key) }
@@ -56,7 +66,7 @@ func (s *webhookStream) pieceSubject(key string, write uint64, index string) str
 
 // swap stores a record if old is still its head, and else gives registry.ErrConflict.
 func (s *webhookStream) swap(ctx context.Context, r registry.Record, old recordHead, putBack bool) (head recordHead, err error) {
-	head = recordHead{recordHeader: recordHeader{Version: r.Version, Write: rand.Uint64(), PutBack: putBack}, deleted: len(r.Value) == 0}
+	head = recordHead{recordHeader: recordHeader{Version: r.Version, Write: rand.Uint64(), PutBack: putBack}, deleted: len(r.Value) == 0, size: len(r.Value)}
 	inHead := r.Value
 	if len(inHead) > min(smallValue, s.partSize()) {
 		pieces := slices.Collect(slices.Chunk(r.Value, s.partSize()))
@@ -71,15 +81,16 @@ func (s *webhookStream) swap(ctx context.Context, r registry.Record, old recordH
 		head.seq, err = s.publish(ctx, msg, jetstream.WithExpectLastSequencePerSubject(old.seq))
 		inDoubt = err != nil && !errors.As(err, new(*jetstream.APIError))
 	}
-	// What these fail to free goes when the record is deleted.
+	// What these fail to free, or a killed writer leaves, goes with a later write. No piece from before old can be a later head's.
+	pieces := jetstream.WithPurgeSubject(s.subject("webhook", r.Key, ">"))
 	switch {
 	case err == nil && head.deleted:
-		_ = s.purge(ctx, jetstream.WithPurgeSubject(s.headSubject(r.Key)), jetstream.WithPurgeKeep(1))
-		_ = s.purge(ctx, jetstream.WithPurgeSubject(s.subject("webhook", r.Key, ">")))
-	case err == nil:
-		s.freePieces(ctx, r.Key, old)
-	case !inDoubt:
-		s.freePieces(ctx, r.Key, head)
+		s.freeHistory(ctx, r.Key)
+		_ = s.purge(ctx, pieces, jetstream.WithPurgeSequence(head.seq))
+	case err == nil && old.Pieces > 0:
+		_ = s.purge(ctx, pieces, jetstream.WithPurgeSequence(old.seq))
+	case err != nil && !inDoubt && head.Pieces > 0:
+		_ = s.purge(ctx, jetstream.WithPurgeSubject(s.pieceSubject(r.Key, head.Write, "*")))
 	}
 	if wrongSequence(err) {
 		err = registry.ErrConflict
@@ -87,17 +98,16 @@ func (s *webhookStream) swap(ctx context.Context, r registry.Record, old recordH
 	return head, err
 }
 
-func (s *webhookStream) freePieces(ctx context.Context, key string, head recordHead) {
-	if head.Pieces > 0 {
-		_ = s.purge(ctx, jetstream.WithPurgeSubject(s.pieceSubject(key, head.Write, "*")))
-	}
+// freeHistory tries to leave a record only its last head.
+func (s *webhookStream) freeHistory(ctx context.Context, key string) {
+	_ = s.purge(ctx, jetstream.WithPurgeSubject(s.headSubject(key)), jetstream.WithPurgeKeep(1))
 }
 
 // read returns the record that a head stands for, or a later one if that has freed its pieces. If they are
 // lost, the record has version zero, so that any server that has one puts it back.
 func (s *webhookStream) read(ctx context.Context, key string, seq uint64, message []byte) (registry.Record, recordHead, error) {
 	header, value, err := parse[recordHeader](message)
-	head := recordHead{header, seq, header.Pieces == 0 && len(value) == 0}
+	head := recordHead{recordHeader: header, seq: seq, deleted: header.Pieces == 0 && len(value) == 0}
 	for i := 0; i < int(header.Pieces) && err == nil; i++ {
 		var msg *jetstream.RawStreamMsg
 		if msg, err = s.last(ctx, s.pieceSubject(key, header.Write, strconv.Itoa(i))); msg != nil {
@@ -108,9 +118,10 @@ func (s *webhookStream) read(ctx context.Context, key string, seq uint64, messag
 			if msg, err = s.last(ctx, s.headSubject(key)); msg != nil && msg.Sequence > seq {
 				return s.read(ctx, key, msg.Sequence, msg.Data)
 			}
-			head.Version = 0
+			head.Version, head.Pieces = 0, 0
 			return registry.Record{Key: key}, head, err
 		}
 	}
+	head.size = len(value)
 	return registry.Record{Key: key, Version: header.Version, Value: value}, head, err
 }
