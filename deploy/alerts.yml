@@ -14,7 +14,7 @@ groups:
         expr: ethpush_reorg_depth_blocks_count - ignoring (le) ethpush_reorg_depth_blocks_bucket{le=~"4(\\.0)?"}
 
       - record: ethpush:capacity_refusals:total
-        expr: ethpush_refusals_total{limit=~"max-connections|max-filters|max-total-entries|max-lists|max-list-addresses"}
+        expr: ethpush_refusals_total{limit=~"max-connections|max-filters|max-total-entries|max-lists|max-list-addresses|max-webhooks|max-webhook-entries"}
 
       - alert: EthpushDown
         expr: up{job="ethpush"} == 0
@@ -112,6 +112,27 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} takes over a second to write a block out; add a server"
+
+      - alert: EthpushWebhookRetrying
+        expr: ethpush_client_webhooks{state="retrying"} > 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $value }} webhooks of {{ $labels.client }} are not getting through; the log of {{ $labels.instance }} says why"
+
+      - alert: EthpushWebhookFailed
+        expr: ethpush_client_webhooks{state="failed"} > 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $value }} webhooks of {{ $labels.client }} can't go on until they are moved; the log of {{ $labels.instance }} says why"
+
+      - alert: EthpushWebhookNearsRetain
+        expr: ethpush_client_webhook_retain_used_ratio > 0.75
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "A webhook of {{ $labels.client }} is behind by {{ $value | humanizePercentage }} of --retain; get it going, or raise that"
 
       - alert: EthpushAtCapacity
         expr: |

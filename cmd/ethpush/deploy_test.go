@@ -67,7 +67,8 @@ func alertCases() []alertCase {
 	lasting := func(alert, fires string, series scrapes) alertCase {
 		return alertCase{alert, series, map[string]string{"0m": "", fires: alert}}
 	}
-	const lacking = "ethpush_account_changes_lacking"
+	webhooks := func(state string) string { return `ethpush_client_webhooks{client="acme",state="` + state + `"}` }
+	const lacking, retainUsed = "ethpush_account_changes_lacking", `ethpush_client_webhook_retain_used_ratio{client="acme"}`
 	return slices.Concat(
 		counterCases("EthpushChangesMissing", one("ethpush_missing_changes_total{}")),
 		counterCases("EthpushReplayFallsBack", one("ethpush_replay_fallbacks_total{}")),
@@ -88,7 +89,11 @@ func alertCases() []alertCase {
 			lasting("EthpushSlowDelivery", "15m", scrapes{
 				`ethpush_delivery_seconds_bucket{le="1.024"}`: "0x20", `ethpush_delivery_seconds_bucket{le="+Inf"}`: "0+5x20",
 			}),
+			lasting("EthpushWebhookRetrying", "16m", scrapes{webhooks("retrying"): "1x20"}),
+			lasting("EthpushWebhookFailed", "2m", scrapes{webhooks("failed"): "1x9"}),
+			lasting("EthpushWebhookNearsRetain", "14m", scrapes{retainUsed: "0+0.1x20"}),
 			{"all is well", scrapes{
+				webhooks("active"): "9x40", webhooks("paused"): "1x40", webhooks("retrying"): "1x12 0x27", webhooks("failed"): "0x40", retainUsed: "0.5x40",
 				"up{}": "1x40", "ethpush_ready{}": "0 0 1x38", "ethpush_head_age_seconds{}": "12x40", "ethpush_account_lag_blocks{}": "1x40",
 				"ethpush_missing_changes_total{}": "0x40", "ethpush_missing_blocks{}": "2x9 0x30", "ethpush_replay_fallbacks_total{}": "3x40",
 				lacking + `{part="system_calls"}`: "0 1 0x38", `ethpush_refusals_total{limit="max-client-rate"}`: "0+9x40",

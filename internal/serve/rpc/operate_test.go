@@ -13,9 +13,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
+	"github.com/ethpush/ethpush/internal/deliver/webhook"
 	"github.com/ethpush/ethpush/internal/serve/quota"
 	"github.com/ethpush/ethpush/internal/serve/rpc"
 	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/webhooktest"
 )
 
 func (r *rig) awaitUnready(reason string) {
@@ -34,6 +36,9 @@ var payment = testkit.Pay(0, testkit.Addr(1), 1)
 
 func TestStatusAndMetricsFollowTheChain(t *testing.T) {
 	r := newRig(t, rpc.Options{})
+	r.Config.Webhooks.Allow.Ranges = webhook.Loopback
+	r.Restart()
+	testkit.AwaitReady(t, r.Addr)
 	q := testkit.Query{Stream: testkit.Receipts}
 	feed := testkit.WebSocket.Open(t, r.Addr, q)
 	blocks := r.chain.Grow(4, payment)
@@ -51,6 +56,7 @@ func TestStatusAndMetricsFollowTheChain(t *testing.T) {
 		r.awaitMetric(series, is(want))
 	}
 
+	webhooktest.Server{T: t, Addr: r.Addr}.Create(webhooktest.NewInbox(t).URL, q)
 	r.node.SetOutage(true)
 	r.awaitUnready("upstream")
 	rules, err := os.ReadFile(testkit.RepoPath("deploy/alerts.yml"))
