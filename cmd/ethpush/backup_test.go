@@ -14,10 +14,12 @@ import (
 	"github.com/ethereum/go-ethereum/rlp"
 
 	"github.com/ethpush/ethpush/internal/app"
+	"github.com/ethpush/ethpush/internal/deliver/webhook"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 	"github.com/ethpush/ethpush/internal/testkit/natstest"
+	"github.com/ethpush/ethpush/internal/testkit/webhooktest"
 )
 
 // operator runs `ethpush backup` and `ethpush restore` on one server.
@@ -65,30 +67,44 @@ func TestABackupRestoresOnAnEmptyMachine(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			chain, file, who := testkit.NewChain(t, devnet.Config{}), filepath.Join(t.TempDir(), "backup"), testkit.Addresses(0, 10_500)
-			old := newOperator(t, chain, config(t))
+			serve := func() operator {
+				cfg := config(t)
+				cfg.Webhooks.Allow.Ranges = webhook.Loopback
+				return newOperator(t, chain, cfg)
+			}
+			old, inbox := serve(), webhooktest.NewInbox(t)
 			testkit.AddToList(t, old.Addr, "deposits", who...)
 			testkit.AddToList(t, old.Addr, "empty")
 			testkit.RemoveFromList(t, old.Addr, "deposits", who[0])
 			q := testkit.Query{Stream: testkit.Transfers, Addresses: []testkit.Entry{{To: who[1]}}, Lists: map[common.Address]string{who[1]: "deposits"}}
 			filter := testkit.Polling.Open(t, old.Addr, q)
+			hook := webhooktest.Server{T: t, Addr: old.Addr}.Create(inbox.URL, q)
 			filter.Expect(t, chain.Want(q, old.Extend(testkit.Pay(0, who[1], 1)))...)
+			inFlight := inbox.Next()
 			old.does("backup", file, "Wrote")
 			old.Stop()
 
 			missed := chain.Add(testkit.Pay(0, who[0], 2), testkit.Pay(0, who[1], 3))
-			fresh := newOperator(t, chain, config(t))
-			fresh.does("restore", file, "Lists: 2. Addresses in them: 10499. HTTP filters that the server lacked: 1.")
+			fresh := serve()
+			fresh.does("restore", file, "Lists: 2. Addresses in them: 10499. HTTP filters that the server lacked: 1.\nWebhooks that it lacked: 1.")
 			fresh.Restart()
 			fresh.hasList("deposits", who[1:]...)
 			fresh.hasList("empty")
 			filter.Conn = testkit.HTTP(fresh.Addr)
 			filter.Expect(t, chain.Want(q, missed)...)
+			hooks, newInbox := webhooktest.Server{T: t, Addr: fresh.Addr}, webhooktest.NewInbox(t)
+			testkit.Contains(t, hooks.AwaitState(hook, "paused").LastError, "restored from a backup")
+			hooks.Update(hook, webhooktest.Fields{"url": newInbox.URL, "paused": false})
+			if !newInbox.Next().Repeats(inFlight).Accept().SignedWith(hook.Secret) {
+				t.Error("the webhook has lost its secret")
+			}
+			newInbox.Expect(chain.Want(q, missed)...)
 
-			// A second time takes away no address, and moves no filter back.
+			// A second time takes away no address, and moves no filter or webhook back.
 			testkit.AddToList(t, fresh.Addr, "empty", who[2])
 			fresh.does("restore", file, "lacked: 0.")
 			fresh.hasList("empty", who[2])
-			filter.Expect(t, chain.Want(q, fresh.Extend(testkit.Pay(0, who[1], 4)))...)
+			newInbox.Expect(filter.Expect(t, chain.Want(q, fresh.Extend(testkit.Pay(0, who[1], 4)))...)...)
 		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,12 +20,14 @@ import (
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/app"
+	"github.com/ethpush/ethpush/internal/deliver/webhook"
 	"github.com/ethpush/ethpush/internal/dev/contracts"
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/store/backup"
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 	"github.com/ethpush/ethpush/internal/testkit/nodes"
+	"github.com/ethpush/ethpush/internal/testkit/webhooktest"
 )
 
 var release = flag.String("release", "", "store what this version writes in testdata/released/`name`, which must be new")
@@ -41,7 +44,22 @@ type released struct {
 	// ListFilter names the list of releasedDeposits, and was last polled on the abandoned block. Beside
 	// the data folder there is then a backup. Before there were lists, it is empty.
 	ListFilter string
+	// Webhook names that list too, and is in the backup. It is paused, with a message that ends on the abandoned block.
+	Webhook *releasedWebhook `json:",omitempty"`
 }
+
+type releasedWebhook struct{ ID, Secret, MessageID, Body string }
+
+// resume sends a released webhook to a new inbox, and takes the message that has waited.
+func (w *releasedWebhook) resume(t *testing.T, addr string) *webhooktest.Inbox {
+	inbox := webhooktest.NewInbox(t)
+	testkit.Result[any](t, addr, "ethpush_updateWebhook", w.ID, fields{"url": inbox.URL, "paused": false})
+	try := inbox.Next().Accept()
+	testkit.Equal(t, "the message", []any{try.ID(), string(try.Raw), try.SignedWith(w.Secret)}, any(w.MessageID), any(w.Body), true)
+	return inbox
+}
+
+var toLoopback = webhook.Options{Allow: webhook.Allowed{Ranges: webhook.Loopback}}
 
 // releasedDeposits returns the members of a list, one who was removed from it, and what the list selects.
 func releasedDeposits() (members []common.Address, removed common.Address, q testkit.Query) {
@@ -93,7 +111,7 @@ func openRelease(t *testing.T, dir string) {
 	proxy := nodes.NewProxy(t, c.WSURL())
 	proxy.SetFault(nodes.Refuse(nil, "historical state is not available", blocks[0].ParentHash().Hex(), blocks[0].Hash().Hex()))
 	// It must not forget a removed address, however old the folder has become.
-	server := inprocess.Start(t, app.Config{DataDir: data, Admin: testkit.FreeAddr(t), Retain: 200 * 365 * 24 * time.Hour}, proxy.WSURL())
+	server := inprocess.Start(t, app.Config{DataDir: data, Admin: testkit.FreeAddr(t), Retain: 200 * 365 * 24 * time.Hour, Webhooks: toLoopback}, proxy.WSURL())
 	next := c.Add(testkit.Pay(5, testkit.Addr(6), 1))
 
 	// Ether transfers that were not stored are worked out, but only once the node has the state.
@@ -128,10 +146,16 @@ func openRelease(t *testing.T, dir string) {
 	if stored.ListFilter != "" {
 		_, removed, _ := releasedDeposits()
 		got := (&testkit.Feed{ID: stored.ListFilter, Conn: testkit.HTTP(server.Addr)}).Until(t, next)
-		testkit.Same(t, testkit.WithoutMarkers(got), testkit.Removals(c.Want(paidTo(testkit.Transfers, removed), blocks[1])))
-		restored := inprocess.Serve(t, c, app.Config{})
-		testkit.Equal(t, "the backup", []backup.Restored{testkit.Must(backup.Load(t.Context(), restored.Config.DataDir, filepath.Join(dir, "backup")))},
-			backup.Restored{Lists: 1, Addresses: 3, Filters: 4})
+		removals := testkit.Removals(c.Want(paidTo(testkit.Transfers, removed), blocks[1]))
+		testkit.Same(t, testkit.WithoutMarkers(got), removals)
+		restored, want := inprocess.Serve(t, c, app.Config{Webhooks: toLoopback}), backup.Restored{Lists: 1, Addresses: 3, Filters: 4}
+		loaded := testkit.Must(backup.Load(t.Context(), restored.Config.DataDir, filepath.Join(dir, "backup")))
+		if stored.Webhook != nil {
+			want.Webhooks = 1
+			stored.Webhook.resume(t, server.Addr).Expect(removals...)
+			stored.Webhook.resume(t, restored.Addr)
+		}
+		testkit.Equal(t, "the backup", []backup.Restored{loaded}, want)
 		hasReleasedList(t, restored.Addr)
 		defer func() { hasReleasedList(t, server.Addr) }() // without its journal too
 	}
@@ -165,13 +189,21 @@ func throwAwayDamagedJournal(t *testing.T, cfg app.Config) {
 	testkit.OK(t, os.Rename(advice[1], filepath.Join(t.TempDir(), "away")))
 }
 
+func storeWebhook(t *testing.T, addr string, q testkit.Query) *releasedWebhook {
+	hooks, inbox := webhooktest.Server{T: t, Addr: addr}, webhooktest.NewInbox(t)
+	w := hooks.Create(inbox.URL, q)
+	try := inbox.Next().Answer(http.StatusGone)
+	hooks.AwaitState(w, "paused")
+	return &releasedWebhook{w.ID, hooks.Update(w, fields{"rotateSecret": true}).Secret, try.ID(), string(try.Raw)}
+}
+
 func storeRelease(t *testing.T, dir string) {
 	testkit.OK(t, os.MkdirAll(filepath.Dir(dir), 0o755))
 	testkit.OK(t, os.Mkdir(dir, 0o755))
 	stored := released{Data: "data", Genesis: devnet.Genesis(devnet.MainnetRules())}
 	stored.Genesis.Alloc[testkit.Token] = testkit.Genesis(devnet.MainnetRules()).Alloc[testkit.Token]
 	c := testkit.NewChain(t, devnet.Config{Genesis: stored.Genesis})
-	server := inprocess.Start(t, app.Config{DataDir: filepath.Join(dir, stored.Data)}, c.WSURL())
+	server := inprocess.Start(t, app.Config{DataDir: filepath.Join(dir, stored.Data), Webhooks: toLoopback}, c.WSURL())
 	testkit.AwaitHead(t, server.Addr, c.Head())
 	var pushed, polled []*testkit.Feed
 	for _, stream := range []testkit.Stream{testkit.Receipts, testkit.Updates, testkit.Transfers} {
@@ -201,6 +233,7 @@ func storeRelease(t *testing.T, dir string) {
 	listFilter := testkit.Polling.Open(t, server.Addr, byList)
 	first := c.Grow(2, txs...)
 	listFilter.Until(t, first[1])
+	stored.Webhook = storeWebhook(t, server.Addr, byList.With("progress", nil).With("fromBlock", 1))
 	testkit.RemoveFromList(t, server.Addr, "deposits", removed)
 	stored.ListFilter = listFilter.ID
 	hear(func(q testkit.Query) []testkit.Item { return c.Want(q, first...) }, true)

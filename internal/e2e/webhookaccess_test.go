@@ -47,6 +47,15 @@ func TestWebhooksAreOffWithoutTheFlagAndKeepTheirPlace(t *testing.T) {
 	refusesEveryCall(t, r.Addr, w, api.CodeMethodNotFound, "through no proxy")
 }
 
+func TestDevPostsToLoopbackUnlessItIsExposed(t *testing.T) {
+	testkit.SkipIfShort(t)
+	t.Parallel()
+	inbox, dev := webhooktest.NewInbox(t), testkit.Dev(t)
+	w := webhooktest.Server{T: t, Addr: dev.Addr}.Create(inbox.URL, allReceipts.With("progress", 0))
+	testkit.Equal(t, "whose try came", []string{inbox.Next().Data.Webhook}, w.ID)
+	refusesEveryCall(t, testkit.Dev(t, "--expose").Addr, w, api.CodeUnsupported, "--webhook-allow")
+}
+
 // keyedWebhookRig has a key file. A key is a letter sixteen times, and the rig's own is "a".
 type keyedWebhookRig struct {
 	*webhookRig
