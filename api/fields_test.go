@@ -21,8 +21,8 @@ func TestEveryFieldIsDecoded(t *testing.T) {
 		return &u
 	}
 	for fields, want := range map[string]any{
-		fmt.Sprintf(`"blockNumber": 4, "cause": "reward", "address": %q, "nonceUpdate": "0x6", "previous": "0x5"`, address(7)): update(
-			api.AccountUpdate{BlockNumber: 4, Cause: api.CauseReward, Address: *address(7), Nonce: &api.Change[uint64]{Previous: 5, Value: 6}}),
+		fmt.Sprintf(`"blockNumber": 4, "blockTimestamp": "0x8", "cause": "reward", "address": %q, "nonceUpdate": "0x6", "previous": "0x5"`, address(7)): update(
+			api.AccountUpdate{BlockNumber: 4, BlockTime: 8, Cause: api.CauseReward, Address: *address(7), Nonce: &api.Change[uint64]{Previous: 5, Value: 6}}),
 		`"previous": "0x5", "nonceUpdate": null, "balanceUpdate": "0x6"`: update(
 			api.AccountUpdate{Balance: &api.Change[*big.Int]{Previous: big.NewInt(5), Value: big.NewInt(6)}}),
 		`"codeUpdate": "0x", "previous": "0x05", "destroyed": true`: update(

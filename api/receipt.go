@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 )
 
@@ -20,6 +21,8 @@ type Receipt struct {
 	Cursor string
 	// Raw is the notification as it was sent, with any L2 fields.
 	Raw json.RawMessage
+	// BlockTime is in Unix seconds. It may be zero unless timestamps were asked for.
+	BlockTime uint64
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
@@ -29,11 +32,14 @@ func (r *Receipt) UnmarshalJSON(data []byte) error {
 		To      *common.Address `json:"to"`
 		Removed bool            `json:"removed"`
 		Cursor  string          `json:"cursor"`
+		Time    json.RawMessage `json:"blockTimestamp"`
 	}
 	if err := json.Unmarshal(data, &extra); err != nil {
 		return err
 	}
 	*r = Receipt{From: extra.From, To: extra.To, Removed: extra.Removed, Cursor: extra.Cursor, Raw: bytes.Clone(data)}
+	// Unless it was asked for, it is the node's own field, which may be missing or in another form.
+	_ = (*hexutil.Uint64)(&r.BlockTime).UnmarshalJSON(extra.Time)
 	return r.Receipt.UnmarshalJSON(data)
 }
 

@@ -50,6 +50,8 @@ type AccountUpdate struct {
 	Cursor string
 	// Raw is the notification as it was sent.
 	Raw json.RawMessage
+	// BlockTime is in Unix seconds. It is zero unless timestamps were asked for.
+	BlockTime uint64
 }
 
 // Change is a value before and after a step.
@@ -78,6 +80,8 @@ func (u *AccountUpdate) UnmarshalJSON(data []byte) error {
 			return &u.BlockHash
 		case "blockNumber":
 			return &u.BlockNumber
+		case "blockTimestamp":
+			return (*hexutil.Uint64)(&u.BlockTime)
 		case "cause":
 			return (*string)(&u.Cause)
 		case "transactionHash":
