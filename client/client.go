@@ -1,5 +1,5 @@
-// Package client follows an ethpush server's receipts, account updates and transfers,
-// and edits the lists of addresses that their filters can name.
+// Package client follows and reads an ethpush server's receipts, account updates, transfers
+// and logs, and edits the lists of addresses that their filters can name.
 //
 // A stream is a loop. When its connection breaks it reconnects and resumes just
 // after the last item that the loop's body finished with, so nothing is lost
@@ -24,13 +24,15 @@ import (
 // stream has its own. It is safe for concurrent use once its fields are set.
 type Client struct {
 	// URLs are servers of one chain, tried in turn. A stream subscribes over
-	// ws:// and wss://, and polls over http:// and https://.
+	// ws:// and wss://, and over http:// and https:// makes reads that wait.
 	URLs []string
 	// Header goes with each request, as for an API key.
 	Header http.Header
-	// HTTPClient makes the requests. Nil means http.DefaultClient.
+	// HTTPClient makes the requests. Nil means http.DefaultClient. A read waits
+	// for 20 seconds, or for half of this client's timeout if that is less.
 	HTTPClient *http.Client
-	// PollInterval is the pause after an empty poll. Zero means one second.
+	// PollInterval is the pause after an empty poll of a server that has no reads, or
+	// whose reads don't wait. Zero means one second.
 	PollInterval time.Duration
 }
 

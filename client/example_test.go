@@ -45,6 +45,20 @@ func ExampleClient_AccountUpdates() {
 	}
 }
 
+// An address's last hour.
+func ExampleClient_ReadTransfers() {
+	filter := client.TransferFilter{Addresses: []common.Address{common.HexToAddress("0x70997970C51812dc3A010C7d01b50e0d17dc79C8")}}
+	opts := client.ReadOptions{FromTime: time.Now().Add(-time.Hour)}
+	for page, err := range client.New("http://localhost:8545").ReadTransfers(context.Background(), filter, opts) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		for _, transfer := range page.Items {
+			fmt.Println(transfer.Kind, transfer.Amount, "in block", transfer.BlockNumber)
+		}
+	}
+}
+
 func ExampleClient_WaitForReceipt() {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	defer cancel()

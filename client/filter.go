@@ -98,15 +98,18 @@ type streamRequest struct {
 	params    func(wireOptions) []any
 }
 
-func (r streamRequest) encodeSubscribe(opts wireOptions) []byte {
-	return encodeRequest("eth_subscribe", append([]any{r.stream}, r.params(opts)...)...)
+const readMethod = "ethpush_read"
+
+// encode is for the methods whose parameters are those of eth_subscribe.
+func (r streamRequest) encode(method string, opts wireOptions) []byte {
+	return encodeRequest(method, append([]any{r.stream}, r.params(opts)...)...)
 }
 
 func (r streamRequest) encodeNewFilter(opts wireOptions) []byte {
 	if r.newFilter != "" {
 		return encodeRequest(r.newFilter, r.params(opts)...)
 	}
-	return encodeRequest("ethpush_newFilter", append([]any{r.stream}, r.params(opts)...)...)
+	return r.encode("ethpush_newFilter", opts)
 }
 
 type streamFilter interface {

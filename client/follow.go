@@ -15,14 +15,14 @@ import (
 	"github.com/ethpush/ethpush/api"
 )
 
-// subscription is a stream that a server has accepted, on a socket or as an HTTP filter.
+// subscription is a stream that a server has accepted, on a socket, by reads or as an HTTP filter.
 type subscription interface {
 	// next waits for the message after cursor, which is empty before the first.
-	next(ctx context.Context, cursor string) (json.RawMessage, error)
+	next(ctx context.Context, cursor string) (message, error)
 	close()
 }
 
-// message is an item or a progress marker.
+// message is an item, a progress marker or a page.
 type message struct {
 	raw      json.RawMessage
 	cursor   string
@@ -34,6 +34,8 @@ type message struct {
 type follower struct {
 	req  streamRequest
 	opts Options
+	// subscribe starts a subscription, and returns it with the request that did so.
+	subscribe func(context.Context, *server, streamRequest, wireOptions) (subscription, []byte, error)
 	// handle takes a message, and says whether it wants another.
 	handle func(message) (bool, error)
 
@@ -50,15 +52,18 @@ func (stopped) Error() string { return "stopped by the caller" }
 
 // follow passes a stream's messages to handle until that wants no more.
 func (c *Client) follow(ctx context.Context, filter streamFilter, opts Options, handle func(message) (bool, error)) error {
+	return (&follower{opts: opts, subscribe: subscribe, handle: handle}).follow(ctx, c, filter)
+}
+
+func (f *follower) follow(ctx context.Context, c *Client, filter streamFilter) error {
 	servers, err := c.servers()
 	if err != nil {
 		return err
 	}
-	req, err := filter.request()
-	if err != nil {
+	if f.req, err = filter.request(); err != nil {
 		return err
 	}
-	f := &follower{req: req, opts: opts, handle: handle, cursor: opts.Cursor}
+	f.cursor = f.opts.Cursor
 
 	// One server's refusal is not final: another may retain more, or
 	// have seen the cursor's branch. Each gets one try from the same cursor.
@@ -92,8 +97,8 @@ func (c *Client) follow(ctx context.Context, filter streamFilter, opts Options, 
 			}
 			continue
 		}
-		if opts.OnRetry != nil {
-			opts.OnRetry(err)
+		if f.opts.OnRetry != nil {
+			f.opts.OnRetry(err)
 		}
 		if err := f.pause.wait(ctx); err != nil {
 			return err
@@ -103,23 +108,25 @@ func (c *Client) follow(ctx context.Context, filter streamFilter, opts Options, 
 
 // run follows the stream on one server until that fails.
 func (f *follower) run(ctx context.Context, server *server) error {
-	sub, request, err := server.subscribe(ctx, f.req, f.opts.wire(f.cursor))
+	sub, request, err := f.subscribe(ctx, server, f.req, f.opts.wire(f.cursor))
 	if err != nil {
 		return server.wrap(err)
 	}
 	defer sub.close()
 	f.accepted = true
+	if r, ok := sub.(*reader); ok && f.cursor == "" && !r.started {
+		f.cursor = r.opts.Cursor // a start that is yet to come has no marker, but is fixed all the same
+	}
 	if f.opts.OnSubscribe != nil {
 		f.opts.OnSubscribe(request)
 	}
 	for ctx.Err() == nil {
-		raw, err := sub.next(ctx, f.cursor)
+		m, err := sub.next(ctx, f.cursor)
 		if err != nil {
 			return server.wrap(f.explain(err))
 		}
-		m, err := parseMessage(raw)
-		if err != nil {
-			return stopped{server.wrap(err)}
+		if m.cursor == "" {
+			return stopped{server.wrap(errNoCursor)}
 		}
 		m.server = server
 		if more, err := f.handle(m); !more {
@@ -174,27 +181,29 @@ func (f *follower) retryable(err error) bool {
 		case http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestEntityTooLarge:
 			return false
 		}
+		// A gateway whose server is down answers 502 or 504.
+		return f.accepted || f.opts.WaitForServer && refused.status >= http.StatusInternalServerError
 	}
-	return f.accepted && websocket.CloseStatus(err) != websocket.StatusMessageTooBig
+	return (f.accepted || f.opts.WaitForServer) && websocket.CloseStatus(err) != websocket.StatusMessageTooBig
 }
 
 func listNotFound(err *api.Error) bool {
 	return err.Code == api.CodeNotFound && strings.HasPrefix(err.Message, api.ListNotFound)
 }
 
-func parseMessage(raw json.RawMessage) (message, error) {
+var errNoCursor = errors.New("a message has no cursor: check that this is an ethpush server")
+
+// parseMessage gives a malformed message no cursor.
+func parseMessage(raw json.RawMessage) message {
 	var head struct {
 		Cursor   string    `json:"cursor"`
 		Progress *struct{} `json:"progress"`
 	}
-	if err := json.Unmarshal(raw, &head); err != nil || head.Cursor == "" {
-		return message{}, errors.New("a notification has no cursor: check that this is an ethpush server")
+	m := message{raw: raw}
+	if json.Unmarshal(raw, &head) == nil && (head.Progress == nil || json.Unmarshal(raw, &m.progress) == nil) {
+		m.cursor = head.Cursor
 	}
-	m := message{raw: raw, cursor: head.Cursor}
-	if head.Progress == nil {
-		return m, nil
-	}
-	return m, json.Unmarshal(raw, &m.progress)
+	return m
 }
 
 // backoff is a pause that doubles from 100 ms to 5 s.

@@ -66,8 +66,9 @@ func (c *Client) GetLists(ctx context.Context) ([]api.ListInfo, error) {
 	return callAny[[]api.ListInfo](ctx, c, "ethpush_getLists")
 }
 
-// DeleteList deletes a list, and so ends the streams that name it. If a server
-// fails after it has done so, the next one reports that the list is not found.
+// DeleteList deletes a list, and so ends the streams that name it; but one over HTTP goes on
+// if the list is made again before its next read. If a server fails after it has
+// deleted the list, the next one reports that the list is not found.
 func (c *Client) DeleteList(ctx context.Context, name string) error {
 	_, err := callAny[bool](ctx, c, "ethpush_deleteList", name)
 	return err

@@ -16,12 +16,12 @@ import (
 // survives any outage. It ends when the loop breaks, or with one last error:
 // the context's, or one that no server in Client.URLs could get past, usually
 // an *api.Error such as api.CodePruned or api.CodeGap. If no server can be
-// reached in the first place, that is an error too.
+// reached in the first place, that is an error too, unless WaitForServer is set.
 //
 // The callbacks run on the loop's goroutine, in order with its items.
 type Options struct {
 	// Cursor starts the stream just after the item or marker that had it. It
-	// overrides FromBlock.
+	// overrides FromBlock and FromTime.
 	Cursor string
 	// FromBlock starts the stream with that block. Nil starts it after the block
 	// that Finality names.
@@ -44,6 +44,14 @@ type Options struct {
 	OnSubscribe func(request []byte)
 	// OnRetry is called with the cause before each attempt to reconnect.
 	OnRetry func(error)
+
+	// FromTime, in place of FromBlock, starts the stream with the first block at or after that time.
+	FromTime time.Time
+	// IncludeTimestamp gives receipts, account updates and logs their block's time. Transfers always have it.
+	IncludeTimestamp bool
+	// WaitForServer retries a server that is down from the first attempt on, as suits a
+	// service that starts from a stored Cursor. A refusal, as of a wrong key, still ends the stream.
+	WaitForServer bool
 }
 
 // EveryBlock is the ProgressInterval that asks for a marker after every block.
@@ -72,25 +80,41 @@ type wireOptions struct {
 	Cursor         string          `json:"cursor,omitempty"`
 	FromBlock      *hexutil.Uint64 `json:"fromBlock,omitempty"`
 	Finality       any             `json:"finality,omitempty"`
-	Progress       float64         `json:"progress"`
+	Progress       *float64        `json:"progress,omitempty"`
+	// Early servers refuse these two, so they are sent only if set.
+	FromTime         *int64 `json:"fromTime,omitempty"`
+	IncludeTimestamp bool   `json:"includeTimestamp,omitempty"`
+	// These are for reads.
+	ToBlock *hexutil.Uint64 `json:"toBlock,omitempty"`
+	Limit   int             `json:"limit,omitempty"`
+	Wait    float64         `json:"wait,omitempty"`
+}
+
+// at returns w with a cursor in place of its start, unless the cursor is empty.
+func (w wireOptions) at(cursor string) wireOptions {
+	if cursor != "" {
+		w.Cursor, w.FromBlock, w.FromTime = cursor, nil, nil
+	}
+	return w
 }
 
 // wire always asks for markers: the first gives a cursor before any item does,
 // and the later ones keep an idle stream's cursor within what is retained.
 func (o Options) wire(cursor string) wireOptions {
 	wire := wireOptions{
-		IncludeRemoved: !o.IgnoreRemoved,
-		IncludeCursor:  true,
-		Cursor:         cursor,
-		Progress:       max(cmp.Or(o.ProgressInterval, time.Minute), 0).Seconds(),
+		IncludeRemoved:   !o.IgnoreRemoved,
+		IncludeCursor:    true,
+		IncludeTimestamp: o.IncludeTimestamp,
+		FromBlock:        (*hexutil.Uint64)(o.FromBlock),
+		Progress:         new(max(cmp.Or(o.ProgressInterval, time.Minute), 0).Seconds()),
 	}
-	if cursor == "" {
-		wire.FromBlock = (*hexutil.Uint64)(o.FromBlock)
+	if !o.FromTime.IsZero() {
+		wire.FromTime = new(o.FromTime.Add(time.Second - 1).Unix()) // rounded up, since blocks have whole seconds
 	}
 	if o.Finality.tag != "" {
 		wire.Finality = o.Finality.tag
 	} else if o.Finality.depth > 0 {
 		wire.Finality = o.Finality.depth
 	}
-	return wire
+	return wire.at(cursor)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/ethpush/ethpush/internal/dev/devnet"
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/inprocess"
+	"github.com/ethpush/ethpush/internal/testkit/nodes"
 )
 
 var (
@@ -38,6 +39,13 @@ func eachScheme(t *testing.T, test func(t *testing.T, scheme string)) {
 
 func newClient(urls ...string) *client.Client {
 	return &client.Client{URLs: urls, PollInterval: 10 * time.Millisecond}
+}
+
+// refuseReads is the fault of a server from before ethpush_read.
+func refuseReads(x *nodes.Exchange) {
+	for _, call := range x.Find("ethpush_read") {
+		call.Fail(api.CodeMethodNotFound, "no such method")
+	}
 }
 
 // onStart returns options that call start at the first progress marker.

@@ -13,7 +13,7 @@ import (
 )
 
 // callTimeout bounds one request. It leaves room for the five seconds that a
-// server may take to catch up with a cursor, and for a full reply to a poll.
+// server may take to catch up with a cursor, for a read's wait, and for a full reply.
 const callTimeout = time.Minute
 
 // server is one of a Client's URLs.
@@ -48,18 +48,21 @@ func (s *server) wrap(err error) error {
 	return fmt.Errorf("%s: %w", s.name, err)
 }
 
-// subscribe starts a subscription, and returns it with the request that did so.
-func (s *server) subscribe(ctx context.Context, req streamRequest, opts wireOptions) (subscription, []byte, error) {
+// subscribe starts a stream in the best way that the server has.
+func subscribe(ctx context.Context, s *server, req streamRequest, opts wireOptions) (subscription, []byte, error) {
 	if !s.socket {
-		request := req.encodeNewFilter(opts)
-		p := &poller{server: s}
+		r, request, err := startReader(ctx, s, req, opts)
+		if !methodNotFound(err) {
+			return r, request, err
+		}
+		p, request := &poller{server: s}, req.encodeNewFilter(opts)
 		return p, request, s.post(ctx, &p.id, request)
 	}
 	conn, err := s.dial(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	request := req.encodeSubscribe(opts)
+	request := req.encode("eth_subscribe", opts)
 	if err := conn.call(ctx, new(string), request); err != nil {
 		conn.close()
 		return nil, nil, err
@@ -67,18 +70,32 @@ func (s *server) subscribe(ctx context.Context, req streamRequest, opts wireOpti
 	return conn, request, nil
 }
 
+func methodNotFound(err error) bool {
+	rpc, ok := errors.AsType[*api.Error](err)
+	return ok && rpc.Code == api.CodeMethodNotFound
+}
+
+// connection makes calls, one at a time.
+type connection interface {
+	call(ctx context.Context, result any, request []byte) error
+	close()
+}
+
+func (s *server) connect(ctx context.Context) (connection, error) {
+	if !s.socket {
+		return httpConnection{s}, nil
+	}
+	return s.dial(ctx)
+}
+
 // callOnce makes one call outside any stream.
 func (s *server) callOnce(ctx context.Context, result any, method string, params ...any) error {
-	request := encodeRequest(method, params...)
-	if !s.socket {
-		return s.wrap(s.post(ctx, result, request))
-	}
-	conn, err := s.dial(ctx)
+	conn, err := s.connect(ctx)
 	if err != nil {
 		return s.wrap(err)
 	}
 	defer conn.close()
-	return s.wrap(conn.call(ctx, result, request))
+	return s.wrap(conn.call(ctx, result, encodeRequest(method, params...)))
 }
 
 func encodeRequest(method string, params ...any) []byte {

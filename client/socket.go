@@ -70,11 +70,11 @@ func (s *socket) call(ctx context.Context, result any, request []byte) error {
 	return reply.decodeResult(result)
 }
 
-func (s *socket) next(ctx context.Context, _ string) (json.RawMessage, error) {
+func (s *socket) next(ctx context.Context, _ string) (message, error) {
 	for {
 		// Anything but a notification is the reply to read's ethpush_status.
 		if m, err := s.read(ctx); err != nil || m.Params.Result != nil {
-			return m.Params.Result, err
+			return parseMessage(m.Params.Result), err
 		}
 	}
 }

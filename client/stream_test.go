@@ -126,7 +126,7 @@ func TestAServerThatRetainsTooLittleIsPassedOver(t *testing.T) {
 	testkit.Same(t, got, r.Want(myQuery, early))
 }
 
-// Each of the first polls is carried out, and then its reply is lost, or its filter is.
+// The server has no reads. Each of the first polls is carried out, and then its reply is lost, or its filter is.
 func TestPollingSurvivesLostRepliesAndFilters(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -137,7 +137,7 @@ func TestPollingSurvivesLostRepliesAndFilters(t *testing.T) {
 	lose := func(x *nodes.Exchange) { x.Forward(); x.HangUp = true }
 	faults <- lose
 	proxy.SetFault(func(x *nodes.Exchange) {
-		if len(x.Find("eth_getFilterChanges")) > 0 && len(faults) > 0 {
+		if refuseReads(x); len(x.Find("eth_getFilterChanges")) > 0 && len(faults) > 0 {
 			(<-faults)(x)
 		}
 	})
@@ -168,6 +168,7 @@ func TestWhatCannotWorkIsAnError(t *testing.T) {
 			"both All":           receipts(c, client.ReceiptFilter{All: true, TxHashes: []common.Hash{{1}}}, client.Options{}),
 			"lists no account":   failure(c.AccountUpdates(ctx, client.Activity(), client.Options{})),
 			"selects nothing":    failure(c.AccountUpdates(ctx, client.AccountFilter{AllAccounts: true}, client.Options{})),
+			"log filter lists":   failure(c.Logs(ctx, client.LogFilter{Topics: [][]common.Hash{{}}}, client.Options{})),
 			"code -32602":        receipts(c, myFilter, client.Options{Cursor: "nonsense"}),
 			"has no URL":         receipts(newClient(), myFilter, client.Options{}),
 			"URL 1 is not":       receipts(newClient(r.Addr), myFilter, client.Options{}),

@@ -7,12 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/client"
@@ -47,7 +50,13 @@ func app(t *testing.T) string {
 	return dir
 }
 
-// job asks a client for a stream.
+// logs is the stream of testkit.Token's logs.
+const logs testkit.Stream = "logs"
+
+// endOfRead is the line that follows a read's pages.
+const endOfRead = "end\n"
+
+// job asks a client for a stream, or a read. Its times are in milliseconds, except for Progress.
 type job struct {
 	URLs      []string       `json:"urls"`
 	Stream    testkit.Stream `json:"stream"`
@@ -56,32 +65,47 @@ type job struct {
 	Progress *int `json:"progress,omitempty"`
 	// List limits receipts to those of a list's members.
 	List string `json:"list,omitempty"`
+
+	Cursor           string `json:"cursor,omitempty"`
+	FromTime         int64  `json:"fromTime,omitempty"`
+	IncludeTimestamp bool   `json:"includeTimestamp,omitempty"`
+	WaitForServer    bool   `json:"waitForServer,omitempty"`
+	// Timeout is that of HTTP requests, and Interval the polling interval.
+	Timeout  int `json:"timeout,omitempty"`
+	Interval int `json:"interval,omitempty"`
+
+	// Limit makes it a read.
+	Limit   int     `json:"limit,omitempty"`
+	ToBlock *uint64 `json:"toBlock,omitempty"`
 }
 
-// follower is a client at work. It writes each item and marker as a line of the
+// follower is a client at work. It writes each item, marker or page as a line of the
 // wire's JSON, and any last error as {"error": ...}.
 type follower struct {
 	job
 	t   *testing.T
 	out *testkit.Log
+	// retries has a line for each call of OnRetry.
+	retries *testkit.Log
+	// stop stops the stream, and leaves its process running.
+	stop func()
 }
 
 var languages = map[string]func(*testing.T, job) *follower{"Go": followInGo, "TypeScript": followInNode}
 
 func followInNode(t *testing.T, j job) *follower {
 	config, _ := json.Marshal(j)
-	return &follower{j, t, &start(t, app(t), "node", "follow.js", string(config)).stdout}
+	p := start(t, app(t), "node", "follow.js", string(config))
+	return &follower{j, t, &p.stdout, &p.stderr, func() { _ = p.Process.Signal(os.Interrupt) }}
 }
 
 func followInGo(t *testing.T, j job) *follower {
-	f := &follower{j, t, new(testkit.Log)}
-	encoder := json.NewEncoder(f.out)
-	c := &client.Client{URLs: j.URLs, PollInterval: 20 * time.Millisecond}
-	opts := client.Options{FromBlock: j.FromBlock, OnProgress: func(p api.Progress) { _ = encoder.Encode(p) }}
-	if j.Progress != nil {
-		opts.ProgressInterval = cmp.Or(time.Duration(*j.Progress)*time.Second, client.EveryBlock)
-	}
 	ctx, cancel := context.WithCancel(t.Context())
+	f := &follower{j, t, new(testkit.Log), new(testkit.Log), cancel}
+	c := &client.Client{URLs: j.URLs, PollInterval: cmp.Or(time.Duration(j.Interval), 20) * time.Millisecond}
+	if j.Timeout != 0 {
+		c.HTTPClient = &http.Client{Timeout: time.Duration(j.Timeout) * time.Millisecond}
+	}
 	var running sync.WaitGroup
 	running.Go(func() {
 		switch j.Stream {
@@ -90,16 +114,45 @@ func followInGo(t *testing.T, j job) *follower {
 			if j.List != "" {
 				filter = client.ReceiptFilter{Lists: []string{j.List}}
 			}
-			encodeAll(encoder, c.Receipts(ctx, filter, opts))
+			runInGo(ctx, f, c.Receipts, c.ReadReceipts, filter)
 		case testkit.Transfers:
-			encodeAll(encoder, c.Transfers(ctx, client.TransferFilter{AllAddresses: true}, opts))
+			runInGo(ctx, f, c.Transfers, c.ReadTransfers, client.TransferFilter{AllAddresses: true})
+		case logs:
+			runInGo(ctx, f, c.Logs, c.ReadLogs, client.LogFilter{Addresses: []common.Address{testkit.Token}})
 		default:
 			all := client.AccountFilter{AllAccounts: true, Nonce: true, Balance: true, Code: true, Storage: true}
-			encodeAll(encoder, c.AccountUpdates(ctx, all, opts))
+			runInGo(ctx, f, c.AccountUpdates, c.ReadAccountUpdates, all)
 		}
 	})
 	t.Cleanup(func() { cancel(); running.Wait() })
 	return f
+}
+
+func runInGo[F, T any](ctx context.Context, f *follower,
+	stream func(context.Context, F, client.Options) iter.Seq2[T, error],
+	read func(context.Context, F, client.ReadOptions) iter.Seq2[api.Page[T], error], filter F,
+) {
+	encoder := json.NewEncoder(f.out)
+	opts := client.Options{
+		Cursor: f.Cursor, FromBlock: f.FromBlock, IncludeTimestamp: f.IncludeTimestamp, WaitForServer: f.WaitForServer,
+		OnProgress: func(p api.Progress) { _ = encoder.Encode(p) },
+		OnRetry:    func(err error) { fmt.Fprintln(f.retries, "retrying:", err) },
+	}
+	if f.FromTime != 0 {
+		opts.FromTime = time.UnixMilli(f.FromTime)
+	}
+	if f.Progress != nil {
+		opts.ProgressInterval = cmp.Or(time.Duration(*f.Progress)*time.Second, client.EveryBlock)
+	}
+	if f.Limit == 0 {
+		encodeAll(encoder, stream(ctx, filter, opts))
+		return
+	}
+	encodeAll(encoder, read(ctx, filter, client.ReadOptions{
+		Cursor: f.Cursor, FromBlock: f.FromBlock, FromTime: opts.FromTime, ToBlock: f.ToBlock, Limit: f.Limit,
+		IncludeTimestamp: f.IncludeTimestamp, WaitForServer: f.WaitForServer, OnRetry: opts.OnRetry,
+	}))
+	fmt.Fprint(f.out, endOfRead)
 }
 
 func encodeAll[T any](encoder *json.Encoder, stream iter.Seq2[T, error]) {

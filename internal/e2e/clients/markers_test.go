@@ -1,7 +1,6 @@
 package clients
 
 import (
-	"encoding/json"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,17 +17,9 @@ func TestClientsAskForAMarkerAMinuteUnlessTold(t *testing.T) {
 	chain, server := serve(t)
 	for language, follow := range languages {
 		for want, chosen := range map[float64]*int{60: nil, 7: new(7)} {
-			var filters []struct{ Progress float64 }
-			requests := make(chan json.RawMessage, 1)
-			proxy := nodes.NewProxy(t, "http://"+server.Addr)
-			proxy.SetFault(func(x *nodes.Exchange) {
-				if len(x.Find("eth_newTransactionReceiptFilter")) > 0 && len(requests) == 0 {
-					requests <- x.Calls[0].Params
-				}
-			})
-			follow(t, job{URLs: []string{proxy.HTTPURL()}, Stream: testkit.Receipts, Progress: chosen}).await(chain.Head())
-			testkit.OK(t, json.Unmarshal(<-requests, &filters))
-			testkit.Equal(t, language+"'s progress", []float64{filters[0].Progress}, want)
+			url, waits := waitingReads(t, server.Addr, nil)
+			follow(t, job{URLs: []string{url}, Stream: testkit.Receipts, Progress: chosen}).await(chain.Head())
+			testkit.Equal(t, language+"'s progress", []float64{receive(t, waits).Progress}, want)
 		}
 	}
 }
@@ -67,7 +58,7 @@ func TestAQuietBackfillEndsWithAMarkerAtOnce(t *testing.T) {
 	})
 }
 
-// A limit refuses the first poll. Later a proxy loses a reply that has a receipt, and repeats the request unasked.
+// The server has no reads, and a limit refuses the first poll. Later a proxy loses a reply that has a receipt, and repeats the request unasked.
 func TestPollingSurvivesALimitAndARepeatedRequest(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
@@ -76,6 +67,7 @@ func TestPollingSurvivesALimitAndARepeatedRequest(t *testing.T) {
 		var refused, repeated atomic.Bool
 		proxy := nodes.NewProxy(t, "http://"+server.Addr)
 		proxy.SetFault(func(x *nodes.Exchange) {
+			refuseReads(x)
 			switch poll := x.Calls[0]; {
 			case poll.Method != "eth_getFilterChanges", repeated.Load():
 			case !refused.Swap(true):

@@ -130,7 +130,7 @@ func TestUnreachableServerIsAnErrorWithoutTheKey(t *testing.T) {
 	})
 }
 
-// The first poll has no cursor, and viem's own retry would skip what it returned.
+// The server has no reads. The first poll has no cursor, and viem's own retry would skip what it returned.
 func TestTypeScriptSurvivesALostFirstPoll(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
@@ -143,14 +143,14 @@ func TestTypeScriptSurvivesALostFirstPoll(t *testing.T) {
 	faults <- func(x *nodes.Exchange) { x.Calls[0].Fail(api.CodeNotFound, "filter not found") }
 	proxy := nodes.NewProxy(t, "http://"+server.Addr)
 	proxy.SetFault(func(x *nodes.Exchange) {
-		if len(x.Find("eth_getFilterChanges")) > 0 && len(faults) > 0 {
+		if refuseReads(x); len(x.Find("eth_getFilterChanges")) > 0 && len(faults) > 0 {
 			(<-faults)(x)
 		}
 	})
 	followInNode(t, job{URLs: []string{proxy.HTTPURL()}, Stream: testkit.Receipts, FromBlock: new(head.NumberU64())}).verify(chain, from, head)
 }
 
-// The backlog is three times what the package holds for a slow caller.
+// The backlog is three times what the package holds for a slow caller, and more than viem takes in one reply.
 func TestTypeScriptTakesALargeBacklogSlowly(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()

@@ -1,12 +1,14 @@
-import { numberToHex } from 'viem';
 import type { Address, Client } from 'viem';
 
 import { toError } from './core/errors.js';
 import { follow } from './core/follow.js';
 import type { Params, Verdict } from './core/follow.js';
 import type { Message } from './core/wire.js';
-import { formatProgress, formatReceipt, formatTransfer, formatUpdate } from './format.js';
+import { formatLog, formatProgress, formatReceipt, formatTransfer, formatUpdate } from './format.js';
 import { addToList, deleteList, getList, getLists, removeFromList } from './lists.js';
+import { readActions } from './read.js';
+import type { ReadActions } from './read.js';
+import { logsRequest, receiptsRequest, resumable, transfersRequest, updatesRequest } from './request.js';
 import { serversOf } from './server.js';
 import type {
   EditListParameters,
@@ -15,6 +17,7 @@ import type {
   ListParameters,
   StreamParameters,
   WatchAccountUpdatesParameters,
+  WatchLogsParameters,
   WatchTransactionReceiptsParameters,
   WatchTransfersParameters,
 } from './types.js';
@@ -22,13 +25,15 @@ import { waitActions } from './wait.js';
 import type { WaitActions } from './wait.js';
 
 // viem's extend takes only types with an implicit index signature, which an interface lacks.
-export type EthpushActions = WaitActions & {
+export type EthpushActions = ReadActions & WaitActions & {
   /** Delivers the receipts that match, resuming after any outage. Returns a function that stops it. */
   watchTransactionReceipts: (parameters: WatchTransactionReceiptsParameters) => () => void;
   /** Delivers the selected account changes, resuming after any outage. Returns a function that stops it. */
   watchAccountUpdates: (parameters: WatchAccountUpdatesParameters) => () => void;
   /** Delivers the movements of ether and tokens that match, resuming after any outage. Returns a function that stops it. */
   watchTransfers: (parameters: WatchTransfersParameters) => () => void;
+  /** Delivers the logs that match, resuming after any outage. Returns a function that stops it. */
+  watchLogs: (parameters: WatchLogsParameters) => () => void;
   /** Adds addresses, all or none, and makes the list if need be. Every block made after it resolves is matched against them. */
   addToList: (parameters: EditListParameters) => Promise<ListEdit>;
   /** Removes addresses, all or none, from a list that exists. */
@@ -51,6 +56,8 @@ export function ethpushActions(client: Client): EthpushActions {
     watchTransactionReceipts: (parameters) => watchTransactionReceipts(client, parameters),
     watchAccountUpdates: (parameters) => watchAccountUpdates(client, parameters),
     watchTransfers: (parameters) => watchTransfers(client, parameters),
+    watchLogs: (parameters) => watchLogs(client, parameters),
+    ...readActions(client),
     ...waitActions(client),
     addToList: (parameters) => addToList(client, parameters),
     removeFromList: (parameters) => removeFromList(client, parameters),
@@ -60,52 +67,40 @@ export function ethpushActions(client: Client): EthpushActions {
   };
 }
 
-/** What a filter needs to be resumed. A marker every minute keeps a quiet stream's cursor within what is retained. */
-const resumable = (progress?: number) => ({ includeCursor: true, progress: progress ?? 60 });
-
 /** Delivers the receipts that match, resuming after any outage. Returns a function that stops it. */
 export function watchTransactionReceipts(client: Client, { onReceipt, ...parameters }: WatchTransactionReceiptsParameters): () => void {
-  requireLists(parameters, 'addresses', 'transactionHashes');
-  return watch(client, 'transactionReceipts', parameters, [], (message) => onReceipt(formatReceipt(message, client.chain)));
+  return watch(client, receiptsRequest(parameters), (message) => onReceipt(formatReceipt(message, client.chain)));
 }
 
 /** Delivers the selected account changes, resuming after any outage. Returns a function that stops it. */
-export function watchAccountUpdates(client: Client, all: WatchAccountUpdatesParameters): () => void {
-  requireLists(all, 'accounts', 'storageSlots', 'preKeccak256StorageKey');
-  const { onUpdate, accounts, ...parameters } = all;
-  return watch(client, 'accountUpdate', parameters, [accounts ?? null], (message) => onUpdate(formatUpdate(message)));
+export function watchAccountUpdates(client: Client, { onUpdate, ...parameters }: WatchAccountUpdatesParameters): () => void {
+  return watch(client, updatesRequest(parameters), (message) => onUpdate(formatUpdate(message)));
 }
 
 /** Delivers the movements of ether and tokens that match, resuming after any outage. Returns a function that stops it. */
 export function watchTransfers(client: Client, { onTransfer, ...parameters }: WatchTransfersParameters): () => void {
-  requireLists(parameters, 'addresses', 'kinds', 'tokens');
-  return watch(client, 'transfers', parameters, [], (message) => onTransfer(formatTransfer(message)));
+  return watch(client, transfersRequest(parameters), (message) => onTransfer(formatTransfer(message)));
 }
 
-/** A list that has yet to load must not become a subscription to the whole chain. */
-function requireLists<T extends object>(parameters: T, ...keys: (keyof T & string)[]): void {
-  for (const key of keys) {
-    if (key in parameters && (parameters[key] === undefined || parameters[key] === null)) {
-      throw new TypeError(`${key} is ${String(parameters[key])}: give a list, or leave the key out`);
-    }
-  }
+/** Delivers the logs that match, resuming after any outage. Returns a function that stops it. */
+export function watchLogs(client: Client, { onLog, ...parameters }: WatchLogsParameters): () => void {
+  return watch(client, logsRequest(parameters), (message) => onLog(formatLog(message)));
 }
 
-/** `rest` are the parameters of eth_subscribe that follow the filter. */
-function watch(client: Client, stream: string, parameters: StreamParameters, rest: unknown[], onItem: (message: Message) => unknown): () => void {
-  // All other keys go to the server, which names a misspelt one.
-  const { cursor, fromBlock, includeRemoved = true, pollingInterval, onProgress, onRetry, onError, ...filter } = parameters;
+function watch(client: Client, [stream, parameters, ...rest]: Params, onItem: (message: Message) => unknown): () => void {
+  const { progress, pollingInterval, waitForServer, onProgress, onRetry, onError, ...filter } = parameters as StreamParameters;
   const onMessage = async (message: Message): Promise<Verdict> => {
-    const progress = formatProgress(message);
-    await (progress ? onProgress?.(progress) : onItem(message));
+    const marker = formatProgress(message);
+    await (marker ? onProgress?.(marker) : onItem(message));
     return 'next';
   };
   const stop = new AbortController();
-  // Being async, this passes a bad fromBlock to onError like any other error.
+  // Being async, this passes a bad start to onError like any other error.
   const run = async (): Promise<void> => {
-    const start = cursor || fromBlock === undefined ? {} : { fromBlock: numberToHex(fromBlock) };
-    const params: Params = [stream, { ...filter, ...start, includeRemoved, ...resumable(filter.progress) }, ...rest];
-    await follow(serversOf(client, pollingInterval), params, { cursor, onMessage, onRetry, signal: stop.signal });
+    // A marker every minute keeps a quiet stream's cursor within what is retained.
+    const params: Params = [stream, { ...resumable(filter), progress: progress ?? 60 }, ...rest];
+    const servers = serversOf(client, pollingInterval, waitForServer);
+    await follow(servers, params, { cursor: filter.cursor, waitForServer, onMessage, onRetry, signal: stop.signal });
   };
   const running = run();
   if (onError) running.catch((error: unknown) => onError(toError(error)));

@@ -1,10 +1,10 @@
 // From the wire's hex to viem's conventions.
 
-import { formatTransactionReceipt } from 'viem';
-import type { Address, Chain, Hash, RpcTransactionReceipt, TransactionReceipt } from 'viem';
+import { formatLog as formatViemLog, formatTransactionReceipt } from 'viem';
+import type { Address, Chain, Hash, RpcLog, RpcTransactionReceipt, TransactionReceipt } from 'viem';
 
 import type { Change as WireChange, Message, Update } from './core/wire.js';
-import type { AccountUpdate, Change, MinedReceipt, Progress, Receipt, Step, Transfer } from './types.js';
+import type { AccountUpdate, Change, Log, MinedReceipt, Progress, Receipt, Step, Transfer } from './types.js';
 
 export function formatProgress({ progress, cursor }: Message): Progress | undefined {
   return progress && { blockNumber: BigInt(progress.blockNumber), blockHash: progress.blockHash, cursor };
@@ -17,7 +17,15 @@ export function formatMined(raw: RpcTransactionReceipt, chain: Chain | undefined
 
 export function formatReceipt(message: Message, chain: Chain | undefined): Receipt {
   const receipt = formatMined(message as Message & RpcTransactionReceipt, chain);
-  return { ...receipt, removed: message.removed ?? false, cursor: message.cursor };
+  return { ...receipt, ...formatItem(message) };
+}
+
+export function formatLog(message: Message): Log {
+  return { ...formatViemLog(message as Partial<RpcLog>), ...formatItem(message) } as Log;
+}
+
+function formatItem({ removed = false, cursor, blockTimestamp }: Message): Pick<Receipt, 'removed' | 'cursor' | 'blockTimestamp'> {
+  return { removed, cursor, ...(blockTimestamp !== undefined && blockTimestamp !== null && { blockTimestamp: BigInt(blockTimestamp) }) };
 }
 
 export function formatUpdate(message: Message): AccountUpdate {
@@ -30,8 +38,7 @@ export function formatUpdate(message: Message): AccountUpdate {
     ...step,
     blockHash: wire.blockHash,
     blockNumber: BigInt(wire.blockNumber),
-    removed: wire.removed ?? false,
-    cursor: wire.cursor,
+    ...formatItem(wire),
   };
 }
 

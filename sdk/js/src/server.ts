@@ -3,7 +3,7 @@
 import type { Client, Transport } from 'viem';
 
 import type { Server } from './core/follow.js';
-import { pollingServer } from './poll.js';
+import { httpServer } from './http.js';
 import { socketServer } from './socket.js';
 
 /** What viem's webSocket and fallback transports add to a transport. */
@@ -13,10 +13,11 @@ interface TransportValue {
 }
 
 /** Returns one server for each transport, and so several for viem's `fallback`. */
-export function serversOf(client: Client, pollingInterval = client.pollingInterval): Server[] {
-  const expand = (request: Client['request'], { transports, getRpcClient }: TransportValue = {}): Server[] => {
-    if (transports) return transports.flatMap((transport) => expand(transport.request, transport.value));
-    return [getRpcClient ? socketServer(async () => (await getRpcClient()).url) : pollingServer(request, pollingInterval)];
+export function serversOf(client: Client, pollingInterval = client.pollingInterval, waitForServer = false): Server[] {
+  const expand = (request: Client['request'], timeout: number | undefined, { transports, getRpcClient }: TransportValue = {}): Server[] => {
+    if (transports) return transports.flatMap((transport) => expand(transport.request, transport.config.timeout, transport.value));
+    if (getRpcClient) return [socketServer(async () => (await getRpcClient()).url, waitForServer)];
+    return [httpServer(request, pollingInterval, timeout)];
   };
-  return expand(client.request, client.transport as TransportValue);
+  return expand(client.request, client.transport.timeout, client.transport as TransportValue);
 }

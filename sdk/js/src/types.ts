@@ -1,4 +1,4 @@
-import type { Address, Hash, Hex, RpcTransactionReceipt, TransactionReceipt } from 'viem';
+import type { Address, Hash, Hex, Log as ViemLog, LogTopic, RpcTransactionReceipt, TransactionReceipt } from 'viem';
 
 /** How far along the chain a stream goes: to a tag's block, or to that many blocks below the head. */
 export type Finality = 'latest' | 'safe' | 'finalized' | number;
@@ -11,17 +11,14 @@ export interface Progress {
   cursor: string;
 }
 
-/**
- * Where a stream starts and how far it goes.
- *
- * Items and progress markers are delivered one at a time, in order. If a callback
- * returns a promise, the next waits for it. If it throws, the stream ends.
- */
-export interface StreamParameters {
-  /** Starts just after the item or marker that had this cursor. Overrides `fromBlock`. */
+/** Where a stream or a read starts, and how far it goes. */
+export interface StartParameters {
+  /** Starts just after the item, marker or page that had this cursor. Overrides `fromBlock` and `fromTime`. */
   cursor?: string | undefined;
-  /** Starts with this block. By default a stream starts after the block that `finality` names. */
+  /** Starts with this block. By default it starts after the block that `finality` names. */
   fromBlock?: bigint | undefined;
+  /** In place of `fromBlock`, starts with the first block at or after this time. A number is in Unix seconds. */
+  fromTime?: Date | bigint | number | undefined;
   /** @default 'latest' */
   finality?: Finality | undefined;
   /**
@@ -29,17 +26,52 @@ export interface StreamParameters {
    * @default true
    */
   includeRemoved?: boolean | undefined;
+  /** Gives receipts, account updates and logs their `blockTimestamp`. Transfers always have it. */
+  includeTimestamp?: boolean | undefined;
+  /**
+   * Retries a server that is down from the first attempt on, as suits a service that starts
+   * from a stored `cursor`. A refusal, as of a wrong key, is still an error.
+   */
+  waitForServer?: boolean | undefined;
+  /** Called with the cause before each attempt to reconnect. */
+  onRetry?: ((error: Error) => void) | undefined;
+}
+
+/** A read survives outages and fails over as a stream does, from its last page. With no start it gives one empty page. */
+export interface ReadParameters extends StartParameters {
+  /** The last block to read. By default it goes as far as `finality` does. */
+  toBlock?: bigint | 'latest' | 'safe' | 'finalized' | undefined;
+  /** The most items in a page. By default that is left to the server. */
+  limit?: number | undefined;
+  /** Ends the read, which then throws the signal's reason. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface Page<T> {
+  /** May be empty although there are `more`, if the server ran out of time to search. */
+  items: T[];
+  /** Goes on after the page, in a read or in a stream. */
+  cursor: string;
+  /** The last block that has been searched to its end. */
+  blockNumber: bigint;
+  /** The read stopped at a limit, short of where it may go. */
+  more: boolean;
+}
+
+/**
+ * Items and progress markers are delivered one at a time, in order. If a callback
+ * returns a promise, the next waits for it. If it throws, the stream ends.
+ */
+export interface StreamParameters extends StartParameters {
   /**
    * The least number of seconds between progress markers while nothing matches. With 0, one follows every block.
    * @default 60
    */
   progress?: number | undefined;
-  /** Milliseconds between empty polls over HTTP. The default is the client's. */
+  /** Milliseconds between empty polls of an HTTP server that has no reads, or whose reads don't wait. The default is the client's. */
   pollingInterval?: number | undefined;
   /** Called first for the block that the stream starts after, then after each block that had a match, and once it has caught up. */
   onProgress?: ((progress: Progress) => unknown) | undefined;
-  /** Called with the cause before each attempt to reconnect. */
-  onRetry?: ((error: Error) => void) | undefined;
   /** Called once if the stream ends for good. Without it, the error is an unhandled rejection. */
   onError?: ((error: Error) => void) | undefined;
 }
@@ -53,14 +85,17 @@ export type AddressOrList = Address | ListReference;
 export type AddressMatch = AddressOrList | { from?: AddressOrList; to?: AddressOrList; topic?: AddressOrList };
 
 /** A receipt matches if either list does. With neither, every receipt matches. */
-export interface WatchTransactionReceiptsParameters extends StreamParameters {
+export interface ReceiptFilter {
   addresses?: readonly AddressMatch[];
   transactionHashes?: readonly Hash[];
+}
+
+export interface WatchTransactionReceiptsParameters extends StreamParameters, ReceiptFilter {
   onReceipt: (receipt: Receipt) => unknown;
 }
 
 /** The selections add up. With none of them, everything is selected. */
-export interface WatchAccountUpdatesParameters extends StreamParameters {
+export interface AccountFilter {
   /** Whose own state changed: for storage, the contract. Left out, all accounts. */
   accounts?: readonly AddressOrList[];
   nonce?: boolean;
@@ -74,18 +109,34 @@ export interface WatchAccountUpdatesParameters extends StreamParameters {
    * It misses a slot whose hash a compiler worked out ahead, as for a constant key: name that one in `storageSlots`.
    */
   preKeccak256StorageKey?: readonly (Hex | ListReference)[];
+}
+
+export interface WatchAccountUpdatesParameters extends StreamParameters, AccountFilter {
   onUpdate: (update: AccountUpdate) => unknown;
 }
 
 /** A transfer must pass every list that is given. With none, every transfer matches. */
-export interface WatchTransfersParameters extends StreamParameters {
+export interface TransferFilter {
   /** An object needs all that it has. A bare address matches `from` or `to`. */
   addresses?: readonly (AddressOrList | { from?: AddressOrList; to?: AddressOrList })[];
   /** Only those of ether need the server to have an account source. */
   kinds?: readonly Transfer['kind'][];
   /** Token transfers only of these contracts. It doesn't limit ether. */
   tokens?: readonly AddressOrList[];
+}
+
+export interface WatchTransfersParameters extends StreamParameters, TransferFilter {
   onTransfer: (transfer: Transfer) => unknown;
+}
+
+/** As for eth_getLogs. With neither key, every log matches. */
+export interface LogFilter {
+  address?: Address | readonly Address[];
+  topics?: readonly LogTopic[];
+}
+
+export interface WatchLogsParameters extends StreamParameters, LogFilter {
+  onLog: (log: Log) => unknown;
 }
 
 export interface ListParameters {
@@ -121,6 +172,13 @@ export type Receipt = MinedReceipt & {
   removed: boolean;
   /** Resumes the stream just after this receipt. */
   cursor: string;
+  /** In Unix seconds, with `includeTimestamp`. */
+  blockTimestamp?: bigint | undefined;
+};
+
+export type Log = ViemLog<bigint, number, false> & {
+  /** Resumes the stream just after this log. */
+  cursor: string;
 };
 
 /** The step of a block that made a change. */
@@ -151,6 +209,8 @@ export type AccountUpdate = Step & Change & {
   removed: boolean;
   /** Resumes the stream just after this update. */
   cursor: string;
+  /** In Unix seconds, with `includeTimestamp`. */
+  blockTimestamp?: bigint | undefined;
 };
 
 /** Whether an ERC-20 log agrees with the token's own storage. It shows consistency, not worth. */

@@ -23,6 +23,8 @@ export class EthpushError extends Error {
 export class ConnectionError extends Error {
   /** @readonly */
   name = 'ConnectionError';
+  /** @type {number | undefined} Set if an HTTP reply came. */
+  status;
 
   /**
    * @param {string} message
@@ -41,9 +43,19 @@ export class ConnectionError extends Error {
  * @param {string} message
  */
 export function httpError(status, message) {
-  if (status === 429 || status === 503) return new ConnectionError(message, 'busy');
-  return new ConnectionError(message, [401, 403, 413].includes(status) ? 'refused' : 'unknown');
+  const error = new ConnectionError(message, [429, 503].includes(status) ? 'busy' : 'unknown');
+  if ([401, 403, 413].includes(status)) error.kind = 'refused';
+  error.status = status;
+  return error;
 }
+
+export const noCursor = 'a message has no cursor: check that this is an ethpush server';
+
+/**
+ * @param {unknown} error
+ * @returns {error is EthpushError & {code: -32601}}
+ */
+export const methodNotFound = (error) => error instanceof EthpushError && error.code === -32601;
 
 /**
  * The code is also that of a filter that has expired, which subscribing again puts right.
@@ -55,9 +67,13 @@ export const listNotFound = (error) => error.code === -32000 && error.message.st
  * Whether the same request to the same server may work later.
  * @param {Error} error
  * @param {boolean} accepted Some server has accepted the request before.
+ * @param {boolean} [waitForServer] A server that is down is retried even if none has.
  */
-export function retryable(error, accepted) {
-  if (error instanceof ConnectionError) return error.kind === 'busy' || (error.kind === 'unknown' && accepted);
+export function retryable(error, accepted, waitForServer = false) {
+  if (error instanceof ConnectionError) {
+    const down = !error.status || error.status >= 500; // a gateway whose server is down answers 502 or 504
+    return error.kind === 'busy' || (error.kind === 'unknown' && (accepted || (waitForServer && down)));
+  }
   if (!(error instanceof EthpushError)) return false;
   // A filter that was once accepted isn't too large, so a limit means a busy server.
   if (error.code === -32005) return accepted;

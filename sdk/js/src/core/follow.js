@@ -1,6 +1,6 @@
 // One stream, across any number of connections and servers.
 
-import { ConnectionError, EthpushError, listNotFound, retryable, toError } from './errors.js';
+import { ConnectionError, EthpushError, listNotFound, noCursor, retryable, toError } from './errors.js';
 import { Backoff } from './retry.js';
 
 /** @import { Message } from './wire.js' */
@@ -12,11 +12,12 @@ import { Backoff } from './retry.js';
  */
 
 /**
- * A stream that a server has accepted, on a socket or as an HTTP filter.
+ * A stream that a server has accepted, on a socket, by reads or as an HTTP filter.
  * @typedef {object} Subscription
  * @property {(cursor: string | undefined) => Promise<Message | undefined>} next Waits for the message after `cursor`.
  *   Undefined means that this side closed the subscription, as it does when the caller is slow.
  * @property {() => void} close
+ * @property {string | undefined} [start] The cursor of a start that is yet to come, which has no marker but is fixed all the same.
  */
 
 /**
@@ -31,7 +32,9 @@ import { Backoff } from './retry.js';
  * @typedef {object} Options
  * @property {(message: Message, server: Server) => Verdict | Promise<Verdict>} onMessage The next message waits for it.
  * @property {((error: Error) => void) | undefined} [onRetry]
- * @property {string | undefined} [cursor] Where to start, in place of the filter's `fromBlock`.
+ * @property {string | undefined} [cursor] Where to start, in place of the filter's `fromBlock` or `fromTime`.
+ * @property {boolean | undefined} [waitForServer] Retries a server that is down from the first attempt on.
+ * @property {boolean} [accepted] Some server has accepted these parameters before.
  * @property {AbortSignal} signal
  */
 
@@ -46,13 +49,23 @@ export function follow(servers, params, options) {
   return new Follower(params, options).run(servers);
 }
 
+/**
+ * Returns the parameters with a cursor in place of their start, if there is one.
+ * @param {Params} params
+ * @param {string | undefined} cursor
+ * @returns {Params}
+ */
+export function atCursor([stream, filter, ...rest], cursor) {
+  return [stream, cursor ? { ...filter, fromBlock: undefined, fromTime: undefined, cursor } : filter, ...rest];
+}
+
 class Follower {
   #params;
   #options;
   /** Of the last message that onMessage finished with. */
   #cursor;
   /** Some server has accepted the subscription. */
-  #accepted = false;
+  #accepted;
   /** @type {{cursor: string | undefined} | undefined} Where a server last ended the subscription. */
   #endedAt;
 
@@ -64,11 +77,12 @@ class Follower {
     this.#params = params;
     this.#options = options;
     this.#cursor = options.cursor;
+    this.#accepted = options.accepted ?? false;
   }
 
   /** @param {Server[]} servers */
   async run(servers) {
-    const { onRetry, signal } = this.#options;
+    const { onRetry, signal, waitForServer } = this.#options;
     const backoff = new Backoff();
     // One server's refusal is not final: another may retain more, or have seen
     // the cursor's branch. Each gets one try from the same cursor.
@@ -83,7 +97,7 @@ class Follower {
 
         const { error, serverUp } = failure;
         const advanced = this.#cursor !== before;
-        const canRetry = retryable(error, this.#accepted);
+        const canRetry = retryable(error, this.#accepted, waitForServer);
         if (advanced) backoff.reset();
         if (advanced || (canRetry && serverUp)) {
           refusal = undefined;
@@ -110,15 +124,16 @@ class Follower {
   async #runOn(server) {
     const { onMessage, signal } = this.#options;
     while (!signal.aborted) {
-      const subscription = await server.subscribe(this.#paramsAtCursor(), signal).catch(toError);
+      const subscription = await server.subscribe(atCursor(this.#params, this.#cursor), signal).catch(toError);
       if (subscription instanceof Error) return { error: subscription, serverUp: subscription instanceof EthpushError };
       this.#accepted = true;
+      this.#cursor ||= subscription.start;
       try {
         for (;;) {
           const message = await subscription.next(this.#cursor).catch(toError);
           if (message instanceof Error) return { error: this.#explain(message), serverUp: true };
           if (!message || signal.aborted) break;
-          if (!message.cursor) throw new Error('a notification has no cursor: check that this is an ethpush server');
+          if (!message.cursor) throw new Error(noCursor);
           if ((await onMessage(message, server)) === 'done') return undefined;
           this.#cursor = message.cursor;
         }
@@ -127,13 +142,6 @@ class Follower {
       }
     }
     return undefined;
-  }
-
-  /** @returns {Params} */
-  #paramsAtCursor() {
-    if (!this.#cursor) return this.#params;
-    const [stream, filter, ...rest] = this.#params;
-    return [stream, { ...filter, fromBlock: undefined, cursor: this.#cursor }, ...rest];
   }
 
   /**

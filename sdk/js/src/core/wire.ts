@@ -22,6 +22,15 @@ export interface Message {
   cursor: string;
   removed?: boolean;
   progress?: { blockNumber: Hex; blockHash: Hex };
+  blockTimestamp?: Hex | number | null;
+}
+
+/** The reply to a read. */
+export interface Page {
+  items: Message[];
+  cursor: string;
+  blockNumber: Hex;
+  more: boolean;
 }
 
 export interface Receipt extends Message {

@@ -49,6 +49,10 @@ for (const [name, transport] of [['WebSocket', webSocket(`ws://${addr}`)], ['HTT
 
   test(`${name}: mistakes reach the caller`, async () => {
     assert.throws(() => client.watchTransactionReceipts({ addresses: undefined, onReceipt() {} }), /addresses is undefined/);
+    assert.throws(() => client.readLogs({ address: [] }), /address is empty/);
+    await assert.rejects(client.readTransfers({ fromTime: new Date('soon') }).next(), /fromTime is Invalid Date/);
+    await assert.rejects(client.readTransfers({ fromTime: Date.now() }).next(), /milliseconds/);
+    await assert.rejects(client.readTransfers({ signal: AbortSignal.abort() }).next(), { name: 'AbortError' });
     const empty = await ending({ accounts: [] });
     assert(empty instanceof EthpushError && empty.code === -32602, empty);
     assert.match((await ending({ ballance: true })).message, /ballance/);
@@ -56,6 +60,15 @@ for (const [name, transport] of [['WebSocket', webSocket(`ws://${addr}`)], ['HTT
     assert.equal(await ending({ onProgress: () => Promise.reject(thrown) }), thrown);
   });
 }
+
+test('a read that waits holds up nothing in a batch', async (t) => {
+  const transport = http(`http://${addr}`, { batch: { wait: 50 }, timeout: 0 });
+  const client = createWalletClient({ account, chain: localhost, transport }).extend(publicActions).extend(ethpushActions);
+  const began = Date.now();
+  await new Promise((onProgress) => t.after(client.watchTransactionReceipts({ transactionHashes: [pad('0x01')], onProgress, onReceipt() {} })));
+  for (let i = 0; i < 3; i++) await client.getBalance({ address: to });
+  assert(Date.now() - began < 20_000, 'a call took as long as the wait');
+});
 
 // The clock jumps, so no answer can come in time.
 test('a silent WebSocket is given up, and the stream goes on', async (t) => {

@@ -9,7 +9,7 @@ import { createPublicClient, http, webSocket } from 'viem';
 
 const [url, fromBlock, lastHash] = process.argv.slice(2);
 const overSocket = url.startsWith('ws');
-const transport = overSocket ? webSocket(url) : http(url, { maxResponseBodySize: false, timeout: 60_000 });
+const transport = overSocket ? webSocket(url) : http(url, { timeout: 60_000 });
 const client = createPublicClient({ transport }).extend(ethpushActions);
 
 const closes = [];

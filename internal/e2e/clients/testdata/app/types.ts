@@ -36,6 +36,13 @@ client.watchTransfers({
   },
 });
 
+for await (const { items, blockNumber } of client.readTransfers({ addresses: ['0x'], fromTime: new Date(), toBlock: 'safe', limit: 10 })) {
+  items.map((transfer) => transfer.amount + blockNumber);
+}
+for await (const page of client.readLogs({ address: '0x', topics: [null, ['0x']], fromBlock: 1n })) page.items.map((log) => log.blockHash satisfies Hash);
+// @ts-expect-error A read has no callbacks.
+client.readTransactionReceipts({ onReceipt() {} });
+
 const list = 'list:deposits';
 client.watchTransactionReceipts({ addresses: [list, { from: list, to: '0x', topic: list }], onReceipt() {} });
 client.watchAccountUpdates({ accounts: [list], preKeccak256StorageKey: [list, '0x'], onUpdate() {} });
