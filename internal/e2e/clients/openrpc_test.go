@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/internal/testkit"
+	"github.com/ethpush/ethpush/internal/testkit/webhooktest"
 )
 
 // document is what rpc.discover returned.
@@ -94,7 +94,7 @@ func (d *document) call(conn testkit.Conn, name string, params ...any) (result j
 func TestOpenRPCDescribesTheMethods(t *testing.T) {
 	t.Parallel()
 	_, server := serve(t, allowLoopback)
-	d, socket, to := discover(t, server.Addr), testkit.Connect(t, server.Addr), newReceiver(t)
+	d, socket, to := discover(t, server.Addr), testkit.Connect(t, server.Addr), webhooktest.NewInbox(t)
 	d.call(socket, "ethpush_status")
 	examples := 0
 	for _, m := range d.Methods {
@@ -126,7 +126,7 @@ func TestOpenRPCDescribesTheMethods(t *testing.T) {
 func TestOpenRPCAndTheServerAgreeOnParams(t *testing.T) {
 	t.Parallel()
 	_, server := serve(t, allowLoopback)
-	d, socket, to := discover(t, server.Addr), testkit.Connect(t, server.Addr), newReceiver(t)
+	d, socket, to := discover(t, server.Addr), testkit.Connect(t, server.Addr), webhooktest.NewInbox(t)
 	d.call(socket, "ethpush_addToList", "a-1._", []string{me.Hex()})
 	hook := testkit.Result[api.Webhook](t, server.Addr, "ethpush_createWebhook", map[string]any{"url": to.URL, "request": []string{"logs"}})
 	words := strings.NewReplacer("LIST", `"list:a-1._"`, "ME", `"`+me.Hex()+`"`, "URL", `"`+to.URL+`"`, "HOOK", `"`+hook.ID+`"`)
@@ -266,14 +266,14 @@ func TestOpenRPCDescribesTheNotifications(t *testing.T) {
 func TestOpenRPCDescribesWebhooks(t *testing.T) {
 	t.Parallel()
 	chain, server := serve(t, allowLoopback)
-	d, socket, to := discover(t, server.Addr), testkit.Connect(t, server.Addr), newReceiver(t)
+	d, socket, to := discover(t, server.Addr), testkit.Connect(t, server.Addr), webhooktest.NewInbox(t)
 	chain.Add(testkit.Pay(0, me, 1))
 	var hook api.Webhook
 	request := []any{"transfers", map[string]any{"fromBlock": 1, "progress": 0}}
 	testkit.OK(t, json.Unmarshal(d.call(socket, "ethpush_createWebhook", map[string]any{"url": to.URL, "request": request}), &hook))
 
 	const schema = "/components/schemas/WebhookMessage"
-	body := to.next(t).Body
+	body := string(to.Next().Defer().Raw)
 	testkit.OK(t, d.validateAt(schema, []byte(body)))
 	for text, spoilt := range map[string]string{`"transfers"`: `"error"`, `"webhook"`: `"id"`, `"blockHash"`: `"hash"`} {
 		if d.validateAt(schema, []byte(strings.ReplaceAll(body, text, spoilt))) == nil {
@@ -281,8 +281,6 @@ func TestOpenRPCDescribesWebhooks(t *testing.T) {
 		}
 	}
 
-	to.status.Store(http.StatusServiceUnavailable)
-	chain.Add(testkit.Pay(0, me, 2))
 	testkit.AwaitText(t, func() string { return string(d.call(socket, "ethpush_getWebhooks")) }, `"nextAttempt":"`)
 	testkit.Contains(t, string(d.call(socket, "ethpush_updateWebhook", hook.ID, map[string]any{"paused": true, "rotateSecret": true})), `"paused"`, `"secret"`)
 	d.call(socket, "ethpush_deleteWebhook", hook.ID)

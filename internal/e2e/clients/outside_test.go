@@ -40,7 +40,7 @@ func TestGoClientInAnotherModule(t *testing.T) {
 func TestPackedTypes(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
-	testkit.Run(t, app(t), testkit.RepoPath("node_modules/.bin/tsc"), "--noEmit", "--strict", "--skipLibCheck", "--target", "es2022", "--module", "nodenext", "types.ts")
+	testkit.Run(t, app(t), testkit.RepoPath("node_modules/.bin/tsc"), "--noEmit", "--strict", "--skipLibCheck", "--target", "es2022", "--module", "nodenext", "types.ts", "webhooktypes.ts")
 }
 
 func TestPackageInABrowser(t *testing.T) {

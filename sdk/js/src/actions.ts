@@ -23,9 +23,11 @@ import type {
 } from './types.js';
 import { waitActions } from './wait.js';
 import type { WaitActions } from './wait.js';
+import { webhookActions } from './webhooks.js';
+import type { WebhookActions } from './webhooks.js';
 
 // viem's extend takes only types with an implicit index signature, which an interface lacks.
-export type EthpushActions = ReadActions & WaitActions & {
+export type EthpushActions = ReadActions & WaitActions & WebhookActions & {
   /** Delivers the receipts that match, resuming after any outage. Returns a function that stops it. */
   watchTransactionReceipts: (parameters: WatchTransactionReceiptsParameters) => () => void;
   /** Delivers the selected account changes, resuming after any outage. Returns a function that stops it. */
@@ -59,6 +61,7 @@ export function ethpushActions(client: Client): EthpushActions {
     watchLogs: (parameters) => watchLogs(client, parameters),
     ...readActions(client),
     ...waitActions(client),
+    ...webhookActions(client),
     addToList: (parameters) => addToList(client, parameters),
     removeFromList: (parameters) => removeFromList(client, parameters),
     getList: (parameters) => getList(client, parameters),

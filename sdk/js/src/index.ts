@@ -3,5 +3,8 @@ export type { EthpushActions } from './actions.js';
 export { EthpushError } from './core/errors.js';
 export { addToList, deleteList, getList, getLists, removeFromList } from './lists.js';
 export { readAccountUpdates, readLogs, readTransactionReceipts, readTransfers } from './read.js';
+export * from './receive.js';
 export type * from './types.js';
 export * from './wait.js';
+export { createWebhook, deleteWebhook, getWebhooks, OutcomeUnknownError, updateWebhook } from './webhooks.js';
+export type { CreateWebhookParameters, UpdateWebhookParameters, Webhook, WebhookParameters } from './webhooks.js';

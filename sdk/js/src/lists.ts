@@ -45,7 +45,7 @@ export async function deleteList(client: Client, { name }: ListParameters): Prom
 }
 
 /** Tries each server in turn until one gives a result or a refusal. viem's `fallback` would go on after a refusal too. */
-async function callAny<T>(client: Client, method: string, params: unknown[]): Promise<T> {
+export async function callAny<T>(client: Client, method: string, params: unknown[]): Promise<T> {
   let failure: unknown;
   for (const server of serversOf(client)) {
     try {
