@@ -45,12 +45,8 @@ func runWatch(ctx context.Context, cmd *cli.Command) (err error) {
 	if cfg.Finality, err = parseFinality(cmd.String("finality")); err != nil {
 		return err
 	}
-	if text := cmd.String("from-block"); text != "" {
-		number, ok := math.ParseUint64(text)
-		if !ok {
-			return fmt.Errorf("--from-block is %q; want a block number", text)
-		}
-		cfg.FromBlock = &number
+	if cfg.FromBlock, err = fromBlock(cmd); err != nil {
+		return err
 	}
 	read := func(file *os.File) ([]common.Address, []string, error) { return addressfile.Read(file) }
 	if cfg.Addresses, err = givenAddresses(cmd, cmd.Args().Slice(), read); err != nil {
@@ -67,6 +63,18 @@ func runWatch(ctx context.Context, cmd *cli.Command) (err error) {
 		fmt.Fprintf(notes, "Watching %s. Ctrl-C stops.\n", what)
 	}
 	return watch.Run(ctx, cfg)
+}
+
+// fromBlock is nil if the flag has no value.
+func fromBlock(cmd *cli.Command) (number *uint64, _ error) {
+	if text := cmd.String("from-block"); text != "" {
+		parsed, ok := math.ParseUint64(text)
+		if !ok {
+			return nil, fmt.Errorf("--from-block is %q; want a block number", text)
+		}
+		number = &parsed
+	}
+	return number, nil
 }
 
 func parseFinality(text string) (client.Finality, error) {

@@ -20,6 +20,11 @@ const (
 
 var errInterrupted = errors.New("interrupted")
 
+// Call is call for the other commands that manage what the server at url keeps.
+func Call(ctx context.Context, url string, try func() error) error {
+	return Command{URL: url}.call(ctx, try)
+}
+
 // call runs try, and again if its failure may pass. Its error is for a person.
 func (c Command) call(ctx context.Context, try func() error) error {
 	pauses := retry.NewBackoff(firstPause, longestPause)
