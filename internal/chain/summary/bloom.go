@@ -2,7 +2,6 @@ package summary
 
 import (
 	"math/bits"
-	"slices"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/ethereum/go-ethereum/common"
@@ -52,16 +51,25 @@ func (s *keySet) appendBloom(record []byte) []byte {
 	if len(s.keys) > maxKeys {
 		return record
 	}
-	slices.Sort(s.keys)
-	keys := slices.Compact(s.keys)
-	b := make(bloom, 8+bytesPerKey*len(keys))
-	for _, key := range keys {
+	b := make(bloom, 8+bytesPerKey*countDistinct(s.keys))
+	for _, key := range s.keys {
 		for range bitsSet {
 			at, mask := b.nextBit(&key)
 			b[at] |= mask
 		}
 	}
 	return append(record, b...)
+}
+
+// countDistinct counts the bits that keys set in a sparse bitmap, and so misses about 1% of them. Sorting would cost more than all the rest.
+func countDistinct(keys []uint64) (count int) {
+	seen := make(bloom, 8*len(keys))
+	for _, key := range keys {
+		at, mask := seen.nextBit(&key)
+		count += bits.OnesCount8(mask &^ seen[at])
+		seen[at] |= mask
+	}
+	return count
 }
 
 // bloom is a Bloom filter. One with no bytes may have anything.
