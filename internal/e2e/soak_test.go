@@ -35,11 +35,12 @@ type soak struct {
 	// The list is edited in every round, and as the server is killed.
 	list        *guarantee.List
 	listClients []*guarantee.Client
+	webhooks    *guarantee.Webhooks
 	final       testkit.Block
 	// startTime is how long the server first took to listen, which the race detector makes much longer.
 	startTime time.Duration
 
-	kills, stops, outages, stalls int
+	kills, killsAfter2xx, stops, outages, stalls int
 }
 
 // TestSoak is short by default; `make soak` runs it at length. go test's -timeout bounds it.
@@ -80,10 +81,11 @@ func TestSoak(t *testing.T) {
 			}
 		}
 	}
-	s.list.Verify(t, s.server.Addr, s.chain, s.traffic, head, s.listClients...)
+	s.list.Verify(t, s.server.Addr, s.chain, s.traffic, head, slices.Concat(s.listClients, s.webhooks.OfList)...)
+	s.webhooks.Verify(t, s.chain, 0)
 	testkit.OK(t, guarantee.Balanced(s.clients[0].History().Items, s.witness.History().Items))
 	t.Logf("seed %d, %s, no violation", *seed, time.Since(began).Round(time.Second))
-	t.Logf("faults: %d kill -9, %d SIGTERM, %d upstream outages, %d stalls", s.kills, s.stops, s.outages, s.stalls)
+	t.Logf("faults: %d kill -9, %d of them just after a 2xx, %d SIGTERM, %d upstream outages, %d stalls", s.kills, s.killsAfter2xx, s.stops, s.outages, s.stalls)
 	t.Logf("chain: %d blocks high, %d re-orgs up to %d deep; the witness was walked back %d times, up to %d blocks",
 		head.NumberU64(), s.traffic.Reorgs, s.traffic.Deepest, walks.count, walks.deepest)
 	t.Logf("checked: %d clients, %d items, %d of them removals, %d resumptions", len(s.clients)+1, items, removals, resumes)
@@ -95,7 +97,7 @@ func newSoak(t *testing.T) *soak {
 	s.traffic, s.proxy, s.final = testkit.NewTraffic(s.chain, *seed), nodes.NewProxy(t, s.chain.WSURL()), s.chain.Head()
 	s.chain.SetSafe(s.final)
 	s.chain.SetFinalized(s.final)
-	s.server = testkit.NewProcess(t, "serve", "--upstream", s.proxy.WSURL(), "--data-dir", t.TempDir())
+	s.server = testkit.NewProcess(t, "serve", "--upstream", s.proxy.WSURL(), "--data-dir", t.TempDir(), "--webhook-allow", "127.0.0.1")
 	s.server.Binary = testkit.RaceBinary(t)
 	began := time.Now()
 	s.server.Start()
@@ -116,6 +118,7 @@ func newSoak(t *testing.T) *soak {
 	}
 	s.list = guarantee.NewList(t, s.server.Addr, "deposits")
 	s.listClients = recordList(t, s.list, 0, at)
+	s.webhooks = guarantee.RecordWebhooks(t, s.server.Addr, s.traffic, s.list)
 	s.traffic.Extend(deepestReorg)
 	return s
 }
@@ -125,6 +128,9 @@ func (s *soak) round(n int) {
 	random := s.traffic
 	everyone := slices.Concat(s.clients, s.listClients)
 	s.disturb(everyone[random.IntN(len(everyone))])
+	if random.IntN(3) == 0 {
+		s.webhooks.FailOne(random)
+	}
 	s.list.Churn(s.t, s.server.Addr, random)
 	if n%50 == 1 {
 		random.Reorg(deepestReorg, deepestReorg+1)
@@ -132,6 +138,12 @@ func (s *soak) round(n int) {
 		s.move()
 	}
 	switch fault := random.IntN(100); {
+	case n%25 == 2:
+		s.webhooks.Witness.KillAfter2xx(s.t, s.server, func() { random.Extend(1) })
+		s.kills, s.killsAfter2xx = s.kills+1, s.killsAfter2xx+1
+		random.Reorg(2, 3)
+		s.server.Start()
+		s.server.AwaitListening()
 	case fault < 18:
 		s.kill()
 		for range random.IntN(3) {

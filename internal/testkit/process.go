@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -126,6 +127,15 @@ func (p *Process) Pid() int { return p.command.Process.Pid }
 func (p *Process) Signal(signal os.Signal) {
 	p.t.Helper()
 	OK(p.t, p.command.Process.Signal(signal))
+}
+
+// Freeze is SIGSTOP, and returns only once the process has stopped.
+func (p *Process) Freeze() error {
+	if err := p.command.Process.Signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
+	_, err := syscall.Wait4(p.Pid(), nil, syscall.WUNTRACED, nil)
+	return err
 }
 
 // Wait waits for the process to exit, and returns its exit code.

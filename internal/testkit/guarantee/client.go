@@ -41,23 +41,31 @@ type Client struct {
 // have fromBlock but no cursor.
 func Record(t testing.TB, transport testkit.Transport, q testkit.Query, server func() string) *Client {
 	t.Helper()
-	if q = q.With("includeCursor", true); q.Options["progress"] == nil {
-		q = q.With("progress", 0)
-	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var worker sync.WaitGroup
-	c := &Client{transport: transport, server: server, history: History{Query: q}}
+	c := &Client{transport: transport, server: server, history: History{Query: withCursorsAndMarkers(q)}}
 	c.stop = func() {
 		cancel()
 		worker.Wait()
 	}
 	worker.Go(func() { c.run(ctx) })
 	t.Cleanup(c.stop)
-	first := c.await(t, "a first marker", func(items []testkit.Item) bool { return len(items) > 0 }).Items[0]
-	if !first.Marker {
-		t.Fatalf("%s: the stream starts with no marker, but %s", q, first)
-	}
+	c.awaitStart(t)
 	return c
+}
+
+func withCursorsAndMarkers(q testkit.Query) testkit.Query {
+	if q.Options["progress"] == nil {
+		q = q.With("progress", 0)
+	}
+	return q.With("includeCursor", true)
+}
+
+func (c *Client) awaitStart(t testing.TB) {
+	t.Helper()
+	if h := c.await(t, "a first marker", func(items []testkit.Item) bool { return len(items) > 0 }); !h.Items[0].Marker {
+		t.Fatalf("%s: the stream starts with no marker, but %s", h.Query, h.Items[0])
+	}
 }
 
 // At is Record's server argument for a single server.
