@@ -56,6 +56,8 @@ lint: node_modules/.package-lock.json $(GOLANGCI) lint-python
 
 soak:
 	go test ./internal/e2e -run TestSoak -v -count=1 -timeout 60m -kills 200 -reorgs 1000
+	go test ./internal/store/cluster -run TestSoak -v -count=1 -timeout 60m -faults 84
+	go test ./internal/e2e/clients -run TestSoak -v -count=1 -timeout 60m -rounds 120
 
 fuzz:
 	@set -e; git grep -E '^func Fuzz' -- '*_test.go' | sed -E 's|/[^/]*:func ([A-Za-z0-9_]+).*| \1|' | while read -r dir target; do \

@@ -56,14 +56,14 @@ func TestCurlExample(t *testing.T) {
 	p.await(`"removed":true`)
 }
 
-func startPython(t *testing.T, url, address, cursorFile string) *program {
+func startPython(t *testing.T, example string, args ...string) *program {
 	t.Helper()
 	if _, err := exec.LookPath("python3"); err != nil {
 		testkit.SkipMissing(t, "no Python found: put `python3` on PATH")
 	}
-	script := testkit.RepoPath("examples/resume.py")
+	script := testkit.RepoPath("examples", example)
 	testkit.Must(os.Stat(script)) // so that `go test` notices when it changes
-	return start(t, "", "env", "no_proxy=127.0.0.1", "python3", script, url, address, cursorFile)
+	return start(t, "", "env", append([]string{"no_proxy=127.0.0.1", "python3", script}, args...)...)
 }
 
 func TestPythonExampleResumes(t *testing.T) {
@@ -87,7 +87,7 @@ func TestPythonExampleResumes(t *testing.T) {
 		testkit.Same(t, printed, slices.Concat(want...))
 	}
 
-	first := startPython(t, url, me.Hex(), cursorFile)
+	first := startPython(t, "resume.py", url, me.Hex(), cursorFile)
 	expect(first)
 	fork := chain.Add(testkit.Pay(0, me, 1), testkit.Pay(0, testkit.Addr(2), 1))
 	expect(first, chain.Want(q, fork))
@@ -103,7 +103,7 @@ func TestPythonExampleResumes(t *testing.T) {
 	_ = first.wait()
 	winners := chain.Branch(fork, 2, testkit.Pay(0, me, 3))
 	testkit.AwaitHead(t, server.Addr, chain.Move(winners[1]))
-	expect(startPython(t, url, me.Hex(), cursorFile), testkit.Removals(chain.Want(q, abandoned)), chain.Want(q, winners...))
+	expect(startPython(t, "resume.py", url, me.Hex(), cursorFile), testkit.Removals(chain.Want(q, abandoned)), chain.Want(q, winners...))
 }
 
 func TestPythonExampleStopsAtWhatRetryingCannotMend(t *testing.T) {
@@ -113,9 +113,9 @@ func TestPythonExampleStopsAtWhatRetryingCannotMend(t *testing.T) {
 	url, dir := "http://"+server.Addr, t.TempDir()
 	testkit.WriteFile(t, filepath.Join(dir, "cut"), "AQ")
 	for message, p := range map[string]*program{
-		"want 20 bytes": startPython(t, url, "0x01", filepath.Join(dir, "new")),
-		"not a cursor":  startPython(t, url, me.Hex(), filepath.Join(dir, "cut")),
-		"HTTP Error 40": startPython(t, url+"/no/such/path", me.Hex(), filepath.Join(dir, "new")),
+		"want 20 bytes": startPython(t, "resume.py", url, "0x01", filepath.Join(dir, "new")),
+		"not a cursor":  startPython(t, "resume.py", url, me.Hex(), filepath.Join(dir, "cut")),
+		"HTTP Error 40": startPython(t, "resume.py", url+"/no/such/path", me.Hex(), filepath.Join(dir, "new")),
 	} {
 		if p.await(message); strings.Contains(p.stderr.String(), "trying again") || p.wait() == nil {
 			t.Errorf("after %q it went on, or exited with 0", message)
