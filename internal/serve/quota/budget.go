@@ -21,6 +21,9 @@ type budget struct {
 	total    holding
 	byClient map[*Client]holding
 	waiting  []waiter
+	// contended has ended for as long as a waiter lacks only what others hold.
+	contended context.Context
+	contend   context.CancelFunc
 }
 
 // holding is bytes of a budget's two parts.
@@ -40,7 +43,11 @@ type waiter struct {
 	reserved chan struct{}
 }
 
-func newBudget(size int) *budget { return &budget{size: size, byClient: map[*Client]holding{}} }
+func newBudget(size int) *budget {
+	b := &budget{size: size, byClient: map[*Client]holding{}}
+	b.contended, b.contend = context.WithCancel(context.Background())
+	return b
+}
 
 func (b *budget) reservable() int { return b.size - b.size/4 }
 
@@ -124,6 +131,11 @@ func (b *budget) serve() {
 			}
 			return w.claim == c
 		})
+	}
+	if b.next() >= 0 {
+		b.contend()
+	} else if b.contended.Err() != nil {
+		b.contended, b.contend = context.WithCancel(context.Background())
 	}
 }
 

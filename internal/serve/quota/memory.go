@@ -68,6 +68,17 @@ func (m *Memory) HoldsLargeReplies() (holds bool) {
 	return holds
 }
 
+// Contended returns a context that ends once another request waits for memory of which this one has reserved some.
+func (m *Memory) Contended() context.Context {
+	ctx, b := context.Background(), m.Client.guard.requests
+	b.locked(func() {
+		if m.request.reserved > 0 {
+			ctx = b.contended
+		}
+	})
+	return ctx
+}
+
 // Answered says that the replies are whole.
 func (m *Memory) Answered() {
 	m.Client.guard.replies.settle(&m.replies)

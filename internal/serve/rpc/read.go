@@ -29,6 +29,7 @@ func (h *handler) read(ctx context.Context, r *request) ([]byte, error) {
 		waiting, cancel := context.WithDeadline(ctx, h.began.Add(min(start.Wait, read.MaxWait)))
 		defer cancel()
 		defer context.AfterFunc(h.server.draining, cancel)()
+		defer context.AfterFunc(h.Contended(), cancel)()
 		err = h.countWaiting(int(w.Entries), func() error { return page.Wait(waiting, search) })
 	}
 	if err != nil {

@@ -105,3 +105,17 @@ func TestAPageKeepsToTheLimitsOfAPoll(t *testing.T) {
 		}
 	}
 }
+
+func TestAWaitingReadGivesWayToARequestThatNeedsItsMemory(t *testing.T) {
+	r := limited(t, quota.Limits{quota.TotalRequestBytes: 1 << 20})
+	large, runsOut := readSlots(20_000, 60), time.Now().Add(55*time.Second)
+	for range 2 { // the second waits again, once nobody else does
+		waiting := r.postFrom(alice, large)
+		r.awaitWaitingReads(1)
+		accepted(t, r.post(readSlots(20_000, 0), forwardedFor, bob))
+		_, reply := waiting.response()
+		if testkit.Contains(t, reply, `"items":[]`); time.Now().After(runsOut) {
+			t.Fatal("the read was held until its wait ran out")
+		}
+	}
+}
