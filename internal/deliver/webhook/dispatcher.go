@@ -77,21 +77,31 @@ func (d *dispatcher) changed(id string, old, now *state) {
 // keepCheckpointing has the quiet webhooks store their positions sixteen times in what the
 // journal retains. So a block costs them no write, and yet none is pruned by the next restart.
 func (d *dispatcher) keepCheckpointing() {
-	const fewest, most = 16, 10_000 // blocks
-	for {
-		last, capacity := d.capacity()
-		for v := d.Router.Blocks.View(); last <= v.Head.Number+fewest && v.Head.Number < last+min(max(capacity/16, fewest), most); v = d.Router.Blocks.View() {
-			select {
-			case <-d.ctx.Done():
-				return
-			case <-v.Changed():
+	const most = 10_000 // blocks between two checkpoints
+	last, _ := d.capacity()
+	for d.awaitBlocks() {
+		if head, capacity := d.capacity(); head < last || head >= last+min(capacity/16, most) {
+			last = head
+			d.mu.Lock()
+			for _, k := range d.workers {
+				k.checkpointDue.Store(true)
+				k.interrupt(false)
 			}
+			d.mu.Unlock()
 		}
-		d.mu.Lock()
-		for _, k := range d.workers {
-			k.checkpointDue.Store(true)
-			k.interrupt(false)
-		}
-		d.mu.Unlock()
 	}
+}
+
+// awaitBlocks waits until the head has moved by 16 blocks, either way. It reports false if the dispatcher ends first.
+func (d *dispatcher) awaitBlocks() bool {
+	const blocks = 16
+	v := d.Router.Blocks.View()
+	for from := v.Head.Number; max(from, v.Head.Number)-min(from, v.Head.Number) < blocks; v = d.Router.Blocks.View() {
+		select {
+		case <-d.ctx.Done():
+			return false
+		case <-v.Changed():
+		}
+	}
+	return true
 }
