@@ -51,13 +51,16 @@ var workloads = []struct {
 	{"lists", (*bench).lists},
 	{"imports", (*bench).imports},
 	{"filters", (*bench).filters},
+	{"webhooks", (*bench).webhooks},
 	{"journal", (*bench).journal},
 	{"sustained", (*bench).sustained},
 	{"load", (*bench).load},
 }
 
 // roles are the other processes, which are this program again.
-var roles = map[string]func(args []string){"geth": gethRole, "bare": bareRole, "nats": natsRole, "load": loadRole, "relay": relayRole}
+var roles = map[string]func(args []string){
+	"geth": gethRole, "bare": bareRole, "nats": natsRole, "load": loadRole, "relay": relayRole, "poster": posterRole,
+}
 
 func main() {
 	log.SetFlags(log.Ltime)
@@ -82,7 +85,7 @@ func main() {
 		b.others = append(b.others, path)
 		return nil
 	})
-	flag.IntVar(&b.rounds, "rounds", 5, "runs of each row in the fanout, compare, markers, accounts and lists workloads")
+	flag.IntVar(&b.rounds, "rounds", 5, "runs of each row in the fanout, compare, markers, accounts, lists and webhooks workloads")
 	flag.Float64Var(&b.memoryCap, "memory-cap", 1500, "kill a server under load once it has this many `MB` resident")
 	flag.DurationVar(&b.timeCap, "time-cap", 3*time.Minute, "kill a server under load once its row has taken this long")
 	flag.BoolVar(&b.exempt, "exempt", false, "send the load from plain loopback, which the per-client limits don't apply to")
