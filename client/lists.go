@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 
@@ -72,19 +71,4 @@ func (c *Client) GetLists(ctx context.Context) ([]api.ListInfo, error) {
 func (c *Client) DeleteList(ctx context.Context, name string) error {
 	_, err := callAny[bool](ctx, c, "ethpush_deleteList", name)
 	return err
-}
-
-// callAny tries each server in turn until one gives a result or a refusal.
-func callAny[T any](ctx context.Context, c *Client, method string, params ...any) (T, error) {
-	servers, err := c.servers()
-	for _, server := range servers {
-		var result T
-		if err = server.callOnce(ctx, &result, method, params...); err == nil {
-			return result, nil
-		}
-		if rpc, answered := errors.AsType[*api.Error](err); answered && rpc.Code != api.CodeInternal || ctx.Err() != nil {
-			break
-		}
-	}
-	return *new(T), err
 }

@@ -4,9 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"net"
-	"net/http"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -56,9 +53,6 @@ type WebhookChange struct {
 	// RotateSecret makes a new secret, which the result has. The old one signs too for 24 hours.
 	RotateSecret bool
 }
-
-// ErrOutcomeUnknown is wrapped by the error of a call that was not repeated because it may have taken effect.
-var ErrOutcomeUnknown = errors.New("the call may have taken effect")
 
 // CreateWebhook has the server post what filter selects to url. The result has the secret, which is not shown again.
 //
@@ -115,34 +109,4 @@ func (c *Client) UpdateWebhook(ctx context.Context, id string, change WebhookCha
 func (c *Client) DeleteWebhook(ctx context.Context, id string) error {
 	_, err := callAny[bool](ctx, c, "ethpush_deleteWebhook", id)
 	return err
-}
-
-// callOne makes a call at most once, at the first server that it can connect to.
-func callOne[T any](ctx context.Context, c *Client, method string, params ...any) (result T, _ error) {
-	servers, err := c.servers()
-	for _, server := range servers {
-		conn, connectErr := server.connect(ctx)
-		if err = server.wrap(connectErr); err != nil {
-			continue
-		}
-		err = server.wrap(conn.call(ctx, &result, encodeRequest(method, params...)))
-		conn.close()
-		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" { // HTTP connects only now
-			continue
-		}
-		if err != nil && !refused(err) {
-			return *new(T), fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
-		}
-		break
-	}
-	return result, err
-}
-
-// refused reports whether err shows that a call had no effect.
-func refused(err error) bool {
-	if rpc, ok := errors.AsType[*api.Error](err); ok {
-		return rpc.Code != api.CodeInternal
-	}
-	reply, ok := errors.AsType[*httpError](err)
-	return ok && reply.status < http.StatusInternalServerError
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/cli/call"
 )
 
 // editsInFlight lets the server parse one edit while it stores another.
@@ -24,7 +25,7 @@ func (c Command) edit(ctx context.Context, doing string, send editFunc, name str
 	var mu sync.Mutex
 	done := 0
 	sendBatch := func(batch []common.Address) error {
-		return c.call(ctx, func() error {
+		return call.Retry(ctx, c.URL, func() error {
 			edit, err := send(ctx, name, batch)
 			if err != nil {
 				return err
@@ -46,7 +47,7 @@ func (c Command) edit(ctx context.Context, doing string, send editFunc, name str
 	for batch := range slices.Chunk(addresses[:last], api.MaxListEdit) {
 		group.Go(func() error {
 			if failed.Err() != nil {
-				return errInterrupted
+				return call.ErrInterrupted
 			}
 			return sendBatch(batch)
 		})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/client"
+	"github.com/ethpush/ethpush/internal/cli/call"
 	"github.com/ethpush/ethpush/internal/streams"
 )
 
@@ -50,7 +51,7 @@ func (c Command) Show(ctx context.Context, name string) error {
 	out := bufio.NewWriterSize(c.Out, 64<<10)
 	var last common.Address
 	printed := 0
-	err := c.call(ctx, func() error {
+	err := call.Retry(ctx, c.URL, func() error {
 		for address, err := range client.New(c.URL).GetList(ctx, name) {
 			if err != nil {
 				return err
@@ -74,7 +75,7 @@ func (c Command) Show(ctx context.Context, name string) error {
 
 // Delete deletes a list.
 func (c Command) Delete(ctx context.Context, name string) error {
-	if err := c.call(ctx, func() error { return client.New(c.URL).DeleteList(ctx, name) }); err != nil {
+	if err := call.Retry(ctx, c.URL, func() error { return client.New(c.URL).DeleteList(ctx, name) }); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintf(c.Out, "%s: deleted\n", name)
@@ -84,7 +85,7 @@ func (c Command) Delete(ctx context.Context, name string) error {
 // Table prints the name and size of every list.
 func (c Command) Table(ctx context.Context) error {
 	var lists []api.ListInfo
-	err := c.call(ctx, func() (err error) {
+	err := call.Retry(ctx, c.URL, func() (err error) {
 		lists, err = client.New(c.URL).GetLists(ctx)
 		return err
 	})

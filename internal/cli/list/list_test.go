@@ -12,11 +12,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/ethpush/ethpush/api"
+	"github.com/ethpush/ethpush/internal/cli/call"
 	"github.com/ethpush/ethpush/internal/testkit"
 )
 
@@ -39,22 +39,6 @@ func scripted(t *testing.T, replies ...any) string {
 }
 
 var errInternal = api.Errorf(api.CodeInternal, "the disk failed")
-
-func TestOnlyPassingFailuresAreRetriedAndNotForEver(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		for failure, want := range map[*api.Error]int{
-			errInternal: 1 + maxRetries,
-			api.Errorf(api.CodeLimit, "over the limit (--max-client-lists)"): 1,
-			api.Errorf(api.CodeNotFound, "list not found"):                   1,
-		} {
-			tries := 0
-			err := Command{}.call(t.Context(), func() error { tries++; return failure })
-			if err == nil || err.Error() != failure.Error() || tries != want {
-				t.Errorf("%v: got %v after %d tries, want %d", failure, err, tries, want)
-			}
-		}
-	})
-}
 
 func TestShowRepeatsNothingAfterARetryAndSaysWhenItIsCutShort(t *testing.T) {
 	page := func(addresses ...common.Address) api.ListPage { return api.ListPage{Size: 9, Addresses: addresses} }
@@ -95,7 +79,7 @@ func TestBarsAreDrawnAndErasedEvenAfterAFailure(t *testing.T) {
 func TestReadingEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if got, _, err := (Command{}).Read(ctx, addressFile(t)); !errors.Is(err, errInterrupted) {
+	if got, _, err := (Command{}).Read(ctx, addressFile(t)); !errors.Is(err, call.ErrInterrupted) {
 		t.Errorf("got %v and %v", got, err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/ethpush/ethpush/internal/cli/addressfile"
+	"github.com/ethpush/ethpush/internal/cli/call"
 )
 
 // Read is addressfile.Read with a progress bar, and ends with ctx.
@@ -38,7 +39,7 @@ type barReader struct {
 func (r barReader) Read(p []byte) (int, error) {
 	n, err := r.file.Read(p)
 	if r.ctx.Err() != nil {
-		return 0, errInterrupted
+		return 0, call.ErrInterrupted
 	}
 	r.bar.advance(n)
 	return n, err

@@ -11,7 +11,7 @@ import (
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/client"
-	"github.com/ethpush/ethpush/internal/cli/list"
+	"github.com/ethpush/ethpush/internal/cli/call"
 )
 
 // Command says which server to ask, and where to print.
@@ -31,7 +31,7 @@ type New struct {
 
 // Add makes a webhook, and prints it. That shows the secret only if the server made it.
 func (c Command) Add(ctx context.Context, n New) error {
-	hook, err := call(ctx, c, "see `ethpush webhook` before you add it again", func(server *client.Client) (*api.Webhook, error) {
+	hook, err := ask(ctx, c, "see `ethpush webhook` before you add it again", func(server *client.Client) (*api.Webhook, error) {
 		if n.Request != nil {
 			return server.CreateRawWebhook(ctx, n.To, n.Request, n.Options.Secret)
 		}
@@ -52,7 +52,7 @@ func (c Command) Update(ctx context.Context, id string, change client.WebhookCha
 	if change.RotateSecret {
 		unsure = "rotate it again within 24 hours, to get a secret that you know"
 	}
-	hook, err := call(ctx, c, unsure, func(server *client.Client) (*api.Webhook, error) { return server.UpdateWebhook(ctx, id, change) })
+	hook, err := ask(ctx, c, unsure, func(server *client.Client) (*api.Webhook, error) { return server.UpdateWebhook(ctx, id, change) })
 	if err != nil {
 		return err
 	}
@@ -61,7 +61,7 @@ func (c Command) Update(ctx context.Context, id string, change client.WebhookCha
 
 // Delete deletes a webhook.
 func (c Command) Delete(ctx context.Context, id string) error {
-	if _, err := call(ctx, c, "", func(server *client.Client) (any, error) { return nil, server.DeleteWebhook(ctx, id) }); err != nil {
+	if _, err := ask(ctx, c, "", func(server *client.Client) (any, error) { return nil, server.DeleteWebhook(ctx, id) }); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintf(c.Out, "%s: deleted\n", id)
@@ -92,13 +92,13 @@ func (c Command) Table(ctx context.Context) error {
 }
 
 func (c Command) all(ctx context.Context) ([]api.Webhook, error) {
-	return call(ctx, c, "", func(server *client.Client) ([]api.Webhook, error) { return server.GetWebhooks(ctx) })
+	return ask(ctx, c, "", func(server *client.Client) ([]api.Webhook, error) { return server.GetWebhooks(ctx) })
 }
 
-// call retries as the commands for lists do, but never what may have taken effect. Then it adds the advice unsure.
-func call[T any](ctx context.Context, c Command, unsure string, try func(*client.Client) (T, error)) (result T, _ error) {
+// ask retries a failure that may pass, but never what may have taken effect. Then it adds the advice unsure.
+func ask[T any](ctx context.Context, c Command, unsure string, try func(*client.Client) (T, error)) (result T, _ error) {
 	var last error
-	err := list.Call(ctx, c.URL, func() error {
+	err := call.Retry(ctx, c.URL, func() error {
 		if result, last = try(client.New(c.URL)); errors.Is(last, client.ErrOutcomeUnknown) {
 			return errors.New(last.Error()) // without its code, which would have it retried
 		}

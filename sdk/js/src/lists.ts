@@ -2,8 +2,7 @@
 
 import type { Address, Client } from 'viem';
 
-import { EthpushError } from './core/errors.js';
-import { serversOf } from './server.js';
+import { callAny } from './server.js';
 import type { EditListParameters, ListEdit, ListInfo, ListParameters } from './types.js';
 
 const maxEdit = 100_000;
@@ -42,18 +41,4 @@ export function getLists(client: Client): Promise<ListInfo[]> {
 /** Deletes a list, and so ends the streams that name it. */
 export async function deleteList(client: Client, { name }: ListParameters): Promise<void> {
   await callAny(client, 'ethpush_deleteList', [name]);
-}
-
-/** Tries each server in turn until one gives a result or a refusal. viem's `fallback` would go on after a refusal too. */
-export async function callAny<T>(client: Client, method: string, params: unknown[]): Promise<T> {
-  let failure: unknown;
-  for (const server of serversOf(client)) {
-    try {
-      return (await server.call(method, params, new AbortController().signal)) as T;
-    } catch (error) {
-      if (error instanceof EthpushError && error.code !== -32603) throw error;
-      failure = error;
-    }
-  }
-  throw failure;
 }

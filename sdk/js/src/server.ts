@@ -1,7 +1,8 @@
-// The servers behind a viem client.
+// The servers behind a viem client, and a call to any of them.
 
 import type { Client, Transport } from 'viem';
 
+import { EthpushError } from './core/errors.js';
 import type { Server } from './core/follow.js';
 import { httpServer } from './http.js';
 import { socketServer } from './socket.js';
@@ -20,4 +21,18 @@ export function serversOf(client: Client, pollingInterval = client.pollingInterv
     return [httpServer(request, pollingInterval, timeout)];
   };
   return expand(client.request, client.transport.timeout, client.transport as TransportValue);
+}
+
+/** Tries each server in turn until one gives a result or a refusal. viem's `fallback` would go on after a refusal too. */
+export async function callAny<T>(client: Client, method: string, params: unknown[]): Promise<T> {
+  let failure: unknown;
+  for (const server of serversOf(client)) {
+    try {
+      return (await server.call(method, params, new AbortController().signal)) as T;
+    } catch (error) {
+      if (error instanceof EthpushError && error.code !== -32603) throw error;
+      failure = error;
+    }
+  }
+  throw failure;
 }

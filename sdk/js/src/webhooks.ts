@@ -5,9 +5,8 @@ import type { Client, Hex } from 'viem';
 
 import { ConnectionError, EthpushError, toError } from './core/errors.js';
 import type { Params, Server } from './core/follow.js';
-import { callAny } from './lists.js';
 import { logsRequest, receiptsRequest, resumable, transfersRequest, updatesRequest } from './request.js';
-import { serversOf } from './server.js';
+import { callAny, serversOf } from './server.js';
 import type { AccountFilter, LogFilter, ReceiptFilter, StartParameters, TransferFilter } from './types.js';
 
 /** A stream that the server posts to a URL. */

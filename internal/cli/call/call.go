@@ -1,4 +1,5 @@
-package list
+// Package call retries a command's call to a server, and words its failure for a person.
+package call
 
 import (
 	"context"
@@ -18,15 +19,11 @@ const (
 	longestPause = 10 * time.Second
 )
 
-var errInterrupted = errors.New("interrupted")
+// ErrInterrupted is the error of a command whose context has ended.
+var ErrInterrupted = errors.New("interrupted")
 
-// Call is call for the other commands that manage what the server at url keeps.
-func Call(ctx context.Context, url string, try func() error) error {
-	return Command{URL: url}.call(ctx, try)
-}
-
-// call runs try, and again if its failure may pass. Its error is for a person.
-func (c Command) call(ctx context.Context, try func() error) error {
+// Retry runs try, which calls the server at serverURL, and again if its failure may pass.
+func Retry(ctx context.Context, serverURL string, try func() error) error {
 	pauses := retry.NewBackoff(firstPause, longestPause)
 	for {
 		err := try()
@@ -36,9 +33,9 @@ func (c Command) call(ctx context.Context, try func() error) error {
 		case mayPass(err) && pauses.Pauses() < maxRetries && pauses.Wait(ctx) == nil:
 			continue
 		case ctx.Err() != nil:
-			return errInterrupted
+			return ErrInterrupted
 		}
-		return errors.New(c.withoutKey(err.Error()) + advice(err))
+		return errors.New(withoutKey(err.Error(), serverURL) + advice(err))
 	}
 }
 
@@ -65,8 +62,8 @@ func advice(err error) string {
 }
 
 // withoutKey is for the other web servers that a wrong URL may reach, whose refusals repeat the path.
-func (c Command) withoutKey(message string) string {
-	u, err := url.Parse(c.URL)
+func withoutKey(message, serverURL string) string {
+	u, err := url.Parse(serverURL)
 	if err != nil {
 		return message
 	}
