@@ -199,6 +199,7 @@ func TestPausingMovingAndDeletingAWebhook(t *testing.T) {
 	unanswered := r.inbox.Next()
 	r.hooks.Delete(w)
 	unanswered.AwaitHangUp()
+	awaitMetric(t, r.Server, `webhook_tries_total{result="failure"}`, 1) // so that try was not left to time out
 	r.Restart()
 	r.expectSilence(r.inbox)
 	testkit.Equal(t, "the webhooks left", []int{len(r.hooks.All())}, 0)
@@ -216,6 +217,7 @@ func TestANewURLGetsTheMessageThatWaits(t *testing.T) {
 	r.hooks.Update(w, fields{"url": third.URL})
 	third.Next().Repeats(deferred).Accept()
 	unanswered.AwaitHangUp()
+	awaitMetric(t, r.Server, `webhook_tries_total{result="failure"}`, 1) // so that try was not left to time out
 	r.hooks.AwaitBlock(w, block)
 	testkit.Equal(t, "what the old URLs got besides", []int{r.inbox.Waiting(), second.Waiting()}, 0, 0)
 }

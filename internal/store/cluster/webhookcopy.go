@@ -23,8 +23,9 @@ type webhookCopy struct {
 	through atomic.Uint64
 	// lost says that the stream has been found to have less than it had.
 	lost atomic.Bool
-	// limited says that the stream has a limit in bytes.
+	// limited says that the stream has a limit in bytes, and writing is the bytes that are on their way there.
 	limited atomic.Bool
+	writing atomic.Int64
 
 	mu sync.Mutex
 	// heads are the stream's, of which so many are deleted, and which take so many subjects. highest is the last of their sequences.

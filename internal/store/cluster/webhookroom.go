@@ -16,13 +16,14 @@ func (c *webhookCopy) roomFor(ctx context.Context, r registry.Record, old record
 	if !c.limited.Load() {
 		return false, nil
 	}
+	writing := c.writing.Load() // first, or a write that ends meanwhile would be in neither count
 	handle, err := c.stream.findOrCreate(ctx)
 	if err != nil {
 		return false, err
 	}
 	info := handle.CachedInfo()
 	limit := info.Config.MaxBytes
-	tight = limit > 0 && int64(info.State.Bytes)+int64(len(r.Value)) > limit-limit/8
+	tight = limit > 0 && int64(info.State.Bytes)+writing > limit-limit/8
 	if !tight || len(r.Value) == 0 || old.size > 0 && len(r.Value) <= old.size+slightGrowth {
 		return tight, nil
 	}

@@ -105,6 +105,8 @@ func (w *Webhooks) Put(ctx context.Context, r registry.Record) error {
 	if head.seq != 0 && head.Version+1 != r.Version {
 		return registry.ErrConflict
 	}
+	c.writing.Add(int64(len(r.Value)))
+	defer c.writing.Add(-int64(len(r.Value)))
 	tight, err := c.roomFor(ctx, r, head)
 	if err == nil {
 		err = c.write(ctx, r, head, false)

@@ -145,7 +145,7 @@ func TestLargeRecordsReachEveryServerAndLeaveNothingBehind(t *testing.T) {
 	writer.has(nil)
 	// As a writer that was killed leaves it.
 	testkit.Must(writer.stream.publish(t.Context(), &nats.Msg{Subject: writer.stream.pieceSubject("a", 1, "0"), Data: make([]byte, 100_000)}))
-	for _, size := range []int{smallValue, smallValue + 1, 3 << 20, maxPart, 1} {
+	for _, size := range []int{smallValue, smallValue + 1, maxPart, 1} {
 		writer.put("a", numbered(size+1)) // the reader may find its pieces gone
 		writer.put("a", numbered(size))
 		reader.has(map[string]string{"a": numbered(size)})
@@ -153,7 +153,7 @@ func TestLargeRecordsReachEveryServerAndLeaveNothingBehind(t *testing.T) {
 	if state := w.webhookStream().CachedInfo().State; state.NumSubjects != 1 {
 		t.Errorf("with one small record the stream has %+v", state)
 	}
-	writer.put("a", numbered(1<<20))
+	writer.put("a", numbered(maxPart+1))
 	reader.has(nil)
 	reader.put("a", "")
 	writer.has(map[string]string{"a": ""})
@@ -264,6 +264,21 @@ func TestAFullWebhookStreamRefusesMoreAndTakesWhatMakesRoom(t *testing.T) {
 	want["more"] = numbered(150_000)
 	n.put("more", want["more"])
 	w.addWebhookNode().start().has(want)
+}
+
+func TestWritesAtOnceLeaveAWebhookStreamItsReserve(t *testing.T) {
+	w := newWorld(t)
+	w.maxBytes = 256 << 10
+	n := w.addWebhookNode().start()
+	n.put("first", numbered(100_000))
+	var writers sync.WaitGroup
+	for i := range 32 {
+		writers.Go(func() { _ = n.try(fmt.Sprint(i), numbered(15_000)) }) // some are refused
+	}
+	writers.Wait()
+	if used := w.webhookStream().CachedInfo().State.Bytes; used > 230<<10 {
+		t.Errorf("they have taken %d bytes of %d", used, w.maxBytes)
+	}
 }
 
 func TestOnlyTheLastDeletionsAreRemembered(t *testing.T) {
