@@ -25,6 +25,8 @@ type bench struct {
 	profile string
 	rows    *regexp.Regexp
 	rounds  int
+	// historyBlocks is how many blocks are searched.
+	historyBlocks int
 	// others are programs to compare with this tree's.
 	others []string
 	// A row of the load workload is ended at these caps. With exempt, all its clients are plain loopback.
@@ -53,6 +55,7 @@ var workloads = []struct {
 	{"filters", (*bench).filters},
 	{"webhooks", (*bench).webhooks},
 	{"journal", (*bench).journal},
+	{"history", (*bench).history},
 	{"sustained", (*bench).sustained},
 	{"load", (*bench).load},
 }
@@ -60,6 +63,7 @@ var workloads = []struct {
 // roles are the other processes, which are this program again.
 var roles = map[string]func(args []string){
 	"geth": gethRole, "bare": bareRole, "nats": natsRole, "load": loadRole, "relay": relayRole, "poster": posterRole,
+	"day": dayRole, "logs": logsRole, "server": serverRole,
 }
 
 func main() {
@@ -77,6 +81,7 @@ func main() {
 	}
 	only := flag.String("only", strings.Join(names, ","), "the workloads to run")
 	flag.IntVar(&b.blocks, "blocks", 50, "measured blocks in each series")
+	flag.IntVar(&b.historyBlocks, "history", 7200, "blocks in the history workload's journal")
 	flag.DurationVar(&b.sustain, "sustain", 5*time.Minute, "how long the sustained workload lasts")
 	flag.StringVar(&b.chart, "chart", "", "draw the fan-out figures in this SVG `file`")
 	flag.StringVar(&b.profile, "profile", "", "save ethpush's CPU and heap profiles in this `folder`")
@@ -85,7 +90,7 @@ func main() {
 		b.others = append(b.others, path)
 		return nil
 	})
-	flag.IntVar(&b.rounds, "rounds", 5, "runs of each row in the fanout, compare, markers, accounts, lists and webhooks workloads")
+	flag.IntVar(&b.rounds, "rounds", 5, "runs of each row in the fanout, compare, markers, accounts, lists, webhooks and history workloads")
 	flag.Float64Var(&b.memoryCap, "memory-cap", 1500, "kill a server under load once it has this many `MB` resident")
 	flag.DurationVar(&b.timeCap, "time-cap", 3*time.Minute, "kill a server under load once its row has taken this long")
 	flag.BoolVar(&b.exempt, "exempt", false, "send the load from plain loopback, which the per-client limits don't apply to")
