@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -199,4 +200,30 @@ func TestAHostGetsOnlySoManyConnectionsAndRetriesLeaveSomeFree(t *testing.T) {
 	working := r.hooks.Create(r.inbox.URL+"/working", allReceipts)
 	r.Extend(busy...)
 	testkit.Equal(t, "whose try came", []string{r.inbox.Next().Data.Webhook}, working.ID)
+}
+
+// net/http has a log of its own, in which it would quote them.
+func TestBytesAfterAReplyReachNoLog(t *testing.T) {
+	testkit.SkipIfShort(t)
+	t.Parallel()
+	const said = "rec3iver-said"
+	inbox, dev := webhooktest.NewInbox(t), testkit.Dev(t)
+	webhooktest.Server{T: t, Addr: dev.Addr}.Create(inbox.URL, allReceipts.With("progress", 0))
+	var closed atomic.Bool
+	inbox.Next().AnswerWith(func(w http.ResponseWriter) {
+		defer closed.Store(true)
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer conn.Close()
+		_, _ = io.WriteString(conn, "HTTP/1.1 204 No Content\r\n\r\n"+said)
+		_, _ = io.Copy(io.Discard, conn)
+	})
+	testkit.Eventually(t, "the server closes the connection", closed.Load)
+	dev.Signal(os.Interrupt)
+	if dev.Wait(); strings.Contains(dev.Output(), said) {
+		t.Errorf("the log has what the receiver sent: %s", dev.Output())
+	}
 }
