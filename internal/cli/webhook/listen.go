@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common/lru"
 	"golang.org/x/net/netutil"
 
 	"github.com/ethpush/ethpush/api"
@@ -24,6 +25,7 @@ const (
 	maxConnections = 8
 	// requestTimeout is as long as a server waits for its answer.
 	requestTimeout = 15 * time.Second
+	rememberedIDs  = 100_000
 )
 
 // Receiver verifies messages and prints them.
@@ -33,13 +35,13 @@ type Receiver struct {
 	Out, Notes io.Writer
 
 	mu sync.Mutex
-	// last is the ID of each webhook's last message, the only one that it may repeat.
-	last map[string]string
+	// printed has the IDs of recent messages. A cluster may repeat one after later ones.
+	printed lru.BasicLRU[string, struct{}]
 }
 
 // Serve takes messages until ctx ends, and then returns nil.
 func (r *Receiver) Serve(ctx context.Context, listener net.Listener) error {
-	r.last = map[string]string{}
+	r.printed = lru.NewBasicLRU[string, struct{}](rememberedIDs)
 	server := &http.Server{Handler: http.HandlerFunc(r.receive), ReadTimeout: requestTimeout, WriteTimeout: requestTimeout}
 	server.SetKeepAlivesEnabled(false) // or idle connections would keep others out
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
@@ -61,7 +63,7 @@ func (r *Receiver) receive(w http.ResponseWriter, req *http.Request) {
 			status = http.StatusUnauthorized
 		}
 		http.Error(w, err.Error(), status)
-	case r.last[m.Webhook] == m.ID:
+	case r.printed.Contains(m.ID):
 		r.note("%s came again, and is skipped", m.ID)
 	default:
 		if err := r.print(m); err != nil {
@@ -69,7 +71,7 @@ func (r *Receiver) receive(w http.ResponseWriter, req *http.Request) {
 			w.WriteHeader(http.StatusInternalServerError)
 			return
 		}
-		r.last[m.Webhook] = m.ID
+		r.printed.Add(m.ID, struct{}{})
 	}
 }
 

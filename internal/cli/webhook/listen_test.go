@@ -82,7 +82,8 @@ func TestMarkersKeepTheirPlaceAndARepeatIsSkipped(t *testing.T) {
 		want = append(want, string(testkit.Must(json.Marshal(item))))
 	}
 	data := map[string]any{"cursor": "c", "items": items}
-	testkit.Equal(t, "the statuses", []int{post("msg_1", "logs", data), post("msg_1", "logs", data), post("msg_2", "logs", nil)}, 200, 200, 400)
+	statuses := []int{post("msg_1", "logs", data), post("msg_2", "logs", map[string]any{"cursor": "d"}), post("msg_1", "logs", data), post("msg_3", "logs", nil)}
+	testkit.Equal(t, "the statuses", statuses, 200, 200, 200, 400)
 	testkit.Equal(t, "the lines", strings.Fields(out.String()), want...)
 }
 
