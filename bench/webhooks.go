@@ -94,7 +94,7 @@ func (b *bench) webhooks() {
 // quietConsumers measures what webhooks and reads that match nothing add to a block. One socket shows that block's arrival.
 func (b *bench) quietConsumers(r *receiver) {
 	const waitingReads = 5000
-	const none, webhooks, storing, reads = "None", "10,000 webhooks", "The same, storing their positions every 16 blocks", "5,000 reads that wait"
+	const none, webhooks, storing, reads = "None", "10,000 webhooks", "The same, storing their positions once", "5,000 reads that wait"
 	names, written := b.chosen("Quiet", none, webhooks, storing, reads), map[string]bool{}
 	if len(names) == 0 {
 		return
@@ -102,7 +102,7 @@ func (b *bench) quietConsumers(r *receiver) {
 	runs := b.inRounds(names, func(name string) (f figures) {
 		defer stopAll()
 		node, dir := startRole("geth", b.sample().file), b.newDir()
-		s := b.serveWebhooks(node, dir, map[string][]string{storing: {"--retain", "1s"}}[name]...)
+		s := b.serveWebhooks(node, dir, map[string][]string{storing: {"--retain", "1s"}}[name]...) // which makes that every 32 blocks
 		c := dial(s.url(), clientsForm.of("transfers", oncePerBlock(0)))
 		c.takeMarker("")
 		var answered atomic.Int64

@@ -51,7 +51,7 @@ type Session struct {
 	sink   Sink
 	client *fair.Client
 	// woken is set if the session is a Watch's, whose owner does the walking.
-	woken chan struct{}
+	woken func(*walk.Walker)
 
 	mu      sync.Mutex
 	subs    []*Subscription // sorted by ID
@@ -134,7 +134,7 @@ func (s *Session) Close() {
 // enqueue lets a subscription that is behind walk on.
 func (s *Session) enqueue(sub *Subscription, notBefore time.Time) {
 	if s.woken != nil {
-		s.woken <- struct{}{}
+		s.woken(sub.walker)
 		return
 	}
 	s.mu.Lock()

@@ -1,8 +1,6 @@
 package fanout
 
 import (
-	"context"
-
 	"github.com/ethpush/ethpush/internal/chain"
 	"github.com/ethpush/ethpush/internal/deliver/walk"
 	"github.com/ethpush/ethpush/internal/fair"
@@ -11,33 +9,34 @@ import (
 
 // Watch lets a consumer that has no socket wait in a group, where a block that has nothing for it costs it nothing.
 // To the group it is a subscription whose socket is never ready, and which is so handed back before any item.
-type Watch struct{ sub *Subscription }
+type Watch struct {
+	sub    *Subscription
+	walker *walk.Walker
+}
 
 type neverReady struct{ Sink }
 
 func (neverReady) Ready() bool { return false }
 
-// NewWatch returns a watch for a walker's request. It must be closed, though not during a Wait.
-func (h *Hub) NewWatch(w *walk.Walker, client *fair.Client) Watch {
-	session := &Session{hub: h, sink: neverReady{}, client: client, woken: make(chan struct{}, 1)}
-	return Watch{session.Add(w)}
+// NewWatch returns a watch for a walker. It must be closed, though not while it waits.
+// woken is called at the end of each wait, under the group's lock, and so may not block.
+func (h *Hub) NewWatch(w *walk.Walker, client *fair.Client, woken func()) Watch {
+	session := &Session{hub: h, sink: neverReady{}, client: client, woken: func(moved *walk.Walker) {
+		w.Position, w.Markers = moved.Position, moved.Markers
+		woken()
+	}}
+	return Watch{session.Add(w), w}
 }
 
-// Wait takes a walker that has arrived in a view, and returns once there may be something
-// ahead of it, or ctx has ended. By then it has moved over the blocks that had nothing.
-func (x Watch) Wait(ctx context.Context, w *walk.Walker, arrived *journal.View) {
-	s := x.sub
-	if s.walker = new(*w); !s.group.admit(s, arrived) {
-		return
-	}
-	stop := context.AfterFunc(ctx, x.handBack)
-	<-s.session.woken
-	stop()
-	w.Position, w.Markers = s.walker.Position, s.walker.Markers
+// Begin starts a wait for a walker that has arrived in a view, unless that is out of date already. The wait ends once
+// there may be something ahead. Until then the walker is the watch's, which moves it over the blocks that have nothing.
+func (x Watch) Begin(arrived *journal.View) (waiting bool) {
+	x.sub.walker = new(*x.walker)
+	return x.sub.group.admit(x.sub, arrived)
 }
 
-// handBack ends a Wait, if there is one. That is harmless at any time.
-func (x Watch) handBack() {
+// Wake ends a wait, if there is one. That is harmless at any time.
+func (x Watch) Wake() {
 	s, g := x.sub, x.sub.group
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -49,7 +48,7 @@ func (x Watch) handBack() {
 	}
 }
 
-// Position returns where a Wait has taken its walker so far, if it has taken it anywhere. It may be called at any time.
+// Position returns where a wait has taken its walker so far, if it has taken it anywhere. It may be called at any time.
 func (x Watch) Position() (_ chain.Position, ok bool) {
 	g := x.sub.group
 	g.mu.Lock()

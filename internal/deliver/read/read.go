@@ -72,10 +72,15 @@ func (r *Read) CanWait() bool {
 // Wait calls search each time that there may be something to find, until there is, or until ctx ends.
 // A last search follows that, so search should have a context of its own.
 func (r *Read) Wait(ctx context.Context, search func() error) (err error) {
-	watch := r.Hub.NewWatch(r.walker, r.client)
+	woken := make(chan struct{}, 1)
+	watch := r.Hub.NewWatch(r.walker, r.client, func() { woken <- struct{}{} })
 	defer watch.Close()
 	for err == nil && ctx.Err() == nil && r.CanWait() {
-		watch.Wait(ctx, r.walker, r.arrived)
+		if watch.Begin(r.arrived) {
+			stop := context.AfterFunc(ctx, watch.Wake)
+			<-woken
+			stop()
+		}
 		err = search()
 	}
 	return err

@@ -49,6 +49,9 @@ func (ws *Webhooks) Deliver(ctx context.Context) {
 
 	ws.mu.Lock()
 	ws.dispatcher = nil
+	for _, k := range d.workers {
+		k.stop()
+	}
 	ws.mu.Unlock()
 	d.running.Wait()
 	d.transport.CloseIdleConnections()
@@ -61,10 +64,10 @@ func (d *dispatcher) changed(id string, old, now *state) {
 		if d.turns[now.Owner] == nil {
 			d.turns[now.Owner] = fair.NewClient(nil)
 		}
-		ctx, stop := context.WithCancel(d.ctx)
-		k = &worker{dispatcher: d, id: id, turns: d.turns[now.Owner], stop: stop}
+		k = &worker{dispatcher: d, id: id, turns: d.turns[now.Owner]}
 		d.workers[id] = k
-		d.running.Go(func() { k.run(ctx) })
+		d.running.Add(1)
+		go k.run()
 	case k == nil:
 	case now == nil:
 		k.stop()
@@ -74,13 +77,13 @@ func (d *dispatcher) changed(id string, old, now *state) {
 	}
 }
 
-// keepCheckpointing has the quiet webhooks store their positions sixteen times in what the
+// keepCheckpointing has the quiet webhooks store their positions eight times in what the
 // journal retains. So a block costs them no write, and yet none is pruned by the next restart.
 func (d *dispatcher) keepCheckpointing() {
 	const most = 10_000 // blocks between two checkpoints
 	last, _ := d.capacity()
 	for d.awaitBlocks() {
-		if head, capacity := d.capacity(); head < last || head >= last+min(capacity/16, most) {
+		if head, capacity := d.capacity(); head < last || head >= last+min(capacity/8, most) {
 			last = head
 			d.mu.Lock()
 			for _, k := range d.workers {

@@ -33,21 +33,41 @@ type origin struct {
 
 func (s *state) origin() origin { return origin{s.Taken.Cursor, s.Moves} }
 
-// prepare walks on. It stores a message if it finds any item, and else waits until there may be one.
+// errQuiet says that the worker now waits in its watch, which starts it again. Until then it has no
+// goroutine: the garbage collector would spend more on the stacks of thousands than a block costs.
+var errQuiet = errors.New("the webhook has nothing to send")
+
+// prepare walks on. It stores a message if it finds any item, and else begins to wait for one.
 func (k *worker) prepare(s step) error {
 	arrived, err := k.walkOn(s)
 	cause, _ := errors.AsType[*api.Error](err)
 	switch {
 	case err == nil && arrived != nil:
-		k.watch.Wait(s.wait, k.walker, arrived)
-		k.publish(k.from)
-		return nil
+		return k.beginWait(s, arrived)
 	case cause == nil, cause.Code == api.CodeInternal, cause.Details().Reason == api.ReasonBehind, errors.Is(err, errNotFound):
 		return err
 	case cause.Code == api.CodeUnsupported: // the upstream may get it back
 		return k.stall(s, cause)
 	}
 	return k.end(s, cause)
+}
+
+// beginWait ends the step, and has an interruption end the wait instead.
+func (k *worker) beginWait(s step, arrived *journal.View) error {
+	k.stepMu.Lock()
+	defer k.stepMu.Unlock()
+	if s.wait.Err() != nil || !k.watch.Begin(arrived) {
+		return nil
+	}
+	k.abortTry()
+	k.abortTry, k.cancelWait = nil, k.watch.Wake
+	return errQuiet
+}
+
+// resume goes on after a wait.
+func (k *worker) resume() {
+	k.publish(k.from)
+	k.run()
 }
 
 // walkOn returns the view in which the walker has arrived, if it has, and has stored nothing.
@@ -76,7 +96,7 @@ func (k *worker) load(s step) error {
 			return err
 		}
 		k.walker = &walk.Walker{Request: request}
-		watch := k.Hub.NewWatch(k.walker, k.turns)
+		watch := k.Hub.NewWatch(k.walker, k.turns, func() { go k.resume() })
 		k.stepMu.Lock()
 		k.watch = &watch
 		k.stepMu.Unlock()

@@ -18,7 +18,8 @@ type worker struct {
 	*dispatcher
 	id    string
 	turns *fair.Client
-	stop  context.CancelFunc
+	// stopped ends it at its next step.
+	stopped atomic.Bool
 	// checkpointDue asks it to store its position, though it has no message.
 	checkpointDue atomic.Bool
 
@@ -45,25 +46,41 @@ var (
 	errNoClient = api.Errorf(api.CodeUnsupported, "its client is not in the server's --api-keys")
 )
 
-func (k *worker) run(ctx context.Context) {
-	defer k.forgetRequest()
-	for backoff := retry.NewBackoff(50*time.Millisecond, 5*time.Second); ctx.Err() == nil; {
-		var s step
-		k.stepMu.Lock()
-		s.try, k.abortTry = context.WithCancel(ctx)
-		s.wait, k.cancelWait = context.WithCancel(s.try)
-		k.stepMu.Unlock()
-		if s.state = k.state(k.id); s.state == nil {
-			return
+// run takes steps until the worker is quiet, or has ended. The dispatcher waits for the latter.
+func (k *worker) run() {
+	for backoff := retry.NewBackoff(50*time.Millisecond, 5*time.Second); ; k.interrupt(true) {
+		s := k.beginStep()
+		if s.state == nil || k.stopped.Load() || k.ctx.Err() != nil {
+			break
 		}
-		if err := k.take(s); err == nil || errors.Is(err, errStale) || s.wait.Err() != nil {
+		switch err := k.take(s); {
+		case errors.Is(err, errQuiet):
+			return
+		case err == nil, errors.Is(err, errStale), s.wait.Err() != nil:
 			backoff.Reset()
-		} else { // the store or the journal is in trouble, which their health reports
+		default: // the store or the journal is in trouble, which their health reports
 			k.Log.Debug("a webhook must wait", "webhook", k.id, "err", err)
 			_ = backoff.Wait(s.wait)
 		}
-		k.interrupt(true)
 	}
+	k.interrupt(true)
+	k.forgetRequest()
+	k.running.Done()
+}
+
+// beginStep reads the state last, so that any later change interrupts the step.
+func (k *worker) beginStep() (s step) {
+	k.stepMu.Lock()
+	s.try, k.abortTry = context.WithCancel(k.ctx)
+	s.wait, k.cancelWait = context.WithCancel(s.try)
+	k.stepMu.Unlock()
+	s.state = k.state(k.id)
+	return s
+}
+
+func (k *worker) stop() {
+	k.stopped.Store(true)
+	k.interrupt(true)
 }
 
 // interrupt has the worker read its state again, and with abort also give up a try that is under way.
