@@ -142,15 +142,6 @@ func (r read) all(s *server) (items []json.RawMessage) {
 	}
 }
 
-func call[T any](s *server, method string, params ...any) T {
-	var reply struct{ Result *T }
-	raw := s.post(request(method, params...))
-	if check(json.Unmarshal(raw, &reply)); reply.Result == nil {
-		panic(fmt.Sprintf("%s: %.300s", method, raw))
-	}
-	return *reply.Result
-}
-
 // startServerRole takes zero for no start block.
 func startServerRole(upstream, dataDir, source string, summaries bool, startBlock uint64) *server {
 	r := startRole("server", upstream, dataDir, source, strconv.FormatBool(summaries), fmt.Sprint(startBlock))

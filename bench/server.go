@@ -71,11 +71,16 @@ func (s *server) post(body []byte) []byte {
 	return readAll(web.Post(s.origin, "application/json", bytes.NewReader(body)))
 }
 
-func (s *server) status() api.Status {
-	var reply struct{ Result api.Status }
-	check(json.Unmarshal(s.post(request("ethpush_status")), &reply))
-	return reply.Result
+func call[T any](s *server, method string, params ...any) T {
+	var reply struct{ Result *T }
+	raw := s.post(request(method, params...))
+	if check(json.Unmarshal(raw, &reply)); reply.Result == nil {
+		panic(fmt.Sprintf("%s: %.300s", method, raw))
+	}
+	return *reply.Result
 }
+
+func (s *server) status() api.Status { return call[api.Status](s, "ethpush_status") }
 
 // profileDuring saves profiles of the server as series runs, if that was asked for.
 func (b *bench) profileDuring(s *server, name string, series func()) {

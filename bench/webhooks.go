@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/ethpush/ethpush/api"
 )
 
 const (
@@ -64,8 +66,8 @@ func (b *bench) serveWebhooks(node role, dataDir string, flags ...string) *serve
 
 func (r *receiver) create(s *server, count int, params func(i int) []any) {
 	for i := range count {
-		if reply := s.post(request("ethpush_createWebhook", map[string]any{"url": r.URL, "request": params(i)})); !bytes.Contains(reply, []byte(`"secret"`)) {
-			panic(string(reply))
+		if call[api.Webhook](s, "ethpush_createWebhook", map[string]any{"url": r.URL, "request": params(i)}).Secret == "" {
+			panic("a new webhook has no secret")
 		}
 	}
 }

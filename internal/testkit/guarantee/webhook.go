@@ -9,6 +9,7 @@ import (
 
 	"github.com/ethpush/ethpush/internal/testkit"
 	"github.com/ethpush/ethpush/internal/testkit/receiver"
+	"github.com/ethpush/ethpush/internal/testkit/webhooktest"
 )
 
 // Webhook is a Client whose items are posted to it. It never uses a cursor. Disturb it with FailNext, not with Stall or DropAfter.
@@ -28,8 +29,9 @@ func RecordWebhook(t testing.TB, q testkit.Query, addr string) *Webhook {
 		defer c.mu.Unlock()
 		c.history.Err = cmp.Or(c.history.Err, err)
 	})
-	request := append([]any{q.Stream}, q.Params()...)
-	testkit.Result[any](t, addr, "ethpush_createWebhook", map[string]any{"url": r.URL, "secret": r.Secret, "request": request})
+	spec := webhooktest.Spec(r.URL, q)
+	spec["secret"] = r.Secret
+	testkit.Result[any](t, addr, "ethpush_createWebhook", spec)
 	c.awaitStart(t)
 	return &Webhook{c, r}
 }
