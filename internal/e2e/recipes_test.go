@@ -16,10 +16,10 @@ import (
 	"github.com/ethpush/ethpush/internal/testkit/inprocess"
 )
 
-// recipe opens the subscription under a heading of docs/guarantees.md, with its placeholders filled in.
+// recipe opens the subscription under a heading of docs/recipes.md, with its placeholders filled in.
 func recipe(t *testing.T, r *inprocess.Rig, tr testkit.Transport, heading string, fill ...string) *testkit.Feed {
 	t.Helper()
-	_, text, _ := strings.Cut(string(testkit.Must(os.ReadFile(testkit.RepoPath("docs/guarantees.md")))), "### "+heading)
+	_, text, _ := strings.Cut(string(testkit.Must(os.ReadFile(testkit.RepoPath("docs/recipes.md")))), "## "+heading)
 	_, text, _ = strings.Cut(text, "```json")
 	text, _, _ = strings.Cut(text, "```")
 	var params []any
