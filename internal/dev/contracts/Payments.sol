@@ -88,3 +88,25 @@ contract SmartWallet {
 
     receive() external payable {}
 }
+
+/// Keeps honest books, and answers symbol() and decimals() with whatever bytes it was made with.
+contract NamedToken {
+    event Transfer(address indexed from, address indexed to, uint256 value);
+
+    mapping(address => uint256) public balanceOf;
+    mapping(bytes4 => bytes) private answers;
+
+    constructor(bytes memory symbol, bytes memory decimals) {
+        answers[bytes4(keccak256("symbol()"))] = symbol;
+        answers[bytes4(keccak256("decimals()"))] = decimals;
+    }
+
+    function mint(address to, uint256 amount) external {
+        balanceOf[to] += amount;
+        emit Transfer(address(0), to, amount);
+    }
+
+    fallback(bytes calldata) external returns (bytes memory) {
+        return answers[msg.sig];
+    }
+}

@@ -18,7 +18,7 @@ import (
 //go:embed compiled/*.json
 var compiled embed.FS
 
-// The contracts, none of whose constructors takes an argument.
+// The contracts. Only NamedToken's constructor takes arguments.
 var (
 	Token      = load("Token")
 	Forwarder  = load("Forwarder")
@@ -38,6 +38,7 @@ var (
 	FeeToken     = load("FeeToken")
 	EntryPoint   = load("EntryPoint")
 	SmartWallet  = load("SmartWallet")
+	NamedToken   = load("NamedToken")
 )
 
 // Contract is a compiled contract.
@@ -60,6 +61,9 @@ func load(name string) *Contract {
 	}
 	return &c
 }
+
+// Deploy returns the data of a transaction that deploys the contract with these arguments, which are as in Call.
+func (c *Contract) Deploy(args ...any) []byte { return slices.Concat(c.Creation, c.Call("", args...)) }
 
 // Call returns the data of a call. An int stands for a uint256. It panics on a
 // method or an argument that the contract doesn't have.
