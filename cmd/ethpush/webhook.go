@@ -14,9 +14,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"github.com/urfave/cli/v3"
 
-	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/client"
-	lists "github.com/ethpush/ethpush/internal/cli/list"
 	webhooks "github.com/ethpush/ethpush/internal/cli/webhook"
 )
 
@@ -110,19 +108,7 @@ func runWebhookAdd(ctx context.Context, cmd *cli.Command) (err error) {
 
 // readTransfers fills in n from the arguments and flags that stand for a request.
 func readTransfers(cmd *cli.Command, n *webhooks.New) (err error) {
-	var plain []string
-	for _, text := range cmd.Args().Slice() {
-		if !strings.HasPrefix(text, api.ListPrefix) {
-			plain = append(plain, text)
-			continue
-		}
-		name, err := lists.ParseName(text)
-		if err != nil {
-			return err
-		}
-		n.Transfers.Lists = append(n.Transfers.Lists, name)
-	}
-	if n.Transfers.Addresses, err = givenAddresses(cmd, plain, nil); err != nil {
+	if n.Transfers.Addresses, n.Transfers.Lists, err = addressesAndLists(cmd, nil); err != nil {
 		return err
 	}
 	if len(n.Transfers.Addresses)+len(n.Transfers.Lists) == 0 {

@@ -2,14 +2,7 @@ package watch
 
 import (
 	"cmp"
-	"context"
-	"iter"
-	"math"
 	"time"
-
-	"github.com/ethereum/go-ethereum/common"
-
-	"github.com/ethpush/ethpush/api"
 )
 
 const (
@@ -19,48 +12,6 @@ const (
 	// mergeBuffer lets a backlog wait out the window together, not one by one.
 	mergeBuffer = 2048
 )
-
-// entry is a receipt or an update, with its position in the chain.
-type entry struct {
-	receipt *api.Receipt
-	update  *api.AccountUpdate
-
-	hash    common.Hash
-	block   uint64
-	step    uint
-	removed bool
-	arrived time.Time
-}
-
-func receiptEntry(r *api.Receipt) entry {
-	return entry{receipt: r, hash: r.BlockHash, block: r.BlockNumber.Uint64(), step: r.TransactionIndex, removed: r.Removed}
-}
-
-func updateEntry(u *api.AccountUpdate) entry {
-	e := entry{update: u, hash: u.BlockHash, block: u.BlockNumber, step: u.TxIndex, removed: u.Removed}
-	if u.Cause == api.CauseWithdrawal || u.Cause == api.CauseReward {
-		e.step = math.MaxUint
-	}
-	return e
-}
-
-// forward sends a stream to out, which it closes.
-func forward[T any](ctx context.Context, stream iter.Seq2[T, error], out chan<- entry, toEntry func(T) entry) error {
-	defer close(out)
-	for item, err := range stream {
-		if err != nil {
-			return err
-		}
-		e := toEntry(item)
-		e.arrived = time.Now()
-		select {
-		case out <- e:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return nil
-}
 
 // input is one of the streams that merge reads.
 type input struct {
@@ -76,6 +27,8 @@ func (in *input) toRead() <-chan entry {
 	return in.entries
 }
 
+func (in *input) atMarker() bool { return in.next != nil && in.next.marker }
+
 func (in *input) received(e entry, open bool) {
 	if open {
 		in.next = &e
@@ -85,15 +38,15 @@ func (in *input) received(e entry, open bool) {
 }
 
 // merge interleaves the streams by transaction, keeping each one's own order,
-// until both are closed.
+// until both are closed or nil. A marker waits for nothing.
 func merge(receipts, updates <-chan entry, emit func(entry) error) error {
 	r, u := &input{entries: receipts}, &input{entries: updates}
 	for {
 		first, other := r, u
-		if r.next == nil || u.next != nil && !receiptFirst(r.next, u.next) {
+		if r.next == nil || u.atMarker() || u.next != nil && !r.atMarker() && !receiptFirst(r.next, u.next) {
 			first, other = u, r
 		}
-		if r.toRead() != nil || u.toRead() != nil {
+		if !first.atMarker() && (r.toRead() != nil || u.toRead() != nil) {
 			// An entry that is already in the other channel is always read, however late.
 			var timeout <-chan time.Time
 			if first.next != nil && len(other.toRead()) == 0 {

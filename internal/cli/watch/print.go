@@ -9,6 +9,7 @@ import (
 	"math/big"
 	"strings"
 	"sync"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -34,23 +35,25 @@ type printer struct {
 	mu          sync.Mutex
 	out, notes  io.Writer
 	json, color bool
-	book        addressBook
+	wording     wording
 }
 
 func newPrinter(cfg Config) *printer {
-	p := &printer{out: cfg.Out, notes: cfg.Notes, json: cfg.JSON, color: cfg.Color, book: addressBook{}}
+	p := &printer{out: cfg.Out, notes: cfg.Notes, json: cfg.JSON, color: cfg.Color}
 	if p.notes == nil {
 		p.notes = cfg.Out
 		if cfg.JSON {
 			p.notes = io.Discard
 		}
 	}
+	book := addressBook{}
 	for _, address := range cfg.Addresses {
-		p.book[address] = ""
+		book[address] = ""
 	}
 	for address, name := range cfg.Names {
-		p.book[address] = name
+		book[address] = name
 	}
+	p.wording = newWording(cfg, book)
 	return p
 }
 
@@ -70,18 +73,12 @@ func (p *printer) note(text string) {
 func (p *printer) print(e entry) error {
 	var buf bytes.Buffer
 	if p.json {
-		var err error
-		if e.receipt != nil {
-			err = json.Compact(&buf, e.receipt.Raw)
-		} else {
-			err = json.Compact(&buf, e.update.Raw)
-		}
-		if err != nil {
+		if err := json.Compact(&buf, e.raw); err != nil {
 			return err
 		}
 		buf.WriteByte('\n')
 	} else {
-		entryWriter{&buf, e, p.book, p.color}.write()
+		entryWriter{&buf, e, p.wording, p.color}.write()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -93,16 +90,34 @@ func (p *printer) print(e entry) error {
 type entryWriter struct {
 	buf *bytes.Buffer
 	entry
-	book  addressBook
+	wording
 	color bool
 }
 
 func (w entryWriter) write() {
-	if w.receipt != nil {
+	switch {
+	case w.receipt != nil:
 		w.writeReceipt(w.receipt)
-		return
+	case w.update != nil:
+		w.writeUpdate(w.update)
+	default:
+		w.writeTransfer(w.transfer)
 	}
-	u := w.update
+}
+
+func (w entryWriter) writeTransfer(t *api.Transfer) {
+	step := string(t.Kind)
+	if t.TxHash != (common.Hash{}) {
+		step = shortHex(t.TxHash[:])
+	}
+	text := w.sentence(t, w.details)
+	if warning := mark(t); warning != "" {
+		text += "  " + w.paint(red, "["+warning+"]")
+	}
+	w.finish(time.Unix(int64(t.BlockTime), 0).Format(time.DateTime)+fmt.Sprintf("  %-11s", step), text)
+}
+
+func (w entryWriter) writeUpdate(u *api.AccountUpdate) {
 	step := string(u.Cause)
 	if u.Cause == api.CauseTransaction {
 		step = shortHex(u.TxHash[:])
@@ -138,12 +153,16 @@ func (w entryWriter) writeReceipt(r *api.Receipt) {
 }
 
 func (w entryWriter) line(step, who, what, details string) {
-	position := fmt.Sprintf("#%-4d %-11s", w.block, step)
 	text := fmt.Sprintf("%-11s  %-7s", who, what)
 	if w.receipt != nil {
 		text = w.paint(bold, text)
 	}
-	text += "  " + details
+	w.finish(step, text+"  "+details)
+}
+
+// finish writes a line, after its block and its place in the block.
+func (w entryWriter) finish(step, text string) {
+	position := fmt.Sprintf("#%-4d %-11s", w.block, step)
 	if w.removed {
 		text = colored(w.color, struck, text) + "  " + colored(w.color, yellow, "REMOVED")
 	}

@@ -13,7 +13,7 @@ import (
 // are that small, and few token balances are larger.
 const amountBits = 128
 
-func ether(wei *big.Int) string { return eighteenPlaces(wei) + " ETH" }
+func ether(wei *big.Int) string { return decimal(wei, 18) + " ETH" }
 
 // amount writes a number exactly. A token's decimals are unknown here, but most
 // have eighteen, so a large number is easier to read as 12.5e18.
@@ -21,12 +21,13 @@ func amount(n *big.Int) string {
 	if len(n.String()) <= 15 {
 		return n.String()
 	}
-	return eighteenPlaces(n) + "e18"
+	return decimal(n, 18) + "e18"
 }
 
-func eighteenPlaces(n *big.Int) string {
-	digits := fmt.Sprintf("%019d", n)
-	point := len(digits) - 18
+// decimal writes n exactly, with the point moved left by some places.
+func decimal(n *big.Int, places int) string {
+	digits := fmt.Sprintf("%0*d", places+1, n)
+	point := len(digits) - places
 	return strings.TrimSuffix(digits[:point]+"."+strings.TrimRight(digits[point:], "0"), ".")
 }
 

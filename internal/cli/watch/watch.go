@@ -1,30 +1,33 @@
 // Package watch prints what happens to some addresses, one line for each thing.
-// It reaches the server only through package client, as any other program would.
+// It reaches the server only by its public API, as any other program would.
 package watch
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"sync"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/client"
-	"github.com/ethpush/ethpush/internal/retry"
 )
 
 // Config says what to watch and how to print it.
 type Config struct {
 	URL       string
 	Addresses []common.Address
-	// FromBlock and Finality are as in client.Options.
+	// Lists name lists on the server, whose members are watched too.
+	Lists []string
+	// Transfers prints who paid whom, in place of receipts and account updates.
+	Transfers bool
+	// FromBlock, FromTime and Finality are as in client.Options.
 	FromBlock *uint64
+	FromTime  time.Time
 	Finality  client.Finality
+	// CursorFile keeps the position between runs. Once it exists, it overrides FromBlock and FromTime.
+	CursorFile string
 
 	// Out gets the lines. Notes gets what is said about the watch itself, such
 	// as a lost connection; nil means Out, or nowhere with JSON.
@@ -39,135 +42,94 @@ type Config struct {
 	Started func()
 }
 
-// Run prints until ctx ends, and then returns nil, or until a stream fails for good.
-func Run(ctx context.Context, cfg Config) error {
-	err := run(ctx, cfg)
-	if ctx.Err() != nil {
-		return nil
-	}
-	return err
+// watcher is one run. Each stream has a goroutine, and one more handles their entries.
+type watcher struct {
+	cfg     Config
+	client  *client.Client
+	out     *printer
+	lookup  *lookup
+	cursors *cursorFile
+
+	streams  []stream
+	requests map[string][]byte // of the streams that have started
 }
 
-func run(ctx context.Context, cfg Config) error {
-	if len(cfg.Addresses) == 0 {
+// Run prints until ctx ends, and then returns nil, or until a stream fails for good.
+func Run(ctx context.Context, cfg Config) (err error) {
+	if len(cfg.Addresses)+len(cfg.Lists) == 0 {
 		return errors.New("no address to watch")
 	}
-	c := client.New(cfg.URL)
-	w := &watcher{cfg: cfg, out: newPrinter(cfg), starting: 2}
-	provided, err := w.accountStatus(ctx, c)
+	w := &watcher{cfg: cfg, client: client.New(cfg.URL), out: newPrinter(cfg), requests: map[string][]byte{}}
+	if w.cursors, err = openCursorFile(cfg); err != nil {
+		return err
+	}
+	if err = w.run(ctx); ctx.Err() != nil {
+		err = nil
+	}
+	if closeErr := w.cursors.close(); err == nil {
+		return closeErr
+	}
+	return w.advise(err)
+}
+
+func (w *watcher) run(ctx context.Context) error {
+	provided, err := w.awaitServer(ctx)
 	if err != nil {
 		return err
 	}
-
-	filter := client.Activity(cfg.Addresses...)
-	switch {
-	case provided.Source == "off":
-		w.starting = 1
-		w.out.note("Showing receipts only, as this server has no account changes: " + provided.Reason)
-	case !provided.Preimages:
-		filter.Keys = nil
-		w.out.note("Not showing storage slots, as this server has no preimages: " + provided.Reason)
+	if w.lookup, err = newLookup(w.cfg.URL, w.out.note); err != nil {
+		return err
 	}
+	w.streams = w.chooseStreams(provided)
+	w.cursors.expect(w.streams, w.out.note)
 
-	receipts, updates := make(chan entry, mergeBuffer), make(chan entry, mergeBuffer)
 	group, streamCtx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		return forward(streamCtx, c.Receipts(streamCtx, client.Involving(cfg.Addresses...), w.options(receiptStream, "receipts")), receipts, receiptEntry)
-	})
-	if provided.Source == "off" {
-		close(updates)
-	} else {
-		group.Go(func() error {
-			return forward(streamCtx, c.AccountUpdates(streamCtx, filter, w.options(updateStream, "account updates")), updates, updateEntry)
-		})
+	var inputs [2]chan entry
+	for i, s := range w.streams {
+		inputs[i] = make(chan entry, mergeBuffer)
+		group.Go(func() error { return w.follow(streamCtx, s, inputs[i]) })
 	}
-	group.Go(func() error { return merge(receipts, updates, w.out.print) })
+	group.Go(func() error { return w.cursors.keepSaved(streamCtx) })
+	group.Go(func() error { return merge(inputs[0], inputs[1], func(e entry) error { return w.handle(ctx, e) }) })
 	return group.Wait()
 }
 
-// accountStatus waits for a server that has just started to choose its source.
-func (w *watcher) accountStatus(ctx context.Context, c *client.Client) (api.AccountStatus, error) {
-	for asked := 1; ; asked++ {
-		status, err := c.Status(ctx)
-		if rpc, ok := errors.AsType[*api.Error](err); ok && rpc.Code == api.CodeMethodNotFound {
-			return api.AccountStatus{}, errors.New("this URL is a plain node: run `ethpush serve --upstream` on it, and watch that")
-		}
-		if err != nil {
-			return api.AccountStatus{}, fmt.Errorf("%w; check --url, and that ethpush is running there", err)
-		}
-		if status.AccountUpdates.Source != "" {
-			return status.AccountUpdates, nil
-		}
-		if asked == 30 {
-			w.out.note("Waiting for the server, which has yet to choose its source of account changes.")
-		}
-		if err := retry.Sleep(ctx, 100*time.Millisecond); err != nil {
-			return api.AccountStatus{}, err
+// handle moves a stream's cursor only past what has been printed.
+func (w *watcher) handle(ctx context.Context, e entry) error {
+	if e.transfer != nil && !w.cfg.JSON {
+		if e.details = w.lookup.details(ctx, e.transfer); ctx.Err() != nil {
+			return ctx.Err() // the lookup was cut short
 		}
 	}
+	if !e.marker {
+		if err := w.out.print(e); err != nil {
+			return err
+		}
+	}
+	if e.cursor != "" {
+		w.cursors.move(e.stream, e.cursor)
+	}
+	if e.request == nil {
+		return nil
+	}
+	if w.requests[e.stream] = e.request; len(w.requests) < len(w.streams) {
+		return nil
+	}
+	return w.announce()
 }
 
-// The streams, in the order in which their requests are shown.
-const (
-	receiptStream = iota
-	updateStream
-)
-
-// watcher reports when the two streams start, reconnect and resume.
-type watcher struct {
-	cfg Config
-	out *printer
-
-	mu       sync.Mutex
-	starting int // streams that have yet to start
-	requests [2][]byte
-}
-
-func (w *watcher) options(stream int, name string) client.Options {
-	var started, lost bool
-	var request []byte
-	start := func() {
-		if !started {
-			started = true
-			w.start(stream, request)
-		}
+// announce is called once, when every stream has started.
+func (w *watcher) announce() error {
+	if err := w.cursors.begin(); err != nil {
+		return err
 	}
-	return client.Options{
-		FromBlock:  w.cfg.FromBlock,
-		Finality:   w.cfg.Finality,
-		OnProgress: func(api.Progress) { start() },
-		OnSubscribe: func(accepted []byte) {
-			request = accepted
-			if w.cfg.FromBlock != nil {
-				start() // a block that is yet to come has no marker
-			}
-			if lost {
-				lost = false
-				w.out.note("Resumed the " + name + " where they left off.")
-			}
-		},
-		OnRetry: func(err error) {
-			if !lost {
-				lost = true
-				w.out.note(fmt.Sprintf("Reconnecting for the %s: %v", name, err))
-			}
-		},
-	}
-}
-
-func (w *watcher) start(stream int, request []byte) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.requests[stream] = request
-	if w.starting--; w.starting > 0 {
-		return
-	}
-	for _, request := range w.requests {
-		if w.cfg.ShowRequests && request != nil {
-			w.out.note("→ " + string(request) + "\n")
+	if w.cfg.ShowRequests {
+		for _, s := range w.streams {
+			w.out.note("→ " + string(w.requests[s.name]) + "\n")
 		}
 	}
 	if w.cfg.Started != nil {
 		w.cfg.Started()
 	}
+	return nil
 }

@@ -32,6 +32,65 @@ func (p *program) awaitLines(n int) []string {
 	return p.lines()
 }
 
+func watchFails(t *testing.T, want string, args ...string) {
+	t.Helper()
+	if out, err := testkit.TryRun(".", testkit.Binary(t), append([]string{"watch"}, args...)...); err == nil || !strings.Contains(out, want) || strings.Count(out, "\n") != 1 {
+		t.Errorf("%v: got %q, want a failure with %q", args, out, want)
+	}
+}
+
+// mode is the flag that chooses a watcher's streams.
+type mode string
+
+const (
+	defaultMode   mode = "--transfers=false"
+	transfersMode mode = "--transfers"
+)
+
+// flags are those of a watcher that prints my items as JSON.
+func (m mode) flags(addr string) []string {
+	return []string{"--url", "ws://" + addr, "--json", string(m), me.Hex()}
+}
+
+type byStream map[testkit.Stream][]testkit.Item
+
+// wantOfMe asks the node what a watcher of my address should print for some blocks.
+func wantOfMe(chain *testkit.Chain, m mode, blocks ...testkit.Block) byStream {
+	if m == transfersMode {
+		return byStream{testkit.Transfers: chain.Want(testkit.Query{Stream: testkit.Transfers, Addresses: []testkit.Entry{{From: me}, {To: me}}}, blocks...)}
+	}
+	return byStream{
+		testkit.Receipts: chain.Want(testkit.Query{Stream: testkit.Receipts, Addresses: []testkit.Entry{{From: me}, {To: me}, {Topic: me}}}, blocks...),
+		testkit.Updates:  chain.Want(testkit.Query{Stream: testkit.Updates, Nonce: true, Balance: true, Keys: []hexutil.Bytes{me[:]}, Accounts: []common.Address{me}}, blocks...),
+	}
+}
+
+func parseLines(t *testing.T, lines []string) byStream {
+	t.Helper()
+	items := byStream{}
+	for _, line := range lines {
+		item, err := testkit.ParseItem([]byte(line))
+		testkit.OK(t, err)
+		stream := testkit.Updates
+		if fields := item.Fields(); fields["logs"] != nil {
+			stream = testkit.Receipts
+		} else if fields["kind"] != nil {
+			stream = testkit.Transfers
+		}
+		items[stream] = append(items[stream], item)
+	}
+	return items
+}
+
+// expectItems waits until the program has printed just these, as JSON.
+func (p *program) expectItems(want byStream) {
+	p.t.Helper()
+	got := parseLines(p.t, p.awaitLines(len(want[testkit.Receipts])+len(want[testkit.Updates])+len(want[testkit.Transfers])))
+	for _, stream := range []testkit.Stream{testkit.Receipts, testkit.Updates, testkit.Transfers} {
+		testkit.Same(p.t, got[stream], want[stream])
+	}
+}
+
 func TestWatchPrintsLines(t *testing.T) {
 	t.Parallel()
 	chain, server := serve(t)
@@ -41,9 +100,8 @@ func TestWatchPrintsLines(t *testing.T) {
 	p.awaitLines(5)
 	chain.Move(chain.Branch(fork, 2)[1])
 
-	short := func(hex string) string { return strings.ToLower(hex[:6] + "…" + hex[len(hex)-4:]) }
 	gas := chain.Chain().GetReceiptsByHash(block.Hash())[1].GasUsed
-	want := strings.Split(strings.NewReplacer("PAY", short(block.Transactions()[0].Hash().Hex()), "MINT", short(block.Transactions()[1].Hash().Hex()), "GAS", fmt.Sprint(gas)).Replace(
+	want := strings.Split(strings.NewReplacer("PAY", shortHex(block.Transactions()[0].Hash().Hex()), "MINT", shortHex(block.Transactions()[1].Hash().Hex()), "GAS", fmt.Sprint(gas)).Replace(
 		`#2    PAY  0xf39f…2266  receipt  to 0x7099…79c8, 21000 gas
 #2    PAY  0x7099…79c8  balance  +1.5 ETH  now 10001.5 ETH
 #2    MINT  0xf39f…2266  receipt  to 0xc0de…0001, GAS gas, 1 log
@@ -62,8 +120,7 @@ func TestWatchPrintsLines(t *testing.T) {
 		}
 	}
 
-	_ = p.Process.Signal(os.Interrupt)
-	p.finish()
+	p.stop(os.Interrupt)
 }
 
 func TestWatchJSONFromAFile(t *testing.T) {
@@ -73,19 +130,7 @@ func TestWatchJSONFromAFile(t *testing.T) {
 	testkit.WriteFile(t, file, "\ufeffname;address\r\nhot;"+me.Hex()+"\r\n")
 	p := watch(t, "--url", "http://"+server.Addr, "--json", "--file", file)
 	block := chain.Add(testkit.Invoke(1, testkit.Token, contracts.Token.Call("mint", me, 1)), testkit.Pay(2, testkit.Addr(3), 1))
-	receipts := chain.Want(testkit.Query{Stream: testkit.Receipts, Addresses: []testkit.Entry{{From: me}}}, block)
-	updates := chain.Want(testkit.Query{Stream: testkit.Updates, Nonce: true, Balance: true, Keys: []hexutil.Bytes{me[:]}, Accounts: []common.Address{me}}, block)
-	got := map[bool][]testkit.Item{}
-	for _, line := range p.awaitLines(len(receipts) + len(updates)) {
-		item, err := testkit.ParseItem([]byte(line))
-		if err != nil {
-			t.Fatal(err)
-		}
-		isReceipt := item.Fields()["logs"] != nil
-		got[isReceipt] = append(got[isReceipt], item)
-	}
-	testkit.Same(t, got[true], receipts)
-	testkit.Same(t, got[false], updates)
+	p.expectItems(wantOfMe(chain, defaultMode, block))
 	p.await("line 1 has no address")
 }
 
@@ -112,10 +157,13 @@ func TestWatchRefusesBadInputInOneLine(t *testing.T) {
 		"no such file":              {"--url", url, "--file", file + ".gone"},
 		"--finality":                {"--url", url, "--finality", "soon", me.Hex()},
 		"that ethpush is running":   {"--url", "ws://" + testkit.FreeAddr(t), me.Hex()},
+		`--since is "3"`:            {"--url", url, "--since", "3", me.Hex()},
+		`--since is "-1h"`:          {"--url", url, "--since", "-1h", me.Hex()},
+		"only one of --since":       {"--url", url, "--since", "1h", "--from-block", "1", me.Hex()},
+		"a list's name is":          {"--url", url, "list:Deposits"},
+		`list not found: "gone"`:    {"--url", url, "--transfers", "list:gone"},
 		"plain node":                {"--url", chain.WSURL(), me.Hex()},
 	} {
-		if out, err := testkit.TryRun(".", testkit.Binary(t), append([]string{"watch"}, args...)...); err == nil || !strings.Contains(out, want) || strings.Count(out, "\n") != 1 {
-			t.Errorf("%v: got %q, want a failure with %q", args, out, want)
-		}
+		watchFails(t, want, args...)
 	}
 }
