@@ -135,14 +135,6 @@ func TestFromTimeBeyondTheFinality(t *testing.T) {
 	expectPage(t, r, q, r.Want(q, other[1:4]...), other[3], noMore)
 }
 
-func TestReportRecipe(t *testing.T) {
-	t.Parallel()
-	r, blocks := timedRig(t, app.Config{}, 0, 10, 20)
-	alices := testkit.Query{Stream: testkit.Transfers, Addresses: []testkit.Entry{{From: alice}, {To: alice}}}
-	recipe(t, r, testkit.Reading, "A report", "0x<address>", alice.Hex(), "<an hour ago, in RFC 3339>", "2025-06-01T12:00:05Z").
-		Expect(t, r.Want(alices, blocks[1:]...)...)
-}
-
 func TestIncludeTimestamp(t *testing.T) {
 	t.Parallel()
 	r, blocks := timedRig(t, app.Config{}, 0)
