@@ -31,6 +31,8 @@ func (w *watcher) advise(err error) error {
 		return fmt.Errorf("%w; to do without those blocks, %s --from-block %d", err, restart, gapEnd+1)
 	case w.cursors.exists && (refusal.Code == api.CodeUnknownBlock || strings.HasPrefix(refusal.Message, "cursor")):
 		return fmt.Errorf("%w; to start again, %s --from-block or --since", err, restart)
+	case refusal.Code == api.CodeUnsupported && w.cursors.wasWhole:
+		return fmt.Errorf("%w; to do without that, %s --from-block or --since", err, restart)
 	case refusal.Code == api.CodeNotFound && strings.HasPrefix(refusal.Message, api.ListNotFound):
 		return fmt.Errorf("%w; `ethpush list` shows the lists that there are", err)
 	}

@@ -26,6 +26,8 @@ type cursorFile struct {
 	lock    *flock.Flock
 	moved   chan struct{}
 	streams []stream
+	// wasWhole says that an earlier run got everything, so its reader counts on that.
+	wasWhole bool
 
 	mu            sync.Mutex
 	position      position
@@ -66,7 +68,17 @@ func (f *cursorFile) load(transfers bool) error {
 	}
 	f.exists = true
 	f.position, err = parsePosition(data, transfers)
+	f.wasWhole, f.position.Narrowed = !f.position.Narrowed, false
 	return err
+}
+
+// narrow reports whether this run may ask for less than it should, and records that it does.
+// If it may not, the server's refusal ends it, and the cursor stays before what it would have missed.
+func (f *cursorFile) narrow() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.position.Narrowed = !f.wasWhole
+	return f.position.Narrowed
 }
 
 func (f *cursorFile) partial() string { return f.path + ".partial" }

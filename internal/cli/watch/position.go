@@ -23,6 +23,8 @@ type position struct {
 	// none, and --since would name a later one at the next run.
 	FromBlock *uint64   `json:"fromBlock,omitempty"`
 	FromTime  time.Time `json:"fromTime,omitzero"`
+	// Narrowed says that the run asked for less than it should, as its server had no ether transfers or no preimages.
+	Narrowed bool `json:"narrowed,omitempty"`
 }
 
 func firstPosition(cfg Config) position {

@@ -37,10 +37,10 @@ func (w *watcher) chooseStreams(provided api.AccountStatus) []stream {
 	activity := client.Activity(w.cfg.Addresses...)
 	activity.AccountLists, activity.KeyLists = w.cfg.Lists, w.cfg.Lists
 	switch {
-	case provided.Source == "off":
+	case provided.Source == "off": // the cursor of the account updates waits for a run that has them
 		w.out.note("Showing receipts only, as this server has no account changes: " + provided.Reason)
 		return []stream{receipts}
-	case !provided.Preimages:
+	case !provided.Preimages && w.cursors.narrow():
 		activity.Keys, activity.KeyLists = nil, nil
 		w.out.note("Not showing storage slots, as this server has no preimages: " + provided.Reason)
 	}
@@ -62,7 +62,7 @@ func (w *watcher) transfers(reason string) stream {
 			onSubscribe(request)
 		}
 		err := forward(w.client.Transfers(ctx, filter, opts), transferEntry, send)
-		if accepted || code(err) != api.CodeUnsupported {
+		if accepted || code(err) != api.CodeUnsupported || !w.cursors.narrow() {
 			return err
 		}
 		filter.Kinds = []api.TransferKind{api.KindERC20, api.KindERC721, api.KindERC1155}

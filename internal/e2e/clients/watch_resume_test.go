@@ -139,6 +139,21 @@ func TestWatchSavesMarkersAndStartsAStreamThatWasOff(t *testing.T) {
 	p.expectItems(wantOfMe(chain, defaultMode, chain.Add(payments...)))
 }
 
+func TestWatchResumesWithoutEtherOnlyIfItHadNone(t *testing.T) {
+	t.Parallel()
+	chain, on := serve(t)
+	off := testkit.Serve(t, chain.WSURL(), "--account-source", "off")
+	testkit.AwaitHead(t, off.Addr, chain.Head())
+	file := filepath.Join(t.TempDir(), "cursor")
+	at := func(server *testkit.Process) []string {
+		return append(transfersMode.flags(server.Addr), "--cursor-file", file)
+	}
+	for _, server := range []*testkit.Process{off, off, on} {
+		watch(t, at(server)...).stop(os.Interrupt)
+	}
+	watchFails(t, "to do without that, delete "+file, at(off)...)
+}
+
 func TestWatchWithACursorFileWaitsForTheServer(t *testing.T) {
 	t.Parallel()
 	const key = "0123456789abcdef0123456789abcdef"

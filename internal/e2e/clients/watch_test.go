@@ -3,6 +3,7 @@ package clients
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -34,7 +35,8 @@ func (p *program) awaitLines(n int) []string {
 
 func watchFails(t *testing.T, want string, args ...string) {
 	t.Helper()
-	if out, err := testkit.TryRun(".", testkit.Binary(t), append([]string{"watch"}, args...)...); err == nil || !strings.Contains(out, want) || strings.Count(out, "\n") != 1 {
+	output, err := exec.CommandContext(testkit.Context(t), testkit.Binary(t), append([]string{"watch"}, args...)...).CombinedOutput()
+	if out := string(output); err == nil || !strings.Contains(out, want) || strings.Count(out, "\n") != 1 {
 		t.Errorf("%v: got %q, want a failure with %q", args, out, want)
 	}
 }
