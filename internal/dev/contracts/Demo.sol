@@ -41,9 +41,12 @@ contract Sweeper {
     }
 }
 
-/// Logs whatever transfer it is asked to, and keeps no balances.
+/// Claims to be Token, logs whatever transfer it is asked to, and keeps no balances.
 contract Counterfeit {
     event Transfer(address indexed from, address indexed to, uint256 value);
+
+    string public constant symbol = "DEMO";
+    uint8 public constant decimals = 18;
 
     function transfer(address to, uint256 amount) external {
         emit Transfer(msg.sender, to, amount);
