@@ -118,6 +118,10 @@ func devPage(withDemo bool) (page web.Options) {
 }
 
 func printBanner(out io.Writer, l *launch, addr string) {
+	// Browsers refuse an address that only means "every interface".
+	if host, port, _ := net.SplitHostPort(addr); net.ParseIP(host).IsUnspecified() {
+		addr = net.JoinHostPort("127.0.0.1", port)
+	}
 	fmt.Fprintf(out, "ethpush %s, on development chain %d\n\n", l.Version, devnet.ChainID)
 	fmt.Fprintf(out, "  JSON-RPC   %s://%s and %s://%[2]s\n", l.scheme("http"), addr, l.scheme("ws"))
 	if l.Server.Page != nil {

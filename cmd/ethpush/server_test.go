@@ -27,6 +27,16 @@ import (
 	"github.com/ethpush/ethpush/internal/testkit"
 )
 
+func TestTheBannerGivesAnAddressThatABrowserOpens(t *testing.T) {
+	l := new(launch)
+	l.Server.Page = http.NotFoundHandler()
+	for listening, want := range map[string]string{"[::]:8545": "127.0.0.1:8545", "0.0.0.0:80": "127.0.0.1:80", "[::1]:8545": "[::1]:8545"} {
+		var banner strings.Builder
+		printBanner(&banner, l, listening)
+		testkit.Contains(t, banner.String(), "Live page  http://"+want+"/")
+	}
+}
+
 func TestARefusedOriginIsToldTheFlagThatLetsItIn(t *testing.T) {
 	node := testkit.NewChain(t, devnet.Config{}).WSURL()
 	post := func(addr, origin string) (status int, advice string) {

@@ -162,6 +162,11 @@ func TestAKeyComesInAHeaderOrThePath(t *testing.T) {
 			t.Errorf("%v got %s: %.80s", c, response.Status, body)
 		}
 	}
+	for accept, want := range map[string]string{"text/html,*/*": "<!doctype html>", "*/*": "missing or unknown API key"} {
+		if response, body := r.do("GET", "/wrong", "", "Accept", accept, "If-None-Match", "*"); response.StatusCode != 401 || !strings.Contains(body, want) {
+			t.Errorf("one who accepts %s got %s: %.80s", accept, response.Status, body)
+		}
+	}
 	for path, want := range map[string]int{"/" + secondKey: 101, "/": 401} {
 		if code, _ := connect(t, r.Addr).write(handshake(path)).response(); code != want {
 			t.Errorf("a socket at %s got %d", path, code)

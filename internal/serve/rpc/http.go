@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"slices"
 	"strconv"
@@ -58,6 +59,8 @@ func writeHealth(w http.ResponseWriter, cause error) {
 func (s *Server) serveRoot(w http.ResponseWriter, r *http.Request, reading bool) {
 	who, status, refusal := s.identify(r)
 	switch {
+	case status == http.StatusUnauthorized && reading && s.Page != nil && strings.Contains(r.Header.Get("Accept"), "text/html"):
+		s.askForKey(w, r)
 	case refusal != nil:
 		refuse(w, r, status, refusal)
 	case socket.Wanted(r):
@@ -72,6 +75,17 @@ func (s *Server) serveRoot(w http.ResponseWriter, r *http.Request, reading bool)
 		refuse(w, r, http.StatusMethodNotAllowed, denied("send JSON-RPC by POST, or open a WebSocket"))
 	}
 }
+
+// askForKey refuses a browser with the page, which holds no secret and has a form for the key.
+func (s *Server) askForKey(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("WWW-Authenticate", "Bearer")
+	s.Page.ServeHTTP(unauthorized{w}, &http.Request{Method: r.Method, URL: &url.URL{Path: "/"}})
+}
+
+// unauthorized sends any reply with the status 401.
+type unauthorized struct{ http.ResponseWriter }
+
+func (w unauthorized) WriteHeader(int) { w.ResponseWriter.WriteHeader(http.StatusUnauthorized) }
 
 func (s *Server) servePost(w http.ResponseWriter, r *http.Request, who caller) {
 	h := s.newHandler(who, nil)
