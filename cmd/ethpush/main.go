@@ -1,4 +1,4 @@
-// Command ethpush pushes transaction receipts and account updates from any Ethereum node.
+// Command ethpush pushes receipts, account updates and transfers from any Ethereum node.
 package main
 
 import (
@@ -33,7 +33,7 @@ func main() {
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := &cli.Command{
 		Name:                  "ethpush",
-		Usage:                 "push receipts and account updates from any Ethereum node",
+		Usage:                 "push receipts, account updates and transfers from any Ethereum node",
 		Version:               currentVersion(),
 		Writer:                stdout,
 		ErrWriter:             stderr,

@@ -62,7 +62,7 @@ func New() *Metrics {
 
 		Connections: gauge("connections", "Open client connections."),
 		Subscribers: with.NewGaugeVec(prometheus.GaugeOpts(opts("subscribers",
-			"Subscriptions, live or catching up.")), []string{"state"}),
+			"Subscriptions: live, catching up or waiting.")), []string{"state"}),
 		Filters:       gauge("http_filters", "Installed HTTP filters."),
 		WaitingReads:  gauge("waiting_reads", "Reads that are waiting for an item."),
 		Notifications: counter("notifications_total", "Notifications handed to sockets."),
