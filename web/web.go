@@ -1,5 +1,5 @@
 // Package web serves the live page. The page is plain files, embedded as they
-// are written, and reaches the server only through its WebSocket.
+// are written, and reaches the server only as any other client would.
 package web
 
 import (
@@ -50,7 +50,7 @@ type Wallet struct {
 }
 
 // Handler serves the page's files under /assets/, and the page at any other
-// path. The page opens its WebSocket at the path that it was loaded from.
+// path. The page takes that path for its API key.
 func Handler(opts Options) http.Handler {
 	config, _ := json.Marshal(opts) // names and addresses always marshal
 	var page bytes.Buffer

@@ -1,31 +1,28 @@
-// One address's balance at the end of each block.
+// One address's balance at the end of each block, and its chart.
 
+import { newestFirst } from './activity.js';
 import { byId, setText } from './dom.js';
-import { decimal, ether, grouped, signed } from './format.js';
+import { grouped, splitDecimal } from './format.js';
 
-const maxPoints = 120;
+/** @typedef {{block: number, wei: bigint}} Point */
 
-export class Series {
-  /** @type {{block: number, wei: bigint}[]} In block order. */
-  points = [];
-
-  /**
-   * Gives the balance at the block that the stream started after, unless an update already has.
-   * @param {number} block
-   * @param {bigint} wei
-   */
-  start(block, wei) {
-    if (this.points.length === 0) this.points.push({ block, wei });
+/**
+ * The balance after each block that changed it, in order, and first the one from before them all.
+ * @param {import('./activity.js').Block[]} blocks Highest first.
+ * @param {string} address
+ * @param {number} from The first block to take. None may be missing after it.
+ * @returns {Point[]}
+ */
+export function balancePoints(blocks, address, from) {
+  const points = [];
+  let before;
+  for (const block of blocks.filter(({ abandoned, number }) => !abandoned && number >= from)) {
+    const changes = newestFirst(block).flatMap((step) => [...step.changes.values()].filter((change) => change.field === 'balance' && change.address === address));
+    if (changes.length === 0) continue;
+    points.push({ block: block.number, wei: BigInt(changes[0].value) });
+    before = changes[changes.length - 1].previous;
   }
-
-  /** @param {import('./core/wire.js').BalanceUpdate} update */
-  add({ blockNumber, balanceUpdate, previous, removed }) {
-    // A removal holds the earlier balance. Once a block's last one is in, that is its parent's.
-    const block = removed ? blockNumber - 1 : blockNumber;
-    if (!removed) this.start(block - 1, BigInt(previous));
-    const earlier = this.points.filter((point) => point.block < block);
-    this.points = [...earlier.slice(1 - maxPoints), { block, wei: BigInt(balanceUpdate) }];
-  }
+  return before === undefined ? [] : [{ block: from - 1, wei: BigInt(before) }, ...points.reverse()];
 }
 
 /**
@@ -40,15 +37,16 @@ function path(className, shape) {
 }
 
 /**
- * @param {Series} series Not empty.
- * @param {number} reached The block up to which the stream goes.
+ * @param {Point[]} points Not empty.
+ * @param {number} end The block up to which the last point holds.
  */
-export function drawChart({ points }, reached) {
+export function drawChart(points, end) {
   const first = points[0];
   const last = points[points.length - 1];
-  const end = Math.max(reached, last.block);
   const low = points.reduce((min, { wei }) => (wei < min ? wei : min), first.wei);
   const high = points.reduce((max, { wei }) => (wei > max ? wei : max), first.wei);
+  // Enough decimals to tell the two ends apart.
+  const [lowText, highText] = [low, high].map((wei) => splitDecimal(wei, 18, Math.max(2, 20 - String(high - low).length))[0]);
 
   // Each block is as wide as any other, and its balance holds across it.
   const x = (/** @type {number} */ block) => (100 * (block - first.block)) / (end + 1 - first.block);
@@ -59,18 +57,12 @@ export function drawChart({ points }, reached) {
   svg.setAttribute('viewBox', '0 0 100 100');
   svg.setAttribute('preserveAspectRatio', 'none');
   svg.setAttribute('role', 'img');
-  svg.setAttribute('aria-label', `The balance has been between ${ether(low)} and ${ether(high)}`);
+  svg.setAttribute('aria-label', `The balance has been between ${lowText} and ${highText} ETH`);
   svg.append(path('grid', 'M0 7H100M0 46H100M0 85H100'), path('area', `${line}V100H0Z`), path('line', line), path('dot', `M100 ${y(last.wei)}h0`));
   byId('chart').replaceChildren(svg);
 
-  const delta = last.wei - first.wei;
-  setText('chart-value', ether(last.wei)).title = ether(last.wei, 18);
-  const note = setText('chart-note', `${delta === 0n ? 'unchanged' : signed(delta, ether)} since #${grouped(first.block)}`);
-  note.className = delta === 0n ? 'hint' : delta < 0n ? 'down' : 'up';
-  // Enough decimals to tell the two ends apart.
-  const places = Math.max(2, 20 - String(high - low).length);
-  setText('chart-high', high === low ? '' : decimal(high, places));
-  setText('chart-low', high === low ? '' : decimal(low, places));
+  setText('chart-high', high === low ? '' : highText);
+  setText('chart-low', high === low ? '' : lowText);
   setText('chart-first', `#${grouped(first.block)}`);
   setText('chart-last', `#${grouped(end)}`);
 }

@@ -1,9 +1,9 @@
 // The page's one WebSocket, which its streams and calls share. It reconnects for as long as the page is open.
 
-import { ConnectionError } from './core/errors.js';
+import { ConnectionError, retryable, toError } from './core/errors.js';
 import { follow } from './core/follow.js';
 import { Backoff } from './core/retry.js';
-import { Socket } from './core/socket.js';
+import { askWhyRefused, Socket } from './core/socket.js';
 
 /** @import { Params, Server } from './core/follow.js' */
 /** @import { Message } from './core/wire.js' */
@@ -11,20 +11,24 @@ import { Socket } from './core/socket.js';
 // The page handles each message as it comes, so it has no backlog to limit.
 const limits = { silenceTimeout: 20_000, maxBacklog: Infinity };
 
+/**
+ * @typedef {object} Owner
+ * @property {() => string} url
+ * @property {(open: boolean) => void} onState
+ * @property {() => Promise<void>} onRefused The server wants another key. Resolves when `url` has one.
+ */
+
 /** @implements {Server} */
 export class Connection {
   #backoff = new Backoff();
   /** @type {Socket | undefined} Set while it is open. */
   #socket;
-  /** @type {((socket: Socket) => void)[]} The streams that wait for it to open. */
+  /** @type {((socket: Socket) => void)[]} Those who wait for it to open. */
   #waiting = [];
 
-  /**
-   * @param {string} url
-   * @param {(live: boolean) => void} onState
-   */
-  constructor(url, onState) {
-    void this.#keepOpen(url, onState);
+  /** @param {Owner} owner */
+  constructor(owner) {
+    void this.#keepOpen(owner);
   }
 
   /**
@@ -54,11 +58,26 @@ export class Connection {
     return this.#socket.call(method, params);
   }
 
+  /**
+   * Waits out a lost connection and a busy server.
+   * @param {string} method
+   * @param {unknown[]} params
+   * @param {AbortSignal} [signal]
+   */
+  async callUntilAnswered(method, params, signal) {
+    for (const backoff = new Backoff(); ; await backoff.wait(signal)) {
+      const socket = await this.#opened(signal);
+      try {
+        return await socket.call(method, params);
+      } catch (error) {
+        if (!retryable(toError(error), true)) throw error;
+      }
+    }
+  }
+
   /** @type {Server['subscribe']} */
   async subscribe(params, signal) {
-    /** @type {Socket} */
-    const socket = this.#socket ?? await new Promise((resolve) => this.#waiting.push(resolve));
-    signal.throwIfAborted();
+    const socket = await this.#opened(signal);
     try {
       return await socket.subscribe(params, signal);
     } catch (error) {
@@ -67,19 +86,27 @@ export class Connection {
     }
   }
 
-  /**
-   * @param {string} url
-   * @param {(live: boolean) => void} onState
-   */
-  async #keepOpen(url, onState) {
+  /** @param {AbortSignal} [signal] */
+  async #opened(signal) {
+    /** @type {Socket} */
+    const socket = this.#socket ?? await new Promise((resolve) => this.#waiting.push(resolve));
+    signal?.throwIfAborted();
+    return socket;
+  }
+
+  /** @param {Owner} owner */
+  async #keepOpen({ url, onState, onRefused }) {
     for (;;) {
-      const socket = new Socket(new WebSocket(url), limits);
+      const socket = new Socket(new WebSocket(url()), limits);
       if (await socket.opened.then(() => true, () => false)) {
         this.#socket = socket;
         for (const resolve of this.#waiting.splice(0)) resolve(socket);
         onState(true);
         await socket.closed;
         this.#socket = undefined;
+      } else if (await askWhyRefused(url())) {
+        await onRefused();
+        continue;
       }
       onState(false);
       await this.#backoff.wait();

@@ -1,19 +1,23 @@
-// The form that edits the filter, and the panel that shows its requests.
+// The form that edits the filter.
 
-import { request } from './core/socket.js';
-import { addressTag, button, byId, el, setText, titled } from './dom.js';
-import { parseAddresses } from './filter.js';
+import { button, byId, el, setText, ShortList } from './dom.js';
+import { isList, parseAddresses } from './filter.js';
+import { addressValue } from './value.js';
 
 /** @import { Filter } from './filter.js' */
 
 const input = /** @type {HTMLInputElement} */ (byId('address'));
 const finality = /** @type {HTMLSelectElement} */ (byId('finality'));
+const wholeChain = /** @type {HTMLInputElement} */ (byId('all'));
 const kinds = [...byId('kinds').querySelectorAll('input')];
+const chips = new ShortList(byId('watched'), 4);
+const offers = new ShortList(byId('offered'), Infinity);
+let drawn = 0;
 
-/** @param {unknown} [error] Leave it out to clear the last one. */
-export function showFormError(error) {
-  setText('address-error', error instanceof Error ? error.message : '');
-  input.setAttribute('aria-invalid', String(error instanceof Error));
+/** @param {string[]} problems */
+export function showFormProblems(problems) {
+  setText('address-error', problems.slice(0, 3).join(' ') + (problems.length > 3 ? ` There are ${problems.length - 3} more like these.` : ''));
+  input.setAttribute('aria-invalid', String(problems.length > 0));
 }
 
 /**
@@ -23,90 +27,40 @@ export function showFormError(error) {
  * @param {(changed: Partial<Filter>) => void} change
  */
 export function drawForm(filter, demoWallets, book, change) {
-  const chips = [...new Set([...demoWallets, ...filter.addresses])].map((address) => {
-    const watched = filter.addresses.includes(address);
-    const others = filter.addresses.filter((other) => other !== address);
-    const chip = button(addressTag(address, book), () => change({ all: false, addresses: watched ? others : [...others, address] }));
-    chip.ariaPressed = String(watched);
-    return chip;
+  const watch = (/** @type {string[]} */ added) => change({ all: false, watched: [...new Set([...filter.watched, ...added])] });
+  drawn++;
+  // The newest come first, so that one that was just added shows however many there are.
+  chips.draw(drawn, () => filter.watched.toReversed(), (watched) => {
+    const remove = button('', '×', () => change({ watched: filter.watched.filter((other) => other !== watched) }));
+    remove.ariaLabel = `Stop watching ${isList(watched) ? watched : book.name(watched)}`;
+    return el('span', 'chip', isList(watched) ? el('code', '', watched) : addressValue(watched, book), remove);
   });
-  const all = titled(button('Whole chain', () => change({ all: !filter.all, addresses: [] })), 'Every receipt and every change');
-  all.ariaPressed = String(filter.all);
+  chips.node.classList.toggle('unused', filter.all);
+  offers.draw(drawn, () => demoWallets.filter((address) => !filter.watched.includes(address)), (address) => button('', `+ ${book.name(address)}`, () => watch([address])));
 
-  const list = byId('wallets');
-  const focused = [...list.children].findIndex((chip) => chip === document.activeElement);
-  list.replaceChildren(...chips, all);
-  [...chips, all][focused]?.focus();
-
+  wholeChain.checked = filter.all;
+  wholeChain.onchange = () => change({ all: wholeChain.checked });
   for (const box of kinds) {
     box.checked = filter.kinds.includes(box.value);
     box.onchange = () => change({ kinds: kinds.filter(({ checked }) => checked).map(({ value }) => value) });
   }
   finality.value = filter.finality;
-  finality.onchange = () => change({ finality: finality.value });
+  finality.onchange = () => change({ finality: /** @type {Filter['finality']} */ (finality.value) });
 
-  input.oninput = () => showFormError();
+  input.oninput = () => showFormProblems([]);
   byId('filter').onsubmit = (event) => {
     event.preventDefault();
     try {
       const added = parseAddresses(input.value);
       input.value = '';
-      if (added.length > 0) change({ all: false, addresses: [...new Set([...filter.addresses, ...added])] });
+      if (added.length > 0) watch(added);
     } catch (error) {
-      showFormError(error);
+      showFormProblems([/** @type {Error} */ (error).message]);
     }
   };
 }
 
-/** @param {{title: string, params: import('./core/follow.js').Params}[]} requests */
-export function drawRequests(requests) {
-  byId('requests').hidden = requests.length === 0;
-  byId('request-list').replaceChildren(...requests.map(({ title, params }) => {
-    const json = request('eth_subscribe', params);
-    const code = el('pre', '', ...highlight(layOut(json)));
-    const copy = button('Copy', () => void copyText(JSON.stringify(json), code, copy));
-    return el('div', 'request', el('div', 'heading', el('h3', '', title), copy), code);
-  }));
-}
-
-/**
- * Lays JSON out for a narrow column, with no line for a bracket alone.
- * @param {unknown} value
- * @returns {string}
- */
-function layOut(value, indent = '') {
-  if (typeof value !== 'object' || value === null) return JSON.stringify(value);
-  const inner = `${indent}  `;
-  if (Array.isArray(value)) {
-    if (value.length === 1) return `[${layOut(value[0], indent)}]`;
-    return `[\n${value.map((item) => inner + layOut(item, inner)).join(',\n')}]`;
-  }
-  const members = Object.entries(value).map(([key, member]) => `"${key}": ${layOut(member, inner)}`);
-  return `{ ${members.join(`,\n${inner}`)} }`;
-}
-
-/** @param {string} json With no escapes in its strings. */
-function highlight(json) {
-  return json.split(/("[^"]*":?)/).map((part) => {
-    if (!part.startsWith('"')) return part;
-    if (part.endsWith(':')) return el('span', 'key', part);
-    return part.startsWith('"0x') ? el('span', 'string', '"', titled(el('span', 'long', part.slice(1, -1)), part), '"') : el('span', 'string', part);
-  });
-}
-
-/**
- * @param {string} text
- * @param {HTMLElement} code
- * @param {HTMLElement} label
- */
-async function copyText(text, code, label) {
-  try {
-    await navigator.clipboard.writeText(text);
-    label.textContent = 'Copied';
-  } catch {
-    // Only HTTPS and localhost pages have a clipboard.
-    getSelection()?.selectAllChildren(code);
-    label.textContent = 'Selected';
-  }
-  setTimeout(() => (label.textContent = 'Copy'), 1500);
-}
+// On a phone, all but the addresses is folded away, so that the activity comes first.
+byId('unfold').addEventListener('click', () => {
+  byId('unfold').ariaExpanded = String(byId('side').classList.toggle('unfolded'));
+});

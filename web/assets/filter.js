@@ -1,21 +1,26 @@
 // What the reader chose to watch: in the URL, and as requests. It lives in the
 // URL's fragment, which reaches no server's log.
 
+import { addressIn } from './format.js';
 import { keccak256 } from './keccak.js';
+import { keyAmong } from './slot.js';
 
 /** @import { Params } from './core/follow.js' */
 /** @import { Status } from './core/wire.js' */
 
 /**
  * @typedef {object} Filter
- * @property {string[]} addresses In lower case.
- * @property {boolean} all The whole chain, in place of addresses.
+ * @property {string[]} watched Addresses in lower case, and lists as `list:NAME`.
+ * @property {boolean} all The whole chain. What was watched is remembered meanwhile.
  * @property {string[]} kinds
- * @property {string} finality
+ * @property {'latest' | 'safe' | 'finalized'} finality
  */
 
-const allKinds = ['receipts', 'balance', 'storage', 'nonce', 'code'];
-const finalities = ['latest', 'safe', 'finalized'];
+const allKinds = ['transfers', 'receipts', 'balance', 'storage', 'nonce', 'code'];
+const finalities = /** @type {const} */ (['latest', 'safe', 'finalized']);
+
+/** @param {string} watched */
+export const isList = (watched) => watched.startsWith('list:');
 
 /**
  * Whether an address is in one letter case, or has the capitals that EIP-55 gives it.
@@ -43,37 +48,56 @@ function parseAddress(word) {
   return `0x${digits}`;
 }
 
-/**
- * Reads addresses that are set apart by spaces or punctuation, or throws an error that names a bad one.
- * @param {string} text
- */
-export function parseAddresses(text) {
-  const words = text.split(/[\s,;"'[\]]+/).filter(Boolean);
-  return [...new Set(words.map(parseAddress))];
+/** @param {string} word */
+function parseWatched(word) {
+  const lower = word.toLowerCase();
+  if (!isList(lower)) return parseAddress(word);
+  if (!/^list:[a-z0-9._-]{1,64}$/.test(lower)) throw new Error(`“${word.slice(0, 70)}” is not a list: a name is 1 to 64 letters, digits, dots, dashes and underscores.`);
+  return lower;
 }
 
-/** @returns {Filter} */
-export const emptyFilter = () => ({ addresses: [], all: false, kinds: allKinds, finality: 'latest' });
+/** @param {string} text */
+const wordsOf = (text) => text.split(/[\s,;"'[\]]+/).filter(Boolean);
 
 /**
- * Throws an error that names any part that it can't read.
+ * Reads addresses and lists that are set apart by spaces or punctuation, or throws an error that names a bad one.
+ * @param {string} text
+ */
+export const parseAddresses = (text) => [...new Set(wordsOf(text).map(parseWatched))];
+
+/**
+ * Takes what it can read of a link, and says what it left out.
  * @param {string} fragment
- * @returns {Filter}
+ * @returns {{filter: Filter, problems: string[]}}
  */
 export function fromFragment(fragment) {
   const params = new URLSearchParams(fragment.replace(/^#/, ''));
-  const watch = params.getAll('watch').join(',');
-  const kinds = params.get('show')?.split(',').filter(Boolean) ?? allKinds;
-  const finality = params.get('finality') ?? 'latest';
-  const unknown = kinds.find((kind) => !allKinds.includes(kind));
-  if (unknown) throw new Error(`The link's “${unknown}” is not one of ${allKinds.join(', ')}.`);
-  if (!finalities.includes(finality)) throw new Error(`The link's “${finality}” is not one of ${finalities.join(', ')}.`);
-  return { addresses: watch === 'all' ? [] : parseAddresses(watch), all: watch === 'all', kinds, finality };
+  /** @type {string[]} */
+  const problems = [];
+  /** @type {<T extends string>(choices: readonly T[], word: string) => T[]} */
+  const oneOf = (choices, word) => {
+    const found = choices.filter((choice) => choice === word);
+    if (found.length === 0) problems.push(`“${word.slice(0, 70)}” is not one of ${choices.join(', ')}.`);
+    return found;
+  };
+
+  const words = wordsOf(params.getAll('watch').join(','));
+  const watched = words.filter((word) => word !== 'all').flatMap((word) => {
+    try {
+      return parseWatched(word);
+    } catch (error) {
+      problems.push(/** @type {Error} */ (error).message);
+      return [];
+    }
+  });
+  const kinds = wordsOf(params.get('show') ?? allKinds.join()).flatMap((word) => oneOf(allKinds, word));
+  const [finality = 'latest'] = oneOf(finalities, params.get('finality') ?? 'latest');
+  return { filter: { watched: [...new Set(watched)], all: words.includes('all'), kinds: [...new Set(kinds)], finality }, problems };
 }
 
 /** @param {Filter} filter */
-export function toFragment({ addresses, all, kinds, finality }) {
-  let fragment = `#watch=${all ? 'all' : addresses.join(',')}`;
+export function toFragment({ watched, all, kinds, finality }) {
+  let fragment = `#watch=${[...(all ? ['all'] : []), ...watched].join(',')}`;
   if (kinds.length < allKinds.length) fragment += `&show=${kinds.join(',')}`;
   if (finality !== 'latest') fragment += `&finality=${finality}`;
   return fragment;
@@ -83,30 +107,50 @@ export function toFragment({ addresses, all, kinds, finality }) {
  * The parameters of eth_subscribe for the filter, less what the server can't provide.
  * @param {Filter} filter
  * @param {Status['accountUpdates']} provided
- * @returns {{receipts?: Params, updates?: Params, note?: string}}
+ * @returns {{requests: {title: string, params: Params}[], note?: string}}
  */
-export function toRequests({ addresses, all, kinds, finality }, provided) {
-  if (!all && addresses.length === 0) return {};
-  const shared = { ...(finality !== 'latest' && { finality }), includeCursor: true, progress: 60 };
+export function toRequests({ watched, all, kinds, finality }, provided) {
   /** @type {ReturnType<typeof toRequests>} */
-  const requests = {};
+  const result = { requests: [] };
+  if (!all && watched.length === 0) return result;
+  const shared = { ...(finality !== 'latest' && { finality }), includeCursor: true, progress: 60 };
+  if (kinds.includes('transfers')) {
+    result.requests.push({ title: 'Transfers', params: ['transfers', { ...(!all && { addresses: watched }), ...shared }] });
+  }
   if (kinds.includes('receipts')) {
-    const entries = addresses.flatMap((address) => [address, { topic: address }]);
-    requests.receipts = ['transactionReceipts', { ...(!all && { addresses: entries }), includeRemoved: true, ...shared }];
+    const addresses = watched.flatMap((address) => [address, { topic: address }]);
+    result.requests.push({ title: 'Receipts', params: ['transactionReceipts', { ...(!all && { addresses }), includeRemoved: true, includeTimestamp: true, ...shared }] });
   }
 
+  const fields = kinds.filter((kind) => kind !== 'transfers' && kind !== 'receipts');
+  if (fields.length === 0) return result;
+  if (provided.source === 'off') return { ...result, note: `This server has no account changes, and so no transfers of ether: ${provided.reason}` };
   /** @type {Record<string, unknown>} */
-  const selector = {};
-  for (const kind of kinds) {
-    if (kind === 'receipts') continue;
-    if (kind !== 'storage' || all) selector[kind] = true;
-    else if (provided.preimages) selector.preKeccak256StorageKey = addresses;
-    else requests.note = `This server can't find the slots that are keyed by an address: ${provided.reason}`;
+  const selector = Object.fromEntries(fields.map((field) => [field, true]));
+  // `storage` selects an account's own slots, and the keys select those that other contracts keep for it.
+  if (selector.storage && !all) {
+    if (provided.preimages) selector.preKeccak256StorageKey = watched;
+    else result.note = `This server can’t find the slots that other contracts keep for an address: ${provided.reason}`;
   }
-  if (provided.source === 'off' && kinds.some((kind) => kind !== 'receipts')) {
-    requests.note = `This server has no account changes: ${provided.reason}`;
-  } else if (Object.keys(selector).length > 0) {
-    requests.updates = ['accountUpdate', { ...selector, ...shared }, all ? null : addresses];
-  }
-  return requests;
+  result.requests.push({ title: 'Account updates', params: ['accountUpdate', { ...selector, includeTimestamp: true, ...shared }, all ? null : watched] });
+  return result;
+}
+
+/**
+ * Picks, from what one filter brought, the items that the next is sure to match.
+ * Only the server knows a list's members, so what a list may have brought is left to be read again.
+ * @param {Filter} before
+ * @param {Filter} filter
+ * @returns {import('./activity.js').Matcher}
+ */
+export function stillMatches(before, { watched, all, kinds }) {
+  const addresses = new Set(watched);
+  const wider = all || (!before.all && before.watched.every((address) => addresses.has(address)));
+  const any = (/** @type {(string | null | undefined)[]} */ parties) => wider || parties.some((party) => party && addresses.has(party));
+  return {
+    transfer: ({ from, to }) => kinds.includes('transfers') && any([from, to]),
+    receipt: ({ from, to, contractAddress, logs }) =>
+      kinds.includes('receipts') && any([from, to, contractAddress, ...logs.flatMap(({ topics }) => topics.slice(1).map(addressIn))]),
+    change: ({ field, address, hashedFrom }) => kinds.includes(field) && any([address, keyAmong(addresses, hashedFrom)]),
+  };
 }

@@ -17,38 +17,29 @@ export const grouped = (n) => String(n).replace(/\B(?=(\d{3})+$)/g, ',');
 export const plural = (n, noun) => `${grouped(n)} ${noun}${n === 1 ? '' : 's'}`;
 
 /**
- * Writes n / 10^18, cut to `places` decimals. A value that would read as zero keeps three digits.
+ * The address that a 32-byte word holds, if it has no more than that.
+ * @param {string} word
+ */
+export const addressIn = (word) => (/^0x0{24}.{40}$/.test(word) ? `0x${word.slice(26)}` : undefined);
+
+/**
+ * Writes n / 10^decimals exactly, as the digits worth showing and the rest. A value that would read as zero shows three digits.
  * @param {bigint} n Not negative.
- * @param {number} places
+ * @param {number} decimals
+ * @param {number} places How many decimals to show.
  */
-export function decimal(n, places) {
-  const whole = n / 10n ** 18n;
-  const digits = String(n % 10n ** 18n).padStart(18, '0');
-  const kept = whole === 0n ? Math.max(places, digits.search(/[1-9]/) + 3) : places;
-  const fraction = digits.slice(0, kept).replace(/0+$/, '');
-  return grouped(whole) + (fraction && `.${fraction}`);
+export function splitDecimal(n, decimals, places = 6) {
+  const unit = 10n ** BigInt(decimals);
+  const digits = String(n % unit).padStart(decimals, '0').replace(/0+$/, '');
+  const kept = n < unit ? Math.max(places, digits.search(/[1-9]/) + 3) : places;
+  return [grouped(n / unit) + (digits && `.${digits.slice(0, kept)}`), digits.slice(kept)];
 }
 
 /**
- * Writes an amount too small for six decimals of ETH in gwei or wei, unless more `places` are asked for.
- * @param {bigint} wei
- */
-export function ether(wei, places = 6) {
-  if (places > 6 || wei === 0n || wei >= 10n ** 12n) return `${decimal(wei, places)} ETH`;
-  return wei >= 10n ** 9n ? `${decimal(wei * 10n ** 9n, 2)} gwei` : `${grouped(wei)} wei`;
-}
-
-/**
- * A token's decimals are unknown here, but most have eighteen, so a large number is written as 12.5e18.
+ * A mapping's key, if it is large, is written as 12.5e18.
  * @param {bigint} n
  */
-export const amount = (n, places = 6) => (n < 10n ** 15n ? String(n) : `${decimal(n, places)}e18`);
-
-/**
- * @param {bigint} delta
- * @param {(n: bigint) => string} format
- */
-export const signed = (delta, format) => (delta < 0n ? `−${format(-delta)}` : `+${format(delta)}`);
+const keyNumber = (n) => (n < 10n ** 15n ? String(n) : `${splitDecimal(n, 18).join('')}e18`);
 
 /** The addresses that the reader knows, with their names if any. */
 export class Book {
@@ -79,7 +70,7 @@ export class Book {
   }
 
   /**
-   * Writes a slot's value or a mapping's key as what it most likely is.
+   * Writes a slot's number or a mapping's key as what it most likely is.
    * @param {string} word
    */
   word(word) {
@@ -87,6 +78,6 @@ export class Book {
     const address = `0x${word.slice(-40)}`;
     if (n === (1n << 256n) - 1n) return 'max';
     if (n >= addressLimit) return shortHex(word);
-    return n >= amountLimit || this.hasName(address) ? this.name(address) : amount(n, 18);
+    return n >= amountLimit || this.hasName(address) ? this.name(address) : keyNumber(n);
   }
 }

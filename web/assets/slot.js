@@ -24,6 +24,21 @@ export function slotPath(slot, change, book) {
 }
 
 /**
+ * Finds the first of some addresses that a slot was hashed from.
+ * @param {Set<string>} addresses
+ * @param {Pick<import('./core/wire.js').Slot, 'preKeccak256StorageKey'>} [change]
+ */
+export function keyAmong(addresses, change) {
+  for (const input of change?.preKeccak256StorageKey ?? []) {
+    for (let i = 2; i + 40 <= input.length; i += 2) {
+      const address = `0x${input.slice(i, i + 40)}`;
+      if (addresses.has(address)) return address;
+    }
+  }
+  return undefined;
+}
+
+/**
  * Writes keccak256(input) + offset. The input's words may in turn be hashes of others.
  * @param {string} input
  * @param {bigint} offset

@@ -1,67 +1,94 @@
-// The streams of one filter, and all that they have brought.
+// The streams of one filter. Together with their history they fill the activity, with no block left out.
 
-import { Activity } from './activity.js';
-import { Series } from './chart.js';
+import { toError } from './core/errors.js';
 import { toRequests } from './filter.js';
+import { grouped } from './format.js';
+import { History } from './history.js';
+import { codes, hasCode, Stream } from './stream.js';
 
+/** @import { Activity } from './activity.js' */
 /** @import { Connection } from './connection.js' */
-/** @import { Params } from './core/follow.js' */
-/** @import { Message, Receipt, Status, Update } from './core/wire.js' */
-
-// How many of the watched addresses get a chart, each at the cost of one request.
-const maxSeries = 20;
+/** @import { Status } from './core/wire.js' */
 
 export class Streams {
-  activity = new Activity();
-  /** @type {Map<string, Series>} */
-  balances = new Map();
-  /** @type {{title: string, params: Params}[]} */
-  requests = [];
-  /** @type {string[]} Why streams have ended. */
-  failures = [];
-  /** The block up to which the server has account updates of this finality. */
-  reached = 0;
-  /** How many streams have yet to send their first marker. */
-  starting = 0;
+  /** @type {History | undefined} Set once every stream has started. */
+  history;
+  /** @type {Error | undefined} Why the last search of the history stopped short. */
+  searchFailure;
 
-  #connection;
-  #finality;
+  #activity;
   #onChange;
+  #provided;
+  #note;
+  #oldest;
   #stop = new AbortController();
 
   /**
    * @param {Connection} connection
    * @param {import('./filter.js').Filter} filter
    * @param {Status} status
+   * @param {Activity} activity
    * @param {() => void} onChange
    */
-  constructor(connection, filter, status, onChange) {
-    this.#connection = connection;
-    this.#finality = filter.finality;
+  constructor(connection, filter, status, activity, onChange) {
+    this.#activity = activity;
     this.#onChange = onChange;
-    const { receipts, updates, note } = toRequests(filter, status.accountUpdates);
-    this.note = note;
-    if (receipts) {
-      this.#follow('Receipts', receipts, (item) => this.activity.addReceipt(/** @type {Receipt} */ (item)));
-    }
-    if (updates) {
-      const charted = filter.kinds.includes('balance') ? filter.addresses.slice(0, maxSeries) : [];
-      for (const address of charted) this.balances.set(address, new Series());
-      this.#follow('Account updates', updates, (item) => this.#addUpdate(/** @type {Update} */ (item)), (block) => {
-        this.balances.forEach((series, address) => void this.#readFirstBalance(series, address, block));
-      });
-    }
+    this.#provided = status.accountUpdates;
+    this.#oldest = Number(status.oldest);
+    const { requests, note } = toRequests(filter, status.accountUpdates);
+    this.#note = note;
+    this.all = requests.map(({ title, params }) => new Stream(title, params, connection, this.#stop.signal));
+    for (const stream of this.all) void stream.follow((item) => this.#receive(item));
+  }
+
+  /** The oldest block that there is to search. The genesis block has no steps. */
+  get oldest() {
+    return Math.max(this.#oldest, 1);
+  }
+
+  /** What the reader should know is missing. */
+  get notes() {
+    const notes = this.all.flatMap(({ title, params, noEther, gap }) => [
+      noEther && !this.#note && `Only transfers of tokens are shown, as this server has none of ether: ${noEther}`,
+      gap && `${params[0] === 'transfers' ? 'Transfers of ether' : title} are missing ${blocksOf(gap)}, as the node could not provide them.`,
+    ]);
+    return [this.#note, ...notes].filter((note) => typeof note === 'string');
+  }
+
+  /** Whether the server has never seen the block that a stream had reached. */
+  get onAnotherChain() {
+    return this.all.some(({ failure }) => hasCode(failure, codes.unknownBlock));
   }
 
   /**
-   * Markers are a minute apart, so it is the status that moves the end of a quiet chart.
+   * Whether new streams would do better than these: they would start beyond a gap, or ask for what the server now provides.
    * @param {Status} status
    */
-  advance({ head, safe, finalized, accountUpdates }) {
-    const final = { latest: head, safe, finalized }[this.#finality];
-    const reached = Math.min(Number(final), Number(accountUpdates.head));
-    if (reached === this.reached || this.failures.length > 0) return;
-    this.reached = reached;
+  outdatedBy({ accountUpdates: { source, preimages } }) {
+    return source !== this.#provided.source || preimages !== this.#provided.preimages || this.all.some(({ failure }) => mendsItself(failure));
+  }
+
+  /** The streams that have ended, and need the reader. */
+  get failed() {
+    return this.all.filter(({ failure }) => failure && !mendsItself(failure));
+  }
+
+  async searchEarlier() {
+    if (!this.history || this.history.searching) return;
+    this.searchFailure = undefined;
+    const searching = this.history.search(() => this.oldest);
+    this.#onChange();
+    try {
+      await searching;
+    } catch (error) {
+      // The server goes on pruning while the page is open.
+      if (hasCode(error, codes.pruned) && Number(error.data.oldest) > this.#oldest) {
+        this.#oldest = Number(error.data.oldest);
+        void this.searchEarlier();
+      } else {
+        this.searchFailure = toError(error);
+      }
+    }
     this.#onChange();
   }
 
@@ -69,44 +96,30 @@ export class Streams {
     this.#stop.abort();
   }
 
-  /**
-   * @param {string} title
-   * @param {Params} params
-   * @param {(item: Message) => void} onItem
-   * @param {(block: string) => void} [onStart] Gets the first marker's block.
-   */
-  #follow(title, params, onItem, onStart) {
-    let first = true;
-    this.starting++;
-    this.requests.push({ title, params });
-    const onMessage = (/** @type {Message} */ message) => {
-      if (!message.progress) onItem(message);
-      else if (first) onStart?.(message.progress.blockNumber);
-      if (first) this.starting--;
-      first = false;
-      this.#onChange();
-    };
-    this.#connection.follow(params, onMessage, this.#stop.signal).catch((/** @type {Error} */ error) => {
-      this.failures.push(`${title} stopped: ${error.message}.`);
-      this.#onChange();
-    });
-  }
-
-  /** @param {Update} update */
-  #addUpdate(update) {
-    this.activity.addUpdate(update);
-    if ('balanceUpdate' in update) this.balances.get(update.address)?.add(update);
-  }
-
-  /**
-   * If the node can't say, the chart starts at the first change.
-   * @param {Series} series
-   * @param {string} address
-   * @param {string} block
-   */
-  async #readFirstBalance(series, address, block) {
-    const wei = await this.#connection.call('eth_getBalance', [address, block]).catch(() => undefined);
-    if (typeof wei === 'string') series.start(Number(block), BigInt(wei));
+  /** @param {import('./activity.js').Item} [item] */
+  #receive(item) {
+    if (item) this.#activity.add(item, 'live');
+    else if (this.history) this.history.trim();
+    else this.#startHistory();
     this.#onChange();
   }
+
+  #startHistory() {
+    const running = this.all.filter(({ failure }) => !failure);
+    const starts = running.flatMap(({ start }) => start ?? []);
+    if (starts.length === 0 || starts.length < running.length) return;
+    this.history = new History(this.#activity, async (from, to, limit) => {
+      const found = await Promise.all(running.map((stream) => stream.read(from, to, limit)));
+      this.#stop.signal.throwIfAborted(); // the activity now belongs to another filter
+      this.#onChange();
+      return found.every((items) => items !== undefined) ? found.flat() : undefined;
+    }, Math.max(...starts) + 1);
+    void this.searchEarlier();
+  }
 }
+
+/** @param {{from: number, to: number}} gap */
+const blocksOf = ({ from, to }) => (from === to ? `in block #${grouped(from)}` : `in some or all of the blocks from #${grouped(from)} to #${grouped(to)}`);
+
+/** @param {Error | undefined} failure */
+const mendsItself = (failure) => [codes.gap, codes.pruned, codes.unknownBlock].some((code) => hasCode(failure, code));

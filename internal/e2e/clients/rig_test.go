@@ -32,7 +32,7 @@ func needNode(t *testing.T) {
 	t.Helper()
 	testkit.NPMPath(t, "viem")
 	// Looking at the scripts makes `go test` notice when they change.
-	for _, dir := range []string{"testdata", testkit.RepoPath("examples"), testkit.RepoPath("sdk/js/src"), testkit.RepoPath("sdk/js/src/core"), testkit.RepoPath("web/assets")} {
+	for _, dir := range []string{"testdata", pageScripts, testkit.RepoPath("examples"), testkit.RepoPath("sdk/js/src"), testkit.RepoPath("sdk/js/src/core"), testkit.RepoPath("web/assets")} {
 		_, _ = os.ReadDir(dir)
 	}
 }

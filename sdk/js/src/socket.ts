@@ -3,10 +3,9 @@
 
 import { WebSocket } from 'isows';
 
-import { ConnectionError, httpError } from './core/errors.js';
+import { ConnectionError } from './core/errors.js';
 import type { Server } from './core/follow.js';
-import { sleep } from './core/retry.js';
-import { connectError, request, Socket } from './core/socket.js';
+import { askWhyRefused, connectError, Socket } from './core/socket.js';
 
 const limits = { silenceTimeout: 45_000, maxBacklog: 4 * 1024 * 1024 };
 
@@ -49,17 +48,4 @@ export function socketServer(findUrl: () => Promise<string>, waitForServer: bool
       }
     },
   };
-}
-
-/** Browsers and Node 22 hide the status of a handshake that failed. The same URL over HTTP shows that of a wrong key. */
-async function askWhyRefused(url: string, signal: AbortSignal): Promise<ConnectionError | undefined> {
-  const done = new AbortController();
-  void sleep(2000, signal).then(() => done.abort()); // or as soon as the stream stops
-  const reply = await fetch(url.replace(/^ws/, 'http'), {
-    method: 'POST',
-    headers: { 'Content-Type': 'application/json' },
-    body: JSON.stringify(request('eth_chainId', [])),
-    signal: done.signal,
-  }).catch(() => undefined);
-  return reply?.status === 401 ? httpError(reply.status, 'the WebSocket could not connect: HTTP 401, so check the API key') : undefined;
 }

@@ -15,16 +15,20 @@ export const wallet = createWalletClient({
   pollingInterval: 50,
 }).extend(publicActions);
 
-/** Runs `use` on a new page, and fails if that page logs an error. */
-export async function withPage(options, use) {
+/** Runs `use` on a new page, and fails if that page logs an error that isn't expected. */
+export async function withPage({ expectedErrors, ...options }, use) {
   const browser = await chromium.launch({ executablePath, args: ['--disable-gpu', '--disable-quic'] });
   try {
     const page = await browser.newPage(options);
     page.setDefaultTimeout(60_000);
     const errors = [];
-    page.on('console', (message) => message.type() === 'error' && errors.push(message.text()));
+    page.on('console', (message) => message.type() === 'error' && !expectedErrors?.test(message.text()) && errors.push(message.text()));
     page.on('pageerror', (error) => errors.push(error.stack));
-    await use(page).finally(() => assert.deepEqual(errors, []));
+    await use(page).catch(async (error) => {
+      console.error(`The page says:\n${(await page.innerText('body')).slice(0, 3000)}`, errors);
+      throw error;
+    });
+    assert.deepEqual(errors, []);
   } finally {
     await browser.close();
   }

@@ -1,6 +1,7 @@
 // JSON-RPC calls and subscriptions on one WebSocket, for as long as that lasts.
 
 import { ConnectionError, EthpushError, httpError, toError } from './errors.js';
+import { sleep } from './retry.js';
 
 /** @import { Params, Subscription } from './follow.js' */
 /** @import { Envelope, Message } from './wire.js' */
@@ -178,6 +179,24 @@ export function connectError(event) {
   const text = `the WebSocket could not connect${message ? `: ${message}` : ''}`;
   const status = /server response: (\d+)/.exec(text)?.[1];
   return status ? httpError(Number(status), text) : new ConnectionError(text);
+}
+
+/**
+ * Tells a wrong key from a server that is down, where `connectError` can't, by asking the same URL over HTTP.
+ * @param {string} url
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<ConnectionError | undefined>} An error if it is the key.
+ */
+export async function askWhyRefused(url, signal) {
+  const done = new AbortController();
+  void sleep(2000, signal).then(() => done.abort()); // or as soon as the stream stops
+  const reply = await fetch(url.replace(/^ws/, 'http'), {
+    method: 'POST',
+    headers: { 'Content-Type': 'application/json' },
+    body: JSON.stringify(request('eth_chainId', [])),
+    signal: done.signal,
+  }).catch(() => undefined);
+  return reply?.status === 401 ? httpError(reply.status, 'the WebSocket could not connect: HTTP 401, so check the API key') : undefined;
 }
 
 /** The messages of one subscription that have yet to be read. */

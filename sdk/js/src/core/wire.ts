@@ -43,8 +43,29 @@ export interface Receipt extends Message {
   contractAddress?: Hex | null;
   status?: Hex;
   gasUsed: Hex;
-  logs: unknown[];
+  logs: Log[];
 }
+
+export interface Log {
+  address: Hex;
+  topics: Hex[];
+  data: Hex;
+}
+
+export type Transfer = Message & Pick<Step, 'transactionHash' | 'transactionIndex'> & {
+  id: string;
+  blockHash: Hex;
+  blockNumber: Hex;
+  kind: 'transaction' | 'internal' | 'fee' | 'tip' | 'withdrawal' | 'reward' | 'adjustment' | 'erc20' | 'erc721' | 'erc1155';
+  from: Hex | null;
+  to: Hex | null;
+  amount: Hex;
+  token?: Hex;
+  tokenId?: Hex;
+  logIndex?: Hex;
+  backing?: 'exact' | 'different' | 'none';
+  validatorIndex?: Hex;
+};
 
 export type Update = Message & { blockHash: Hex; blockNumber: number } & Step & Change;
 
@@ -58,8 +79,6 @@ export type Change =
   | { address: Hex; previous: Hex; codeUpdate: Hex; destroyed?: boolean }
   | { storageUpdate: Record<Hex, Record<Hex, Slot>> };
 
-export type BalanceUpdate = Extract<Update, { balanceUpdate: Hex }>;
-
 export interface Slot {
   previous: Hex;
   value: Hex;
@@ -69,6 +88,7 @@ export interface Slot {
 
 export interface Status {
   chainId: Hex;
+  oldest: Hex | null;
   head: Hex | null;
   safe: Hex | null;
   finalized: Hex | null;
