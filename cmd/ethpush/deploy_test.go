@@ -3,7 +3,6 @@ package main
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,16 +16,6 @@ import (
 
 func readDeployed(name string) string {
 	return string(testkit.Must(os.ReadFile(testkit.RepoPath("deploy", name))))
-}
-
-func needPromtool(t *testing.T) string {
-	for _, name := range []string{"promtool", testkit.RepoPath("bin", "promtool")} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	testkit.SkipMissing(t, "promtool is missing: install Prometheus, or let .ci/run fetch it")
-	return ""
 }
 
 // scrapes has each series' values in promtool's notation, one a minute. "_" is a scrape that didn't happen.
@@ -106,7 +95,7 @@ func TestAlertsFireWhenTheyShould(t *testing.T) {
 	testkit.SkipIfShort(t)
 	t.Parallel()
 	type object = map[string]any
-	promtool, rules := needPromtool(t), testkit.RepoPath("deploy", "alerts.yml")
+	promtool, rules := testkit.Program(t, "promtool"), testkit.RepoPath("deploy", "alerts.yml")
 	var tests []object
 	fired := map[string]bool{}
 	for _, c := range alertCases() {

@@ -2,6 +2,7 @@ package testkit
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 )
@@ -22,6 +23,18 @@ func SkipMissing(t testing.TB, message string) {
 		t.Fatal(message)
 	}
 	t.Skip(message)
+}
+
+// Program returns the path of a program that is on PATH, or that .ci/run has put in bin. If there is none, it calls SkipMissing.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	for _, place := range []string{name, RepoPath("bin", name)} {
+		if path, err := exec.LookPath(place); err == nil {
+			return path
+		}
+	}
+	SkipMissing(t, "put `"+name+"` on PATH")
+	return ""
 }
 
 // NPMPath returns the first match of a pattern under node_modules. If there is none, it calls SkipMissing.

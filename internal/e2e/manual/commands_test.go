@@ -2,7 +2,6 @@ package manual
 
 import (
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -79,13 +78,6 @@ func flagValue(line, flag string) string {
 	_, rest, _ := strings.Cut(line, " "+flag+" ")
 	value, _, _ := strings.Cut(rest, " ")
 	return value
-}
-
-func (s *shell) needs(program string) {
-	s.t.Helper()
-	if _, err := exec.LookPath(program); err != nil {
-		testkit.SkipMissing(s.t, "put `"+program+"` on PATH")
-	}
 }
 
 // fillLists puts the wallet in each list that a line or a request names.
@@ -195,7 +187,7 @@ func (s *shell) goInstall(line string) {
 
 func (s *shell) example(line string) {
 	program, _, _ := strings.Cut(line, " ")
-	if s.needs(program); program == "node" {
+	if testkit.Program(s.t, program); program == "node" {
 		testkit.NPMPath(s.t, "viem")
 	}
 	s.devAddr()
@@ -203,12 +195,12 @@ func (s *shell) example(line string) {
 }
 
 func (s *shell) depositService(line string) {
-	s.needs("python3")
+	testkit.Program(s.t, "python3")
 	testkit.AwaitText(s.t, s.start(line).output.String, "listening")
 }
 
 func (s *shell) depositBalances(line string) {
-	s.needs("curl")
+	testkit.Program(s.t, "curl")
 	paid := s.pay()
 	testkit.Eventually(s.t, "a payment is credited", func() bool { return paid.isIn(s.run(line)) })
 }

@@ -114,8 +114,7 @@ func (s *shell) depositOutputs() []any {
 var texts = map[string]func(s *shell, text string){
 	"name=acme":       (*shell).keyFile,
 	"Account updates": (*shell).doctorReport,
-	// This is not run, since the tests don't need nginx. TestCommandsInProse has the command in its comment.
-	"proxy_pass": func(s *shell, text string) { testkit.Contains(s.t, text, "proxy_pass http://127.0.0.1:"+servePort+";") },
+	"proxy_pass":      (*shell).nginxLocation,
 }
 
 func textStep(t *testing.T, b block) step {

@@ -82,7 +82,7 @@ func (s *shell) node() *testkit.Chain {
 
 var (
 	manualPort = regexp.MustCompile(`([\w.]+:)?\b(` + strings.Join([]string{devPort, nodePort, servePort, receiverPort, servicePort, natsPort}, "|") + `)\b`)
-	anyHost    = regexp.MustCompile(`://([^/\s"']+)|[\s="']((?:[a-z][\w.-]*|[\d.]*|\[\S*\]):\d{2,5}\b|\S+\.ipc)`)
+	anyHost    = regexp.MustCompile(`://([^/\s"';]+)|[\s="']((?:[a-z][\w.-]*|[\d.]*|\[\S*\]):\d{2,5}\b|\S+\.ipc)`)
 )
 
 // localize puts the test's own addresses and folders in place of the manual's. It ends the test if any other host is left.

@@ -105,8 +105,8 @@ func walletHistoryThenLive(r *recipe) {
 }
 
 func walletTokens(r *recipe) {
-	token, counterfeit := r.deploy(contracts.Token), r.deploy(contracts.Counterfeit)
-	r.extend(invoke(0, token, "mint", wallet, 1), invoke(0, counterfeit, "transfer", wallet, 1))
+	token, counterfeit, nameless := r.deploy(contracts.Token), r.deploy(contracts.Counterfeit), r.deploy(contracts.FeeToken)
+	r.extend(invoke(0, token, "mint", wallet, 1), invoke(0, counterfeit, "transfer", wallet, 1), invoke(0, nameless, "mint", wallet, 1))
 	var rows []string
 	for _, it := range r.read(r.lastHour()).Items {
 		t := testkit.Must(it.Transfer())
@@ -120,7 +120,7 @@ func walletTokens(r *recipe) {
 		}
 		rows = append(rows, fmt.Sprintf("%v %v %s", ask("symbol"), ask("decimals"), t.Backing))
 	}
-	testkit.Equal(r.t, "the tokens", rows, "DEMO 18 exact", "? ? none")
+	testkit.Equal(r.t, "the tokens", rows, "DEMO 18 exact", "DEMO 18 none", "? ? exact")
 }
 
 func walletWaiting(r *recipe) {
