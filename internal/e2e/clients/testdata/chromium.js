@@ -22,7 +22,9 @@ export async function withPage({ expectedErrors, ...options }, use) {
     const page = await browser.newPage(options);
     page.setDefaultTimeout(60_000);
     const errors = [];
-    page.on('console', (message) => message.type() === 'error' && !expectedErrors?.test(message.text()) && errors.push(message.text()));
+    // /readyz says 503 whenever the server is behind, as on a busy machine.
+    const expected = (message) => message.location().url.endsWith('/readyz') || expectedErrors?.test(message.text());
+    page.on('console', (message) => message.type() === 'error' && !expected(message) && errors.push(message.text()));
     page.on('pageerror', (error) => errors.push(error.stack));
     await use(page).catch(async (error) => {
       console.error(`The page says:\n${(await page.innerText('body')).slice(0, 3000)}`, errors);

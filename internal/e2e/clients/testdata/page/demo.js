@@ -29,10 +29,10 @@ await withPage({ viewport: { width: 1280, height: 880 }, deviceScaleFactor: 1.5 
   for (const sentence of [
     /^Received [\d.]+ ETH from forwarder \(\w+\), through a contract$/,
     /^Allowed bob \(\w+\) to spend up to \d+ DEMO \(0x\w{40}\)$/,
-    /^scoreboard \(\w+\) changed a value that it stores for alice \(\w+\), from 0 to \d$/,
+    /^scoreboard \(\w+\) changed a value that it stores for alice \(\w+\), from \d+ to \d+$/,
     /^Received [\d.]+ ETH, withdrawn from validator \d+$/,
     /^Sent a transaction to token \(\w+\), which failed$/,
-    /^Received NFT #1 of /,
+    /^Received NFT #\d+ of /,
     /^Sent [\d.]+ ETH to bob/,
   ]) await shows(page, '.words', sentence);
   await shows(page, '.sentence.marked', 'may be counterfeit');

@@ -6,7 +6,7 @@ import { ask, eventually, open, screenshot, shows, showsTheNodesBalance, tapSock
 
 const [me] = rest;
 
-await withPage({ expectedErrors: /503/ }, async (page) => {
+await withPage({}, async (page) => {
   const amounts = (...want) => eventually(() => page.locator('.sentence:is(.in, .marked) .amount').allTextContents(), want);
   // It is as if the server had pruned block 1 since it gave its status.
   await tapSocket(page, (text) => text.replace('"oldest":"0x2","head"', '"oldest":"0x1","head"'));

@@ -4,7 +4,7 @@ import { ask, dev, eventually, open, pay, payer, screenshot, sentences, shows, s
 
 const me = stranger(0xd4);
 
-await withPage({ expectedErrors: /ERR_|WebSocket|503/ }, async (page) => {
+await withPage({ expectedErrors: /ERR_|WebSocket/ }, async (page) => {
   const link = await tapSocket(page);
   await open(page, `watch=${me}`);
   await dev('dev_mine', 20);
