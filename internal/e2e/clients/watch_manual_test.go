@@ -22,7 +22,7 @@ func TestTerminalManual(t *testing.T) {
 	chain.Add(testkit.Pay(8, alice, 15e17), testkit.Invoke(8, token, contracts.Token.Call("mint", alice, int(9e18))))
 	chain.Add(testkit.Invoke(8, forwarder, contracts.Forwarder.Call("pay", alice)).Paying(35e15))
 	chain.Add(testkit.Invoke(7, token, contracts.Token.Call("transfer", testkit.Addr(8), int(25e17))))
-	chain.Add(testkit.Invoke(8, counterfeit, contracts.Counterfeit.Call("transfer", alice, 500)))
+	chain.Add(testkit.Invoke(8, counterfeit, contracts.Counterfeit.Call("transfer", alice, int(5e18))))
 	testkit.AwaitHead(t, server.Addr, chain.Add(testkit.Pay(8, testkit.Addr(6), 1e18)))
 	dir := t.TempDir()
 	testkit.WriteFile(t, filepath.Join(dir, "deposits.csv"), "name,address\nalice,"+alice.Hex()+"\ncarol,"+carol.Hex()+"\n")

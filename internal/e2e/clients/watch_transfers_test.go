@@ -49,7 +49,7 @@ func TestWatchTransfers(t *testing.T) {
 		testkit.Invoke(0, wallet, contracts.SmartWallet.Call("execute", testkit.Token, 0, contracts.Token.Call("transfer", me, int(25e17)))),
 		testkit.Invoke(0, hostile, contracts.NamedToken.Call("mint", me, 1250)),
 		testkit.Invoke(0, costly, contracts.NamedToken.Call("mint", me, 1)),
-		testkit.Invoke(0, counterfeit, contracts.Counterfeit.Call("transfer", me, 7)),
+		testkit.Invoke(0, counterfeit, contracts.Counterfeit.Call("transfer", me, int(7e18))),
 		testkit.Withdraw(me, 2),
 	)
 	var want []string
@@ -59,7 +59,7 @@ func TestWatchTransfers(t *testing.T) {
 		"Received 2.5 of token 0xc0de000000000000000000000000000000000001 from " + shortHex(wallet.Hex()) + ", through a contract", // a genesis runs no constructor
 		"Received 12.5 “�[2J���USDC …” (" + hexutil.Encode(hostile[:]) + "), newly minted",
 		"Received 0.01 of token " + hexutil.Encode(costly[:]) + ", newly minted", // its symbol takes too much gas
-		"Received 7 units of token " + hexutil.Encode(counterfeit[:]) + " from 0xf39f…2266  [no balance changed in the token: it may be counterfeit]",
+		"Received 7 DEMO (" + hexutil.Encode(counterfeit[:]) + ") from 0xf39f…2266  [no balance changed in the token: it may be counterfeit]",
 		fmt.Sprint("Received 0.000000002 ETH, withdrawn from validator ", block.Withdrawals()[0].Validator),
 	} {
 		step := "withdrawal "
