@@ -39,7 +39,7 @@ export class History {
    */
   async search(oldest) {
     const activity = this.#activity;
-    const kept = activity.blocks.filter((block) => block.source === 'kept');
+    const kept = activity.blocks.filter((block) => block.source === 'kept' && !block.abandoned);
     const lowestKept = kept.at(-1)?.number ?? Infinity;
     const goal = { steps: search.steps + (kept.length > 0 ? 0 : activity.stepCount), from: this.from - search.blocks };
     const enough = () => this.from <= lowestKept && (activity.stepCount >= goal.steps || this.from <= goal.from);

@@ -3,11 +3,11 @@
 import { Activity } from './activity.js';
 import { BalanceCard } from './balance.js';
 import { drawForm, showFormProblems } from './controls.js';
-import { button, byId, el, redraw, setText } from './dom.js';
 import { Feed } from './feed.js';
 import { fromFragment, isList, stillMatches, toFragment } from './filter.js';
-import { Book, grouped, plural } from './format.js';
+import { Book } from './format.js';
 import { showManaged } from './managed.js';
+import { drawNotices, drawWaiting, sayStartedOver } from './notices.js';
 import { drawRequests } from './requests.js';
 import { Server } from './server.js';
 import { Streams } from './streams.js';
@@ -32,7 +32,6 @@ let { filter } = fromFragment('');
 let context;
 /** @type {Streams | undefined} */
 let streams;
-let startedOver = false;
 let scheduled = false;
 
 /** @param {Partial<Filter>} changed */
@@ -59,13 +58,6 @@ function readLocation() {
   restart(before);
 }
 
-/** The highest block of the chosen finality, if the server has one. */
-function finalBlock() {
-  const { head, safe, finalized } = server.status ?? {};
-  const number = { latest: head, safe, finalized }[filter.finality];
-  return number ? Number(number) : undefined;
-}
-
 /**
  * Replaces the streams. What still matches stays in view while the new ones read it again, with all that came between.
  * @param {Filter} before
@@ -73,16 +65,17 @@ function finalBlock() {
 function restart(before = filter) {
   streams?.stop();
   activity.keep(stillMatches(before, filter));
-  if (filter.finality !== 'latest') activity.drop(({ number }) => number > (finalBlock() ?? -1));
+  const final = server.highest(filter.finality);
+  if (filter.finality !== 'latest') activity.drop(({ number }) => number > (final ?? -1));
   if (filter.finality !== before.finality) balance.forget();
   const { status } = server;
   // What to ask for depends on the account source, which a new server has yet to choose.
-  streams = status?.accountUpdates.source && finalBlock() !== undefined ? new Streams(connection, filter, status, activity, schedule) : undefined;
+  streams = status?.accountUpdates.source && final !== undefined ? new Streams(connection, filter, status, activity, schedule) : undefined;
   schedule();
 }
 
 function startOver() {
-  startedOver = true;
+  sayStartedOver();
   activity.drop(() => true);
   tokens.forget();
   balance.forget();
@@ -107,53 +100,12 @@ function schedule() {
 }
 
 function draw() {
-  const { status } = server;
-  const [newest] = activity.blocks;
-  if (newest?.source === 'live' && !newest.abandoned && newest.number > Number(status?.head)) void server.refresh();
-  server.draw();
-  drawNotices();
+  server.draw(activity.blocks[0]?.number);
+  drawNotices(server, streams, () => restart());
+  drawWaiting(server, filter, streams, activity.blocks.length === 0);
   drawRequests(streams?.all ?? []);
-  // The genesis block is final from the start, and its balances answer nobody's question.
-  const final = filter.finality === 'latest' ? finalBlock() : finalBlock() || undefined;
-  balance.draw(streams, final === undefined ? undefined : Math.min(final, Number(status?.accountUpdates.head ?? final)));
-  setText('waiting', waitingText()).hidden = filter.finality === 'latest' || !status;
-  setText('empty', emptyText()).hidden = activity.blocks.length > 0;
+  balance.draw(streams, server.highestWithChanges(filter.finality));
   feed.draw(context, streams);
-}
-
-function waitingText() {
-  const { finality } = filter;
-  const final = finalBlock();
-  const [oldest, head] = [server.status?.oldest, server.status?.head].map(Number);
-  if (final === undefined) return `Waiting for the node to name a ${finality} block. Not every chain has them.`;
-  if (final === 0) return `Waiting for the first ${finality} block. This chain is too young to have one: it has made ${plural(head, 'block')}.`;
-  if (final < oldest) return `Waiting for the ${finality} block, now #${grouped(final)}, to reach #${grouped(oldest)}, the oldest that the server has.`;
-  return `Showing the chain up to its ${finality} block, #${grouped(final)}, which is ${plural(head - final, 'block')} below the head. Later blocks show once they are ${finality}.`;
-}
-
-function emptyText() {
-  if (!filter.all && filter.watched.length === 0) return 'Add an address, or watch the whole chain.';
-  if (filter.kinds.length === 0 || streams?.all.length === 0) return 'Choose something to show.';
-  if (streams?.failed.length) return 'Nothing has arrived.';
-  if (filter.finality !== 'latest' && (!finalBlock() || streams?.history?.searching === false)) return `Nothing ${filter.finality} so far.`;
-  if (!streams?.history) return 'Subscribing…';
-  return streams.history.searching ? 'Searching…' : 'Nothing so far. Whatever happens next will appear here.';
-}
-
-function drawNotices() {
-  const notes = [server.warning, ...streams?.notes ?? []].filter((note) => note !== undefined);
-  const failed = streams?.failed ?? [];
-  const failures = [...new Set(failed.map(({ failure }) => failure?.message))].map((message) => (
-    `${failed.filter(({ failure }) => failure?.message === message).map(({ title }) => title).join(', ')} stopped: ${message}.`));
-  redraw(byId('notices'), [notes, failures, startedOver], () => [
-    ...notes.map((note) => el('p', 'notice', note)),
-    ...failures.map((failure) => el('p', 'notice', failure, button('', 'Start again', () => restart()))),
-    ...(startedOver ? [el('p', 'notice', 'The server came back without the blocks that this page had seen, as after a restart of a development chain. The page has started over.',
-      button('', 'Dismiss', () => {
-        startedOver = false;
-        schedule();
-      }))] : []),
-  ]);
 }
 
 addEventListener('popstate', readLocation);

@@ -21,6 +21,8 @@ export class Server {
   #notReady = '';
   /** @type {Status | undefined} The last status before the connection was lost. */
   #beforeOutage;
+  /** @type {number | undefined} */
+  #newest;
   #asking = false;
   #onChange;
   #onAnotherChain;
@@ -38,14 +40,14 @@ export class Server {
         if (open) keyAccepted();
         else this.#beforeOutage ??= this.status;
         this.#setState(open ? 'live' : 'reconnecting');
-        void this.refresh();
+        void this.#refresh();
       },
       onRefused: () => {
         this.#setState('refused');
         return askForKey();
       },
     });
-    setInterval(() => void this.refresh(), 1000);
+    setInterval(() => void this.#refresh(), 1000);
   }
 
   get live() {
@@ -65,7 +67,26 @@ export class Server {
     return head && accountUpdates?.head ? Number(head) - Number(accountUpdates.head) : undefined;
   }
 
-  async refresh() {
+  /**
+   * The highest block of a finality, if the server has one.
+   * @param {import('./filter.js').Filter['finality']} finality
+   */
+  highest(finality) {
+    const number = this.status?.[finality === 'latest' ? 'head' : finality];
+    return number ? Number(number) : undefined;
+  }
+
+  /**
+   * The same, of the blocks whose account changes are ready. The genesis block is final from the start, so that doesn't count.
+   * @param {import('./filter.js').Filter['finality']} finality
+   */
+  highestWithChanges(finality) {
+    const highest = this.highest(finality);
+    if (highest === undefined || (highest === 0 && finality !== 'latest')) return undefined;
+    return Math.min(highest, Number(this.status?.accountUpdates.head ?? highest));
+  }
+
+  async #refresh() {
     if (this.#asking || !this.live) return;
     this.#asking = true;
     const answers = await Promise.all([this.connection.call('ethpush_status', []), whyNotReady()]).catch(() => undefined);
@@ -81,7 +102,10 @@ export class Server {
     this.#onChange();
   }
 
-  draw() {
+  /** @param {number | undefined} newest The highest block in the activity. The head should not seem to trail it. */
+  draw(newest) {
+    if (newest !== this.#newest && Number(newest) > Number(this.status?.head)) void this.#refresh();
+    this.#newest = newest;
     const state = this.live && this.warning ? 'behind' : this.#state;
     setText('connection', labels[state]).dataset.state = state;
     byId('main').hidden = !this.status && state === 'refused';

@@ -127,6 +127,17 @@ test('searches reach every item, through quiet blocks and crowded ones, and each
   assert.deepEqual([activity.size, chain.largest], [3000 + 58 * 400 + 10, 3000]);
 });
 
+test('an abandoned block outlasts a change of filter, and does not stop a later search', async () => {
+  const [chain, activity] = [chainOf(() => 1), new Activity()];
+  activity.add(update(1000, '0x2', '0x1', { blockHash: '0xabandoned', removed: true }), 'live');
+  activity.keep({ change: () => true });
+  const history = new History(activity, chain.read, 1001);
+  await history.search(() => 1);
+  const { from } = history;
+  await history.search(() => 1);
+  assert(history.from < from && activity.blocks.some((block) => block.abandoned));
+});
+
 test('what is kept of an endless stream is bounded, and what was let go can be read again', async () => {
   const [chain, activity] = [chainOf(() => 1000), new Activity()];
   const history = new History(activity, chain.read, 1);
