@@ -163,7 +163,7 @@ func TestAKeyComesInAHeaderOrThePath(t *testing.T) {
 		}
 	}
 	for accept, want := range map[string]string{"text/html,*/*": "<!doctype html>", "*/*": "missing or unknown API key"} {
-		if response, body := r.do("GET", "/wrong", "", "Accept", accept, "If-None-Match", "*"); response.StatusCode != 401 || !strings.Contains(body, want) {
+		if response, body := r.do("GET", "/wrong", "", "Accept", accept, "If-None-Match", "*"); response.StatusCode != http.StatusUnauthorized || !strings.Contains(body, want) {
 			t.Errorf("one who accepts %s got %s: %.80s", accept, response.Status, body)
 		}
 	}
