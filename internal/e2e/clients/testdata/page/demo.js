@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 
 import { addr, withPage } from '../chromium.js';
-import { dev, open, screenshot, shows, stranger } from './visit.js';
+import { dev, eventually, open, screenshot, shows, stranger } from './visit.js';
 
 const alice = '0x14dc79964da2c08b23698b3d3cc7ca32193d9955';
 const phone = { width: 360, height: 740 };
@@ -40,7 +40,7 @@ await withPage({ viewport: { width: 1280, height: 880 }, deviceScaleFactor: 1.5 
   await shows(page, '.receipt', 'Succeeded');
   for (const colorScheme of ['light', 'dark']) {
     await page.emulateMedia({ colorScheme });
-    assert(await lowestContrast(page) >= 4.5, `the contrast in ${colorScheme}`);
+    await eventually(async () => Math.min(await lowestContrast(page), 4.5), 4.5);
     await screenshot(page, `demo-${colorScheme}`);
   }
   receiver.close().closeAllConnections();
@@ -55,8 +55,10 @@ await withPage({ viewport: phone, isMobile: true, hasTouch: true, deviceScaleFac
     await shows(page, '.words', 'Allowed');
     await page.locator('#balance').waitFor();
     await page.getByRole('button', { name: 'Pause' }).tap();
-    const { y, height } = await page.locator('.sentence').first().boundingBox();
-    assert(y + height < phone.height, `with ${watched.length} addresses the first sentence ends at ${y + height}`);
+    await eventually(async () => {
+      const { y, height } = await page.locator('.sentence').first().boundingBox();
+      return Math.max(y + height, phone.height);
+    }, phone.height);
     await screenshot(page, `phone-${colorScheme}`);
     for (const toggle of await page.getByRole('button', { name: 'Details' }).all()) await toggle.dispatchEvent('click');
     await fits();

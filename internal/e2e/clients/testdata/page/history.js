@@ -74,7 +74,7 @@ await withPage({}, async (page) => {
   await blockOf(page, undone).waitFor();
   await dev('dev_reorg', 1, { drop: true });
   await blockOf(page, undone).getByText('Undone by a re-org').waitFor();
-  assert.equal(await blockOf(page, undone).locator('.words').evaluate((node) => globalThis.getComputedStyle(node).textDecorationLine), 'line-through');
+  await eventually(() => blockOf(page, undone).locator('.words').evaluate((node) => globalThis.getComputedStyle(node).textDecorationLine), 'line-through');
   await showsTheNodesBalance(page, me);
 
   // A paused feed holds still.

@@ -39,7 +39,7 @@ export const shows = (page, selector, text) => page.locator(selector, { hasText:
 export const blockOf = (page, { blockHash }) => page.locator(`.block[data-hash="${blockHash}"]`);
 export const settled = (page) => shows(page, '#earlier-text', 'Searched back');
 
-/** Polls until `read` gives what is wanted, and otherwise fails with the difference. */
+/** Polls until `read` gives what is wanted, and otherwise fails with the difference. A node that is drawn again meanwhile has no style or size. */
 export async function eventually(read, want) {
   for (const deadline = Date.now() + 60_000; ; await new Promise((resolve) => setTimeout(resolve, 50))) {
     try {
