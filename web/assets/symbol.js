@@ -13,7 +13,8 @@ export function parseSymbol(returned = '0x') {
   const hex = returned.slice(2);
   const bytes = hex.length === 64 ? hex.replace(/(00)+$/, '') : abiString(hex);
   const text = new TextDecoder('utf-8', { ignoreBOM: true }).decode(Uint8Array.from(bytes.match(/../g) ?? [], (byte) => parseInt(byte, 16)));
-  const letters = [...text.replace(/^ +| +$/g, '').replace(/[^\p{L}\p{N}\p{P}\p{S} ]/gu, '\ufffd')];
+  // Without the look-behind, each space of a long run would be tried as the start of the last run.
+  const letters = [...text.replace(/^ +|(?<! ) +$/g, '').replace(/[^\p{L}\p{N}\p{P}\p{S} ]/gu, '\ufffd')];
   if (letters.length === 0) return undefined;
   const symbol = letters.slice(0, maxSymbolLength).join('') + (letters.length > maxSymbolLength ? '…' : '');
   return /^[\w.$+-]+$/.test(symbol) ? symbol : `“${symbol}”`;

@@ -44,6 +44,10 @@ test('sentences are those of the watcher', () => {
   }
 });
 
+test('a symbol may be a megabyte of spaces', () => {
+  assert.equal(parseSymbol(viem.encodeAbiParameters([{ type: 'string' }], [` A${' '.repeat(1e6)}B `])), `“A${' '.repeat(11)}…”`);
+});
+
 test('an amount is exact, and none but zero reads as zero', () => {
   assert.deepEqual([0n, 1n, 971_512_000_000n, 21_000_147n * 10n ** 6n, 12_345n * 10n ** 17n].map((wei) => splitDecimal(wei, 18).join('|')),
     ['0|', '0.000000000000000001|', '0.000000971|512', '0.0000210|00147', '1,234.5|']);
