@@ -1,7 +1,7 @@
 // The form that edits the filter.
 
-import { button, byId, el, setText, ShortList } from './dom.js';
-import { isList, parseAddresses } from './filter.js';
+import { button, byId, el, redraw, setText, ShortList } from './dom.js';
+import { adding, isList, parseAddresses } from './filter.js';
 import { addressValue } from './value.js';
 
 /** @import { Filter } from './filter.js' */
@@ -11,8 +11,6 @@ const finality = /** @type {HTMLSelectElement} */ (byId('finality'));
 const wholeChain = /** @type {HTMLInputElement} */ (byId('all'));
 const kinds = [...byId('kinds').querySelectorAll('input')];
 const chips = new ShortList(byId('watched'), 4);
-const offers = new ShortList(byId('offered'), Infinity);
-let drawn = 0;
 
 /** @param {string[]} problems */
 export function showFormProblems(problems) {
@@ -27,16 +25,15 @@ export function showFormProblems(problems) {
  * @param {(changed: Partial<Filter>) => void} change
  */
 export function drawForm(filter, demoWallets, book, change) {
-  const watch = (/** @type {string[]} */ added) => change({ all: false, watched: [...new Set([...filter.watched, ...added])] });
-  drawn++;
   // The newest come first, so that one that was just added shows however many there are.
-  chips.draw(drawn, () => filter.watched.toReversed(), (watched) => {
+  chips.draw(filter.watched, () => filter.watched.toReversed(), (watched) => {
     const remove = button('', '×', () => change({ watched: filter.watched.filter((other) => other !== watched) }));
     remove.ariaLabel = `Stop watching ${isList(watched) ? watched : book.name(watched)}`;
     return el('span', 'chip', isList(watched) ? el('code', '', watched) : addressValue(watched, book), remove);
   });
   chips.node.classList.toggle('unused', filter.all);
-  offers.draw(drawn, () => demoWallets.filter((address) => !filter.watched.includes(address)), (address) => button('', `+ ${book.name(address)}`, () => watch([address])));
+  const offered = demoWallets.filter((address) => !filter.watched.includes(address));
+  redraw(byId('offered'), filter.watched, () => offered.map((address) => button('', `+ ${book.name(address)}`, () => change(adding(filter, [address])))));
 
   wholeChain.checked = filter.all;
   wholeChain.onchange = () => change({ all: wholeChain.checked });
@@ -53,7 +50,7 @@ export function drawForm(filter, demoWallets, book, change) {
     try {
       const added = parseAddresses(input.value);
       input.value = '';
-      if (added.length > 0) watch(added);
+      if (added.length > 0) change(adding(filter, added));
     } catch (error) {
       showFormProblems([/** @type {Error} */ (error).message]);
     }

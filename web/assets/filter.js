@@ -95,6 +95,13 @@ export function fromFragment(fragment) {
   return { filter: { watched: [...new Set(watched)], all: words.includes('all'), kinds: [...new Set(kinds)], finality }, problems };
 }
 
+/**
+ * The change that adds addresses or lists to a filter.
+ * @param {Filter} filter
+ * @param {string[]} added
+ */
+export const adding = ({ watched }, added) => ({ all: false, watched: [...new Set([...watched, ...added])] });
+
 /** @param {Filter} filter */
 export function toFragment({ watched, all, kinds, finality }) {
   let fragment = `#watch=${[...(all ? ['all'] : []), ...watched].join(',')}`;

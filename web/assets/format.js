@@ -3,6 +3,7 @@
 /** Words below this are read as numbers. Few addresses are that small, and few token balances larger. */
 export const amountLimit = 1n << 128n;
 export const addressLimit = 1n << 160n;
+export const maxWord = (1n << 256n) - 1n;
 
 /** @param {string} hex */
 export const shortHex = (hex) => (hex.length <= 12 ? hex : `${hex.slice(0, 6)}…${hex.slice(-4)}`);
@@ -76,7 +77,7 @@ export class Book {
   word(word) {
     const n = BigInt(word);
     const address = `0x${word.slice(-40)}`;
-    if (n === (1n << 256n) - 1n) return 'max';
+    if (n === maxWord) return 'max';
     if (n >= addressLimit) return shortHex(word);
     return n >= amountLimit || this.hasName(address) ? this.name(address) : keyNumber(n);
   }

@@ -4,7 +4,7 @@ import { Activity } from './activity.js';
 import { BalanceCard } from './balance.js';
 import { drawForm, showFormProblems } from './controls.js';
 import { Feed } from './feed.js';
-import { fromFragment, isList, stillMatches, toFragment } from './filter.js';
+import { adding, fromFragment, isList, stillMatches, toFragment } from './filter.js';
 import { Book } from './format.js';
 import { showManaged } from './managed.js';
 import { drawNotices, drawWaiting, sayStartedOver } from './notices.js';
@@ -111,4 +111,4 @@ function draw() {
 addEventListener('popstate', readLocation);
 listenForValues();
 readLocation();
-void showManaged(connection, (list) => changeFilter({ all: false, watched: [...new Set([...filter.watched, list])] }));
+void showManaged(connection, (list) => changeFilter(adding(filter, [list])));

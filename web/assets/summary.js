@@ -1,6 +1,6 @@
 // A step in words: its transfers, and then whatever else happened that they don't explain.
 
-import { addressIn, addressLimit, amountLimit, plural } from './format.js';
+import { addressIn, addressLimit, amountLimit, maxWord, plural } from './format.js';
 import { clause, ether, tokenAmount, tokenId, tokenName, transferSentence } from './sentences.js';
 import { keyAmong } from './slot.js';
 
@@ -10,7 +10,6 @@ import { keyAmong } from './slot.js';
 
 const approval = '0x8c5be1e5ebec7d5bd14f71427d1e84f3dd0314c0f7b2291e5b200ac8c7c3b925';
 const approvalForAll = '0x17307eab39ab6107e8899845ad3d59bd9653f200f220920489ca2b5937696c31';
-const maxWord = (1n << 256n) - 1n;
 
 /**
  * Each sentence is made on demand, as a step can have thousands and each may need its token's symbol.

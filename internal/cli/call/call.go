@@ -41,10 +41,11 @@ func Retry(ctx context.Context, serverURL string, try func() error) error {
 
 // mayPass tells the rate from the other limits by its flag, as they all have one code.
 func mayPass(err error) bool {
-	return code(err) == api.CodeInternal || strings.Contains(err.Error(), "--max-client-rate")
+	return Code(err) == api.CodeInternal || strings.Contains(err.Error(), "--max-client-rate")
 }
 
-func code(err error) int {
+// Code returns the JSON-RPC code of a server's refusal, or zero for any other error.
+func Code(err error) int {
 	if rpc, ok := errors.AsType[*api.Error](err); ok {
 		return rpc.Code
 	}
@@ -52,7 +53,7 @@ func code(err error) int {
 }
 
 func advice(err error) string {
-	switch code(err) {
+	switch Code(err) {
 	case api.CodeMethodNotFound:
 		return "; check that --url is an ethpush server, and that its API key has `manage`"
 	case 0:

@@ -38,11 +38,3 @@ func (w *watcher) advise(err error) error {
 	}
 	return err
 }
-
-// code returns the JSON-RPC code of a server's refusal, or zero for any other error.
-func code(err error) int {
-	if refusal, ok := errors.AsType[*api.Error](err); ok {
-		return refusal.Code
-	}
-	return 0
-}

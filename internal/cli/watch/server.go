@@ -11,6 +11,7 @@ import (
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/client"
+	"github.com/ethpush/ethpush/internal/cli/call"
 	"github.com/ethpush/ethpush/internal/retry"
 )
 
@@ -22,7 +23,7 @@ func (w *watcher) awaitServer(ctx context.Context) (api.AccountStatus, error) {
 		switch {
 		case err == nil && status.AccountUpdates.Source != "":
 			return status.AccountUpdates, nil
-		case code(err) == api.CodeMethodNotFound:
+		case call.Code(err) == api.CodeMethodNotFound:
 			return api.AccountStatus{}, errors.New("this URL is a plain node: run `ethpush serve --upstream` on it, and watch that")
 		case err != nil && w.cfg.CursorFile != "":
 			err = w.awaitSubscription(ctx)

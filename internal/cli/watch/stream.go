@@ -8,6 +8,7 @@ import (
 
 	"github.com/ethpush/ethpush/api"
 	"github.com/ethpush/ethpush/client"
+	"github.com/ethpush/ethpush/internal/cli/call"
 )
 
 // The streams' names, in notes and in a cursor file.
@@ -62,7 +63,7 @@ func (w *watcher) transfers(reason string) stream {
 			onSubscribe(request)
 		}
 		err := forward(w.client.Transfers(ctx, filter, opts), transferEntry, send)
-		if accepted || code(err) != api.CodeUnsupported || !w.cursors.narrow() {
+		if accepted || call.Code(err) != api.CodeUnsupported || !w.cursors.narrow() {
 			return err
 		}
 		filter.Kinds = []api.TransferKind{api.KindERC20, api.KindERC721, api.KindERC1155}
